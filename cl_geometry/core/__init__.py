@@ -1,0 +1,1 @@
+"""Weights, distance geometry, solvers and metrics, on NumPy and SciPy."""

@@ -1,0 +1,1 @@
+"""Tools for choosing an objective before training with it."""

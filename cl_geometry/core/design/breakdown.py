@@ -1,0 +1,70 @@
+"""Which samples and classes carry an objective's gap."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cl_geometry.core import limits, tolerances
+from cl_geometry.core.arrays import Floats, Indices, Labels
+from cl_geometry.core.geometry import Geometry, as_geometry
+from cl_geometry.core.solvers.budget import Budget
+
+_SHOWN = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GapBreakdown:
+    """The gap of an optimum, divided among the anchors whose softmax misses their weights."""
+
+    gap: float
+    relative_gap: float
+    """The gap over that of a collapsed embedding: 0 when realizable, 1 if nothing can be learned."""
+    by_sample: Floats
+    """Each sample's part of the gap, in nats. The parts sum to ``gap``."""
+    by_class: Floats
+    """The same, summed over the samples of each of ``classes``."""
+    classes: Labels
+    class_sizes: Indices
+
+    def __repr__(self) -> str:
+        lines = [f"gap {self.gap:.4g}, which is {self.relative_gap:.2%} of a collapsed embedding's"]
+        if self.gap > tolerances.INFIMUM:
+            lines.append("  of the gap  of the samples  label")
+            for k in np.argsort(-self.by_class, kind="stable")[:_SHOWN]:
+                shares = self.by_class[k] / self.gap, self.class_sizes[k] / len(self.by_sample)
+                label = self.classes[k]
+                text = (
+                    np.array2string(label, precision=3, threshold=6)
+                    if isinstance(label, np.ndarray)
+                    else label
+                )
+                lines.append(f"  {shares[0]:>10.1%}  {shares[1]:>14.1%}  {text}")
+        return "\n".join(lines)
+
+
+def gap_breakdown(geometry: Geometry) -> GapBreakdown:
+    """How inconsistent an objective is, and which samples and classes carry its gap."""
+    weights, pairs = as_geometry(geometry).weights, geometry._pairs
+    groups, kind_of_group = pairs.representatives()
+    if len(groups) * len(pairs.sizes) > limits.BREAKDOWN_PAIRS:
+        raise ValueError(
+            f"the geometry has {len(groups):,} distinct points, past the limit of "
+            f"{math.isqrt(limits.BREAKDOWN_PAIRS):,} for a breakdown; realize a subset W[index]"
+        )
+    with Budget(progress=geometry._progress) as budget:
+        divergences, is_anchor = pairs.terms(groups, budget)
+    kind_of_sample = kind_of_group[geometry._groups.of_sample]
+    by_sample = divergences[kind_of_sample] / np.count_nonzero(is_anchor[kind_of_sample])
+    gap, collapsed_gap = (
+        float(by_sample.sum()),
+        math.log(len(weights) - 1) - geometry.entropic_bound,
+    )
+    return GapBreakdown(
+        gap,
+        gap / collapsed_gap if gap > tolerances.INFIMUM else 0.0,
+        by_sample,
+        np.bincount(weights.class_index, by_sample),
+        weights.classes,
+        weights.class_sizes,
+    )

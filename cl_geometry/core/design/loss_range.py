@@ -1,0 +1,119 @@
+"""The values that a mini-batch loss can take."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.core.arrays import Indices, members
+from cl_geometry.core.distance.demand import analyse
+from cl_geometry.core.geometry import Geometry
+from cl_geometry.core.inputs import as_integer
+from cl_geometry.core.pairwise import Pairs
+from cl_geometry.core.realize import Request, answer
+from cl_geometry.core.weights.blocks import with_blocks
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.matrix import as_objective, as_weights, has_positive_pair
+
+_SAMPLED_PAIRS, _FEWEST_BATCHES, _MOST_BATCHES = 5e7, 4, 2_000
+
+
+@dataclass(frozen=True, repr=False)
+class LossRange:
+    """The expected loss of a random batch, in nats, over the batches that have an anchor."""
+
+    floor: float
+    """The entropic bound of a batch, which no encoder goes below."""
+    optimum: float
+    """The batch loss at the optimal geometry of the whole data set."""
+    collapsed: float
+    """The loss of an encoder that maps everything to one point."""
+    standard_error: float
+    """Of ``floor`` or ``optimum``, whichever is larger, from sampling the batches."""
+    batch_size: int
+    views: int
+
+    def __repr__(self) -> str:
+        rows = self.batch_size * self.views
+        return (
+            f"expected loss of a batch of {self.batch_size:,} samples in {self.views} "
+            f"view{'s' * (self.views > 1)} (± {self.standard_error:.4f}):\n"
+            f"  floor      {self.floor:.4f}   no encoder goes below this\n"
+            f"  optimum    {self.optimum:.4f}   training is done when it gets here\n"
+            f"  collapsed  {self.collapsed:.4f}   log({rows - 1}): the encoder tells no two rows apart"
+        )
+
+
+def loss_range(
+    W: Any,
+    batch_size: int,
+    views: int = 1,
+    metric: str = "cosine",
+    temperature: float = 0.1,
+    seed: int = 0,
+    *,
+    dim: int | None = None,
+) -> LossRange:
+    """Why is my loss stuck at 5.5? The floor, optimum and collapsed value of a batch loss.
+
+    A batch is ``batch_size`` samples of W, drawn without replacement, each in ``views`` rows with
+    the same label. ``weights.ntxent`` has its views already, and they are drawn together.
+
+    >>> from cl_geometry.weights import ntxent
+    >>> round(loss_range(ntxent(50_000), batch_size=128).collapsed, 2)
+    5.54
+    """
+    request = Request.checked(metric, temperature, dim, seed)
+    batch_size, views = as_integer(batch_size, "batch_size"), as_integer(views, "views")
+    weights, views = _without_views(with_blocks(as_weights(W)), views)
+    samples = len(weights)
+    if batch_size > samples:
+        raise ValueError(f"batch_size is {batch_size:,}, but W has only {samples:,} samples")
+    if batch_size * views < 3:
+        raise ValueError(f"batch_size × views must be at least 3, got {batch_size} × {views}")
+    viewed = as_objective(weights[np.tile(np.arange(samples), views)])
+    geometry = answer(analyse(viewed), request)
+
+    rng, offsets = np.random.default_rng(request.seed), samples * np.arange(views)[:, None]
+    count = int(np.clip(_SAMPLED_PAIRS / (batch_size * views) ** 2, _FEWEST_BATCHES, _MOST_BATCHES))
+    batches = (
+        (offsets + rng.choice(samples, batch_size, replace=False)).ravel()
+        for _ in range(1 if batch_size == samples else count)
+    )
+    losses = np.array([loss for rows in batches if (loss := _batch_losses(geometry, rows))])
+    if len(losses) < 2 and batch_size < samples:
+        raise ValueError(
+            f"{len(losses)} of {count:,} sampled batches had a positive pair; "
+            "raise batch_size, or add views"
+        )
+    error = losses.std(axis=0, ddof=1).max() / math.sqrt(len(losses)) if len(losses) > 1 else 0.0
+    floor, optimum = map(float, losses.mean(axis=0))
+    collapsed = math.log(batch_size * views - 1)
+    return LossRange(floor, optimum, collapsed, float(error), batch_size, views)
+
+
+def _without_views(weights: Weights, views: int) -> tuple[Weights, int]:
+    """NT-Xent's rows are views already: keep one row per sample, and count them."""
+    own, *others = np.unique(weights.class_sizes)
+    if others or own == 1 or [factor.name for factor in weights.factors] != ["ntxent"]:
+        return weights, views
+    return weights[members(weights.class_index)], views if views > 1 else int(own)
+
+
+def _batch_losses(geometry: Geometry, rows: Indices) -> tuple[float, float] | None:
+    """The bound of one batch and its loss at the geometry, or None if it has no anchor."""
+    batch, arrangement = geometry.weights[rows], geometry._solution.arrangement
+    if not has_positive_pair(batch):
+        return None
+    points = arrangement.point_of_sample[rows]
+    _, first, sizes = np.unique(
+        points * batch.class_count + batch.class_index, return_index=True, return_counts=True
+    )
+    points, sharpness = points[first], geometry._similarity.sharpness
+
+    def logits(groups: Indices) -> np.ndarray:
+        return -sharpness * arrangement.squared_distances(points[groups], points)
+
+    floor = Pairs.of_weights(batch).mean(progress=False)
+    return floor, floor + Pairs(batch, batch.class_index[first], sizes, logits).mean(progress=False)

@@ -1,0 +1,1 @@
+"""Distance geometry: which point sets the log-weights describe, and where those fit."""

@@ -1,0 +1,41 @@
+"""The regular simplex."""
+
+import math
+
+import numpy as np
+
+from cl_geometry.core import limits
+from cl_geometry.core.arrangement import simplex_vertices
+from cl_geometry.core.arrays import Floats
+from cl_geometry.core.inputs import as_integer, as_real
+
+_ROUNDING = 1e-12
+
+
+def regular_simplex(k: int, dim: int | None = None, cosine: float | None = None) -> Floats:
+    """``k`` unit rows with the same cosine between any two.
+
+    By default the simplex is centred: the cosine is -1/(k - 1), the least possible, and it has
+    k - 1 columns. A larger cosine takes k. Further columns, up to ``dim``, are zero.
+
+    >>> vertices = regular_simplex(3)
+    >>> (vertices @ vertices.T).round(2)
+    array([[ 1. , -0.5, -0.5],
+           [-0.5,  1. , -0.5],
+           [-0.5, -0.5,  1. ]])
+    """
+    k = as_integer(k, "k", least=2)
+    least = -1 / (k - 1)
+    cosine = least if cosine is None else as_real(cosine, "cosine")
+    if not least - _ROUNDING <= cosine <= 1:
+        raise ValueError(f"cosine must lie between {least:.6g} and 1 for k = {k}, got {cosine}")
+    height = math.sqrt((cosine - least) / (1 - least)) if cosine > least + _ROUNDING else 0.0
+    needed = k if height else k - 1
+    dim = needed if dim is None else as_integer(dim, "dim")
+    if dim < needed:
+        raise ValueError(f"dim must be at least {needed} for this simplex of {k} points, got {dim}")
+    limits.require_fits("the simplex", k, dim, "use fewer points")
+    rows = np.zeros((k, dim))
+    rows[:, : k - 1] = math.sqrt(1 - height**2) * simplex_vertices(k, np.arange(k))
+    rows[:, k - 1 : needed] = height
+    return rows

@@ -1,0 +1,55 @@
+"""The size up to which each path is taken. docs/limits.md lists them for users."""
+
+ARRAY_BYTES = 4 * 2**30
+"""The largest single array that is built: dense weights, an embedding or prototypes."""
+
+EIGEN_CLASSES = 5_000
+"""Distinct labels for which the table of log-weights is eigendecomposed."""
+
+SCANNED_CLASSES = 65_536
+"""Distinct labels for which every entry is checked for zeros or against a low-rank shape."""
+
+TWIN_SAMPLES = 30_000
+"""Rows of a plain matrix in which block structure is looked for."""
+
+CONVEX_CLASSES = 1_000
+"""Distinct labels for which the general solver runs with no limit on dimension."""
+
+INTERIOR_POINT_BLOCKS = 100
+"""Blocks for which the interior-point method, at B⁶/24 operations a step, backs up descent."""
+
+REFERENCE_CLASSES = 150
+"""Distinct labels that cvxpy is given."""
+
+DIRECT_LABELS = 2_500
+"""Distinct continuous labels solved together in limited dimension; more go through landmarks."""
+
+DIRECT_CLASSES = 10_000
+"""The same for class labels and plain matrices, which seldom have neighbours to stand in."""
+
+SPLIT_POINTS = 1_000
+"""Points among which classes that do not collapse are divided in limited dimension."""
+
+LANDMARKS = 600
+
+FALLBACK_DIM = 128
+"""The dimension solved in when ``dim=None`` would pass a limit."""
+
+EXACT_PAIRS = 20_000**2
+"""Pairs summed for an exact loss or bound; past this it is estimated from sampled anchors."""
+
+BREAKDOWN_PAIRS = 100_000**2
+"""Pairs summed to attribute the gap to every sample."""
+
+STORED_KERNEL_CLASSES = 5_000
+"""Distinct labels for which a callable kernel is saved, as a table of log-weights."""
+
+
+def require_fits(what: str, rows: int, columns: int, alternative: str) -> None:
+    """Refuse a float64 array past the limit before anything is allocated."""
+    size = 8 * rows * columns
+    if size > ARRAY_BYTES:
+        raise ValueError(
+            f"{what} would be {rows:,} × {columns:,} ({size / 2**30:,.1f} GiB), past the limit "
+            f"of {ARRAY_BYTES / 2**30:g} GiB; {alternative}"
+        )

@@ -1,0 +1,1 @@
+"""Measures of a learned embedding against the theory."""

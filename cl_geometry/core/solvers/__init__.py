@@ -1,0 +1,1 @@
+"""Numerical searches for the optimum, for when no closed form gives it."""

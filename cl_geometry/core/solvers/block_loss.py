@@ -1,0 +1,156 @@
+"""The loss on blocks of exchangeable samples, whose size does not depend on n."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cl_geometry.core.arrays import (
+    Floats,
+    Indices,
+    diagonal_of,
+    log_or_minus_infinity,
+    row_blocks,
+    squared_norms,
+)
+from cl_geometry.core.softmax import NEVER, log_softmax, softmax_in_place
+from cl_geometry.core.weights.lazy import Weights
+
+
+@dataclass(frozen=True)
+class BlockLoss:
+    """L - H for embeddings that treat the samples of a block alike.
+
+    Block b has ``counts[b]`` equidistant points, and ``copies[b]`` samples on each point. A class
+    that may spread is n_k points of one sample; a collapsed class is one point of n_k samples;
+    c collapsed classes of one size are c points of n_k samples.
+
+    Tables are B x (B + 1). Entry (b, c) is about an anchor in block b and the *other* points of
+    block c; the last column is about the anchor's copies.
+    """
+
+    counts: Floats
+    copies: Floats
+    target: Floats  # the probability of each entry under p, with the anchor drawn at random
+    entropy: float  # of the target's rows over entries, averaged over anchors
+
+    @classmethod
+    def build(
+        cls, counts: Indices, copies: Indices, log_weights: Callable[[slice], Floats]
+    ) -> "BlockLoss":
+        """Build from a function that gives rows of the table of log-weights."""
+        size = len(counts)
+        target, entropies = np.empty((size, size + 1)), np.empty(size)
+        for rows in row_blocks(size, size):
+            multiplicity = np.tile(np.append(counts * copies, 0.0), (rows.stop - rows.start, 1))
+            multiplicity[diagonal_of(rows)] -= copies[rows]
+            multiplicity[:, -1] = copies[rows] - 1
+            target[rows], log_p = log_softmax(
+                log_weights(rows) + log_or_minus_infinity(multiplicity)
+            )
+            entropies[rows] = -np.einsum("ij,ij->i", target[rows], log_p)
+        anchors = counts * copies * target.any(axis=1)
+        share = anchors / anchors.sum()
+        target *= share[:, None]
+        return cls(
+            counts.astype(np.float64), copies.astype(np.float64), target, float(share @ entropies)
+        )
+
+    @classmethod
+    def of_labels(
+        cls, weights: Weights, classes: Indices, counts: Indices, copies: Indices
+    ) -> "BlockLoss":
+        """Block b holds samples of class ``classes[b]``."""
+
+        def log_weights(rows: slice) -> Floats:
+            table = weights.log_table(classes[rows], classes)
+            return np.column_stack([table, table[diagonal_of(rows)]])
+
+        return cls.build(counts, copies, log_weights)
+
+    @classmethod
+    def of_classes(cls, weights: Weights) -> "BlockLoss":
+        """The whole problem: one block for each class, which is free to spread."""
+        sizes = weights.class_sizes
+        return cls.of_labels(weights, np.arange(len(sizes)), sizes, np.ones_like(sizes))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return self.counts * self.copies
+
+    @cached_property
+    def share(self) -> Floats:
+        """Each block's share of the anchors."""
+        share: Floats = self.target.sum(axis=1)
+        return share
+
+    @cached_property
+    def stretch(self) -> Floats:
+        """1 - (cosine within a block), per unit of squared radius; 0 for a single point."""
+        return (self.counts > 1) * self.counts / np.maximum(self.counts - 1, 1)
+
+    @cached_property
+    def _log_multiplicities(self) -> tuple[Floats, Floats, Floats]:
+        own_block, own_point = (
+            np.maximum(log_or_minus_infinity(number), NEVER)
+            for number in (self.sizes - self.copies, self.copies - 1)
+        )
+        return np.log(self.sizes), own_block, own_point
+
+    @property
+    def rounding(self) -> float:
+        """The rounding error of a gap, beyond its relative one."""
+        return 1e-15 * self.entropy + 1e-250
+
+    def work(self, dim: int) -> float:
+        """The cost of one gradient, in units of which two cores do about 1e10 a second."""
+        return len(self) ** 2 * (dim + 40) + 2e6
+
+    def at_cosines(self, cosines: Floats, temperature: float) -> tuple[float, Floats]:
+        """The gap, and its derivative by each logit. The diagonal holds the cosines in blocks."""
+        logits = np.empty_like(self.target)
+        logits[:, :-1] = (cosines - 1) / temperature + self._log_multiplicities[0]
+        gap = self._residuals(logits, (cosines.diagonal() - 1) / temperature, slice(0, len(self)))
+        return max(gap - self.entropy, 0.0), logits
+
+    def at_points(
+        self, centres: Floats, radii: Floats, sharpness: float
+    ) -> tuple[float, Floats, Floats]:
+        """The gap, and its gradients by the centres and by the radii of the blocks."""
+        size, dim = centres.shape
+        norms = sharpness * (squared_norms(centres) + radii**2)
+        within = -2 * sharpness * self.stretch * radii**2
+        # Two extra columns let one product give the logits, and one more the sums of residuals.
+        left, right = np.ones((size, dim + 2)), np.zeros((size + 1, dim + 2))
+        left[:, :dim], left[:, -1] = 2 * sharpness * centres, -norms
+        right[:-1, :dim], right[:-1, -1] = centres, 1
+        right[:-1, dim] = self._log_multiplicities[0] - norms
+
+        cross_entropy, pull, inward = 0.0, np.zeros_like(right), np.empty(size)
+        for rows in row_blocks(size, size, least=2 * dim):
+            residuals = left[rows] @ right.T
+            cross_entropy += self._residuals(residuals, within[rows], rows)
+            own = diagonal_of(rows)
+            inward[rows], residuals[own] = residuals[own], 0
+            residuals[:, rows] += residuals[:, rows].T  # saves a product for these columns
+            pull[rows] += residuals @ right
+            for others in (slice(0, rows.start), slice(rows.stop, size)):
+                if others.stop > others.start:
+                    pull[others] += residuals[:, others].T @ right[rows]
+        total = pull[:-1, -1]
+        return (
+            max(cross_entropy - self.entropy, 0.0),
+            2 * sharpness * (pull[:-1, :dim] - total[:, None] * centres),
+            -2 * sharpness * radii * (total + 2 * self.stretch * inward),
+        )
+
+    def _residuals(self, logits: Floats, within: Floats, rows: slice) -> float:
+        """Overwrite rows of logits with q - p, and return their cross-entropy over entries."""
+        _, own_block, own_point = self._log_multiplicities
+        logits[diagonal_of(rows)] = within + own_block[rows]
+        logits[:, -1] = own_point[rows]
+        return softmax_in_place(logits, self.target[rows], self.share[rows])

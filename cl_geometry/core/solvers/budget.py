@@ -1,0 +1,48 @@
+"""How much a solve may do, and a progress bar for when it takes long."""
+
+import math
+from types import TracebackType
+from typing import Any
+
+from tqdm import tqdm
+
+_QUIET_SECONDS = 2.0
+
+
+class Budget:
+    """Counts the iterations of one solve.
+
+    Limits count iterations and never seconds, so that a result does not depend on the machine.
+    """
+
+    def __init__(self, max_iterations: int | None = None, progress: bool = False) -> None:
+        self.max_iterations = max_iterations
+        self.spent = 0
+        self._progress = progress
+        self._bar: Any = None
+
+    def allow(self, default: int) -> int:
+        """The iterations for a stage that would take ``default`` if the user set no limit."""
+        return default if self.max_iterations is None else self.max_iterations
+
+    def step(self, stage: str, gap: float = math.nan) -> None:
+        self.spent += 1
+        if not self._progress:
+            return
+        if self._bar is None:
+            self._bar = tqdm(unit=" steps", delay=_QUIET_SECONDS, leave=False, miniters=1)
+        self._bar.set_description_str(stage, refresh=False)
+        self._bar.set_postfix_str("" if math.isnan(gap) else f"gap {gap:.6g}", refresh=False)
+        self._bar.update()
+
+    def __enter__(self) -> "Budget":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._bar is not None:
+            self._bar.close()

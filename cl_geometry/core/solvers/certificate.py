@@ -1,0 +1,121 @@
+"""The proof that no embedding on the sphere, of any dimension, does much better than a given one.
+
+L is convex in the Gram matrix G. With M its gradient and S = M - Diag(diag(M G)), every other
+Gram matrix G' has L(G') >= L(G) + <S, G'> >= L(G) + n λ_min(S).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from cl_geometry.core import tolerances
+from cl_geometry.core.arrays import Floats
+from cl_geometry.core.solvers.block_loss import BlockLoss
+
+_TIGHTENING_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """n S at one embedding, split over its three kinds of invariant subspace."""
+
+    gap: float
+    between: Floats  # on vectors that are constant on blocks, in an orthonormal basis
+    within_blocks: Floats  # each block's eigenvalue on vectors that separate its points, or inf
+    within_points: Floats  # the same on vectors that separate the copies on a point
+    force: float  # the residual that the optimality conditions tolerate
+
+    @cached_property
+    def slack(self) -> float:
+        """How much lower than this embedding's loss the optimum could be."""
+        least = np.linalg.eigvalsh(self.between)[0]
+        return -float(min(least, self.within_blocks.min(), self.within_points.min(), 0.0))
+
+    @property
+    def gap_bound(self) -> float:
+        return max(self.gap - self.slack, 0.0)
+
+    @property
+    def optimal(self) -> bool:
+        """Whether S is positive semidefinite. S G = 0 follows, as their product has no trace."""
+        return self.slack <= min(self.force, tolerances.CERTIFIED)
+
+
+def tolerated_force(loss: BlockLoss, gap: float, temperature: float) -> float:
+    """The net force on a sample below which a shape counts as converged.
+
+    Forces shrink with the gap, so an absolute tolerance would accept any shape at a low τ.
+    """
+    return (tolerances.CONVERGED * min(gap, 1.0) + 100 * loss.rounding / temperature) / temperature
+
+
+def block_cosines(loss: BlockLoss, coordinates: Floats) -> Floats:
+    """From unit rows that each hold a block's centre, followed by its radius."""
+    cosines = coordinates[:, :-1] @ coordinates[:, :-1].T
+    np.fill_diagonal(cosines, 1 - loss.stretch * coordinates[:, -1] ** 2)
+    return cosines
+
+
+def certify(loss: BlockLoss, cosines: Floats, temperature: float) -> Certificate:
+    """The bound holds at any symmetric ``cosines``, even those that no embedding has."""
+    gap, residuals = loss.at_cosines(cosines, temperature)
+    fractions = loss.sizes / loss.sizes.sum()
+    gradient = (residuals[:, :-1] + residuals[:, :-1].T) / (2 * temperature)
+
+    # Row sums of n M over an anchor's copies, over the rest of its block, and against G.
+    to_copies = residuals[:, -1] / (temperature * fractions)
+    to_block = gradient.diagonal() / fractions
+    multiplier = np.einsum("ij,ij->i", gradient, cosines) / fractions + to_copies
+
+    between = gradient / np.sqrt(np.outer(fractions, fractions))
+    np.fill_diagonal(between, to_block + to_copies - multiplier)
+    within_blocks = to_copies - to_block / np.maximum(loss.counts - 1, 1) - multiplier
+    within_points = -to_copies / np.maximum(loss.copies - 1, 1) - multiplier
+    return Certificate(
+        gap,
+        between,
+        np.where(loss.counts > 1, within_blocks, np.inf),
+        np.where(loss.copies > 1, within_points, np.inf),
+        tolerated_force(loss, gap, temperature),
+    )
+
+
+def tightened_gap_bound(loss: BlockLoss, cosines: Floats, temperature: float) -> float:
+    """A bound from a nearby matrix whose S is closer to positive semidefinite.
+
+    Where descent has not converged, tiny errors in the stiffest cosines spoil S long after they
+    have stopped mattering to the loss. Diagonal Newton steps on the augmented Lagrangian remove
+    them, which tightens the bound by one or two orders of magnitude.
+    """
+    first = certificate = certify(loss, cosines, temperature)
+    if first.optimal:
+        return first.gap_bound
+    fractions = loss.sizes / loss.sizes.sum()
+    roots, best = np.sqrt(np.outer(fractions, fractions)), first.gap_bound
+    penalty = 10 * first.slack * len(loss) * roots
+    own_gram = 1 - (1 - cosines.diagonal()) * (1 - 1 / loss.counts)
+    model = np.maximum(loss.at_cosines(cosines, temperature)[1] + loss.target, 0)[:, :-1]
+    stiffness = (model + model.T) / (2 * temperature**2 * roots) + penalty / 2
+    for _ in range(_TIGHTENING_STEPS):
+        gram = cosines.copy()
+        np.fill_diagonal(gram, own_gram)
+        values, vectors = np.linalg.eigh(first.between - penalty * gram)
+        wanted = (vectors * np.maximum(values, 0)) @ vectors.T
+        step = (certificate.between - wanted) / stiffness
+        np.fill_diagonal(step, 0)
+        cosines = cosines - np.clip(step, -temperature, temperature)
+        certificate = certify(loss, cosines, temperature)
+        # Any diagonal may be added to S, at the price of its mean.
+        extra = wanted.diagonal() - certificate.between.diagonal()
+        shifted = replace(
+            certificate,
+            gap=certificate.gap - float(fractions @ extra),
+            between=certificate.between + np.diag(extra),
+            within_blocks=certificate.within_blocks + extra,
+            within_points=certificate.within_points + extra,
+        )
+        best = max(best, shifted.gap_bound)
+        if first.gap - best < tolerances.CERTIFIED / 2:
+            break
+    return best

@@ -1,0 +1,154 @@
+"""SupCon and Soft SupCon on the sphere, where the optimum depends only on the class sizes.
+
+Classes collapse, and those of one size are exchangeable, so a block is all classes of one size.
+When the K prototypes span K - 1 dimensions, S has rank one. With Y and Z the row sums of the
+weights and of exp((cos - 1)/τ), that forces
+
+    exp((G_kl - 1)/τ) (1/Z_k + 1/Z_l) = ε (1/Y_k + 1/Y_l) + exp(a_k + a_l - 1/τ)
+
+and G v = 0 for v_k = n_k exp(a_k). Newton's method solves these for a and log Z.
+"""
+
+import math
+
+import numpy as np
+
+from cl_geometry.core import tolerances
+from cl_geometry.core.arrangement import Arrangement
+from cl_geometry.core.arrays import Floats, Indices, log_or_minus_infinity
+from cl_geometry.core.similarity import Similarity
+from cl_geometry.core.softmax import NEVER
+from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.budget import Budget
+from cl_geometry.core.solvers.certificate import block_cosines, certify
+from cl_geometry.core.solvers.convex import BlockOptimum, factor_gram, solve_blocks
+from cl_geometry.core.solvers.solution import Solution
+from cl_geometry.core.weights.lazy import Weights
+
+_NEWTON_STEPS = 50
+_SOLVED = 1e-13  # the residual of the equations, in cosines
+
+
+def solve_by_sizes(
+    weights: Weights, log_epsilon: float, similarity: Similarity, budget: Budget
+) -> Solution:
+    copies, block_of_point, counts = np.unique(
+        weights.class_sizes, return_inverse=True, return_counts=True
+    )
+    point_of_sample, own = weights.class_index, np.zeros(len(copies))
+    if log_epsilon == -math.inf and copies[0] == 1:
+        # SupCon's singletons are only negatives, and all flee to the same point.
+        lone = block_of_point == 0
+        point_of_sample = np.where(lone, 0, np.cumsum(~lone))[point_of_sample]
+        block_of_point = np.append(0, block_of_point[~lone])
+        copies[0], counts[0], own[0] = counts[0], 1, -math.inf
+
+    table = np.column_stack([np.full((len(copies),) * 2, log_epsilon), own])
+    loss = BlockLoss.build(counts, copies, table.__getitem__)
+    gram, steps = _Equations(counts, copies, own == 0, log_epsilon, similarity.temperature).solve(
+        budget
+    )
+    coordinates = factor_gram(gram)
+    certificate = certify(loss, block_cosines(loss, coordinates), similarity.temperature)
+    if steps is not None and certificate.optimal:
+        method = "Newton's method" if steps else "closed form"
+        optimum = BlockOptimum(coordinates, certificate.gap_bound, True, method)
+    else:  # some classes merge, so S has a higher rank
+        optimum = solve_blocks(loss, similarity, coordinates, budget)
+    centres, radii = optimum.coordinates[:, :-1], np.abs(optimum.coordinates[:, -1])
+    return optimum.solution(Arrangement(centres, radii, block_of_point, point_of_sample))
+
+
+class _Equations:
+    def __init__(
+        self,
+        counts: Indices,
+        copies: Indices,
+        is_anchor: np.ndarray,
+        log_epsilon: float,
+        temperature: float,
+    ) -> None:
+        self.counts, self.copies, self.is_anchor = counts, copies, is_anchor
+        self.log_epsilon, self.temperature = log_epsilon, temperature
+        self.others = counts - np.eye(len(counts))  # classes in block l, apart from one in block k
+        self.log_others = np.maximum(log_or_minus_infinity(self.others * copies), NEVER)
+        self.log_own = log_or_minus_infinity(copies - 1.0)
+        self.log_strangers = np.log(counts @ copies - copies)
+        self.floor: Floats | float = NEVER
+        if log_epsilon > -math.inf:
+            log_y = self._log_row_sums(log_epsilon)
+            self.floor = log_epsilon + np.logaddexp.outer(-log_y, -log_y)
+
+    def _log_row_sums(self, logit: float) -> Floats:
+        sums: Floats = np.logaddexp(self.log_own, self.log_strangers + logit)
+        return sums
+
+    def start(self) -> Floats:
+        """The centred simplex, which is the solution for balanced classes."""
+        points = self.counts.sum()
+        logit = -points / ((points - 1) * self.temperature)
+        log_z = self._log_row_sums(logit)
+        model = math.log(2) + logit - log_z
+        floor = np.diagonal(self.floor) if np.ndim(self.floor) else NEVER
+        excess = np.log(np.maximum(-np.expm1(floor - model), 1e-12))
+        return np.append((model + excess + 1 / self.temperature) / 2, log_z)
+
+    def evaluate(self, unknowns: Floats) -> tuple[Floats, Floats, Floats]:
+        """The cosines, the residuals of both sets of equations, and their Jacobian."""
+        (a, log_z), tau = np.split(unknowns, 2), self.temperature
+        push = np.add.outer(a, a - 1 / tau)
+        inverse = np.where(self.is_anchor, -log_z, NEVER)
+        numerator = np.logaddexp(push, self.floor) if np.ndim(self.floor) else push
+        denominator = np.logaddexp.outer(inverse, inverse)
+        logits = np.where(self.others > 0, numerator - denominator, 0)
+        by_a, by_z = np.exp(push - numerator), np.exp(inverse[:, None] - denominator)
+        cosines = 1 + tau * logits
+
+        null = self.copies * np.exp(a - a.max())
+        null /= self.counts @ null
+        terms = np.diag(null) + self.others * cosines * null
+        balance = terms.sum(axis=1)
+
+        shares = logits + self.log_others
+        peaks = np.maximum(shares.max(axis=1), self.log_own)
+        shares = np.exp(shares - peaks[:, None])
+        totals = shares.sum(axis=1) + np.exp(self.log_own - peaks)
+        mismatch = tau * (peaks + np.log(totals) - log_z)
+
+        def chain(by_logit: Floats) -> Floats:
+            to_a = by_logit * by_a
+            own_z = np.einsum("kl,kl->k", by_logit, by_z)
+            return np.hstack([to_a + np.diag(to_a.sum(axis=1)), by_logit * by_z.T + np.diag(own_z)])
+
+        size = len(a)
+        jacobian = np.vstack(
+            [chain(tau * self.others * null), chain(tau * shares / totals[:, None])]
+        )
+        jacobian[:size, :size] += terms - np.outer(balance, self.counts * null)
+        jacobian[size:, size:] -= tau * np.eye(size)
+        return cosines, np.append(balance, mismatch), jacobian
+
+    def solve(self, budget: Budget) -> tuple[Floats, int | None]:
+        """The Gram matrix of the block centres, and the steps taken, or None if they failed."""
+        unknowns = self.start()
+        cosines, residuals, jacobian = self.evaluate(unknowns)
+        for steps in range(min(budget.allow(_NEWTON_STEPS), _NEWTON_STEPS) + 1):
+            error = np.abs(residuals).max()
+            if error < _SOLVED:
+                gram = self._gram(cosines)
+                fits = np.linalg.eigvalsh(gram)[0] > -tolerances.NEGLIGIBLE_VARIANCE
+                return gram, steps if fits and gram.diagonal().max() <= 1 else None
+            try:
+                step = np.linalg.solve(jacobian, residuals)
+            except np.linalg.LinAlgError:
+                break
+            step /= max(np.abs(step).max() / 2, 1)
+            unknowns = unknowns - step
+            cosines, residuals, jacobian = self.evaluate(unknowns)
+            budget.step("Newton's method")
+        return self._gram(np.clip(cosines, -1, 1)), None
+
+    def _gram(self, cosines: Floats) -> Floats:
+        gram = cosines.copy()
+        np.fill_diagonal(gram, (1 + (self.counts - 1) * cosines.diagonal()) / self.counts)
+        return gram

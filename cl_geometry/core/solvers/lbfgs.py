@@ -1,0 +1,52 @@
+"""Limited-memory BFGS directions.
+
+SciPy's minimiser stops when rounding hides the change in the value, long before the shape has
+converged, and cannot keep rows on the sphere. The caller does the line search for that reason.
+"""
+
+import numpy as np
+
+from cl_geometry.core.arrays import Floats
+
+
+class Curvature:
+    """An inverse Hessian from the last few steps, in the compact form of Byrd et al. (1994)."""
+
+    def __init__(self, size: int, memory: int = 8) -> None:
+        # A ring of steps s and gradient changes y. A direction needs no more than float32.
+        self._pairs = np.zeros((memory, 2, size), np.float32)
+        self._inverse = np.zeros((memory, memory))  # of the triangle sᵢ·yⱼ, i no later than j
+        self._changes = np.zeros((memory, memory))  # yᵢ·yⱼ
+        self._scale = 0.0
+        self._seen = 0
+
+    def __bool__(self) -> bool:
+        return self._seen > 0
+
+    def _products(self, vector: Floats) -> Floats:
+        products = self._pairs.reshape(-1, len(vector)) @ vector.astype(np.float32)
+        return products.astype(np.float64).reshape(-1, 2).T
+
+    def update(self, step: Floats, change: Floats) -> None:
+        along = step @ change
+        if not along > 0:
+            return
+        slot = self._seen % len(self._pairs)
+        self._seen += 1
+        unit = along**-0.5  # scaling a pair changes nothing, and keeps it in float32's range
+        change = unit * change
+        self._pairs[slot, 0], self._pairs[slot, 1] = unit * step, change
+        with_steps, with_changes = self._products(change)
+        self._inverse[slot] = self._inverse[:, slot] = 0
+        self._inverse[:, slot] = -(self._inverse @ with_steps)
+        self._inverse[slot, slot] = 1
+        self._changes[slot] = self._changes[:, slot] = with_changes
+        self._scale = 1 / with_changes[slot]
+
+    def solve(self, gradient: Floats) -> Floats:
+        with_steps, with_changes = self._products(gradient)
+        first = self._inverse @ with_steps
+        second = first + self._scale * (self._changes @ first - with_changes)
+        mix = np.empty((len(first), 2), np.float32)
+        mix[:, 0], mix[:, 1] = second @ self._inverse, -self._scale * first
+        return self._scale * gradient + mix.ravel() @ self._pairs.reshape(-1, len(gradient))

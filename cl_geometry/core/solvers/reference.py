@@ -1,0 +1,83 @@
+"""The same optimum from cvxpy: slow, but it shares no formulation with the other solvers."""
+
+import contextlib
+import warnings
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.core import limits
+from cl_geometry.core.arrangement import Arrangement
+from cl_geometry.core.arrays import Floats, squared_norms
+from cl_geometry.core.similarity import Similarity
+from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.certificate import block_cosines, certify, tightened_gap_bound
+from cl_geometry.core.solvers.solution import Solution
+from cl_geometry.core.weights.lazy import Weights
+
+_RESOLUTION = 1e-9  # of the cone solver, in squared distance
+
+
+def solve_with_cvxpy(weights: Weights, similarity: Similarity) -> Solution:
+    if weights.class_count > limits.REFERENCE_CLASSES:
+        raise ValueError(
+            f"W has {weights.class_count:,} distinct labels, past the limit of "
+            f"{limits.REFERENCE_CLASSES} for method='cvxpy'; use method='auto'"
+        )
+    gram, squared_radii, accurate = _solve(weights, similarity)
+    values, vectors = np.linalg.eigh(gram)
+    axes = np.flatnonzero(values > _RESOLUTION)[::-1]
+    centres = vectors[:, axes] * np.sqrt(values[axes])
+    radii = np.sqrt(squared_radii * (squared_radii > _RESOLUTION) * (weights.class_sizes > 1))
+    if not similarity.spherical:
+        centres -= weights.class_sizes @ centres / len(weights)
+        arrangement = Arrangement.of_classes(centres, radii, weights.class_index)
+        return Solution(arrangement, "cvxpy", converged=accurate)
+
+    lengths = np.sqrt(squared_norms(centres) + radii**2)
+    centres, radii = centres / lengths[:, None], radii / lengths
+    loss = BlockLoss.of_classes(weights)
+    cosines = block_cosines(loss, np.column_stack([centres, radii]))
+    return Solution(
+        Arrangement.of_classes(centres, radii, weights.class_index),
+        "cvxpy",
+        tightened_gap_bound(loss, cosines, similarity.temperature),
+        certify(loss, cosines, similarity.temperature).optimal,
+    )
+
+
+def _solve(weights: Weights, similarity: Similarity) -> tuple[Floats, Floats, bool]:
+    """The Gram matrix of the class means, and each class's mean squared distance from its own."""
+    import cvxpy as cp
+
+    sizes, count = weights.class_sizes, weights.class_count
+    gram, spreads = cp.Variable((count, count), PSD=True), cp.Variable(count, nonneg=True)
+    norms = cp.diag(gram) + spreads if count > 1 else gram[0] + spreads
+    constraints = [norms == 1] if similarity.spherical else []
+    if (sizes == 1).any():
+        constraints.append(spreads[sizes == 1] == 0)
+
+    losses: list[Any] = []
+    anchors, table = 0, weights.log_table()
+    for k, size in enumerate(sizes):
+        own = np.arange(count) == k
+        present = np.flatnonzero(sizes - own)
+        log_counts = np.log((sizes - own)[present])
+        log_target = table[k, present] + log_counts
+        if log_target.max() == -np.inf:
+            continue
+        distances = norms[k] + norms - 2 * gram[k] + own * (2 * spreads[k] / max(size - 1, 1))
+        logits = -similarity.sharpness * distances[present]
+        target = np.exp(log_target - np.logaddexp.reduce(log_target))
+        losses.append(size * (cp.log_sum_exp(logits + log_counts) - target @ logits))
+        anchors += size
+
+    problem = cp.Problem(cp.Minimize(sum(losses) / anchors), constraints)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the certificate tells
+        for options in ({"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10}, {"max_step_fraction": 0.8}):
+            with contextlib.suppress(cp.SolverError):
+                problem.solve(solver=cp.CLARABEL, **options)
+            if gram.value is not None and spreads.value is not None:
+                return gram.value, np.maximum(spreads.value, 0), problem.status == cp.OPTIMAL
+    raise RuntimeError("cvxpy (Clarabel) failed on this problem; use method='auto'")

@@ -1,0 +1,21 @@
+"""What every route to an optimum returns."""
+
+from dataclasses import dataclass
+
+from cl_geometry.core.arrangement import Arrangement
+
+NO_MINIMISER = (
+    "No minimiser exists, as moving some samples further apart always lowers the loss; "
+    "this configuration is close to the infimum."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    arrangement: Arrangement
+    method: str
+    gap_bound: float = 0.0  # no embedding, of any dimension, has a smaller gap
+    converged: bool = True
+    unique: bool | None = None
+    loose: bool = False  # whether other optima appear from n - 1 dimensions on
+    caveat: str = ""  # a sentence for the user

@@ -1,0 +1,1 @@
+"""Files that the library writes and reads back. docs/file-format.md describes them."""

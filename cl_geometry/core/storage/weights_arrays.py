@@ -1,0 +1,102 @@
+"""``Weights`` as a JSON description and named arrays, and back."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.core import limits
+from cl_geometry.core.arrays import Labels
+from cl_geometry.core.storage.label_json import from_json, to_json
+from cl_geometry.core.weights.labels import object_array
+from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.schemes import XCLR, Jaccard, SameClass, Scheme, YAware
+from cl_geometry.core.weights.tables import DenseTable, SparseTable
+
+_SCHEMES: dict[str, Any] = {
+    "same_class": SameClass,
+    "y_aware": YAware,
+    "xclr": XCLR,
+    "jaccard": Jaccard,
+    "dense_table": DenseTable,
+    "sparse_table": SparseTable,
+}
+_KINDS = {scheme: kind for kind, scheme in _SCHEMES.items()}
+_CSR_PARTS = ("data", "indices", "indptr")
+
+
+def pack(weights: Weights) -> tuple[dict[str, Any], dict[str, Labels]]:
+    descriptions, arrays = [], {"class_index": weights.class_index}
+    for number, factor in enumerate(map(_storable, weights.factors)):
+        scheme: Any = factor.scheme
+        own = {"features": factor.features}
+        description = {
+            "name": factor.name,
+            "kind": _KINDS[type(scheme)],
+            "precision": float(factor.precision),
+        }
+        if isinstance(scheme, DenseTable):
+            own["entries"] = scheme.entries
+        elif isinstance(scheme, SparseTable):
+            own |= {part: getattr(scheme.entries, part) for part in _CSR_PARTS}
+        else:
+            description["parameters"] = asdict(scheme)
+        if factor.labels is not None and factor.labels.dtype == object:
+            description["labels"] = [to_json(label) for label in factor.labels]
+        elif factor.labels is not None:
+            own["labels"] = factor.labels
+        descriptions.append(description)
+        arrays |= {f"factor{number}_{name}": array for name, array in own.items()}
+    return {"factors": descriptions, "log_scale": weights.log_scale}, arrays
+
+
+def _storable(factor: Factor) -> Factor:
+    """A function cannot be stored, but its values can; of a table, only the rows in use."""
+    scheme, size = factor.scheme, len(factor.features)
+    is_function = isinstance(scheme, YAware) and callable(scheme.kernel)
+    if is_function and size > limits.STORED_KERNEL_CLASSES:
+        raise ValueError(
+            f"a callable kernel is saved as a table of log-weights, for at most "
+            f"{limits.STORED_KERNEL_CLASSES:,} distinct labels, and W has {size:,}; use a named "
+            "kernel, or save geometry.embedding with NumPy"
+        )
+    if is_function or (isinstance(scheme, DenseTable) and size < len(scheme.entries)):
+        table = DenseTable(scheme.log_weights(factor.features, factor.features))
+        return replace(factor, scheme=table, features=np.arange(size))
+    return factor
+
+
+def unpack(description: Mapping[str, Any], arrays: Mapping[str, Labels]) -> Weights:
+    factors = []
+    for number, about in enumerate(description["factors"]):
+        prefix = f"factor{number}_"
+        own = {
+            name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
+        }
+        labels = own.get("labels")
+        if "labels" in about:
+            labels = object_array([from_json(label) for label in about["labels"]])
+        scheme = _scheme(about, own)
+        factors.append(Factor(about["name"], scheme, own["features"], labels, about["precision"]))
+    weights = Weights(tuple(factors), arrays["class_index"], description["log_scale"])
+    if not weights.class_sizes.all() or any(
+        len(f.features) != len(weights.class_sizes) for f in factors
+    ):
+        raise ValueError("its labels do not match its samples")
+    return weights
+
+
+def _scheme(about: Mapping[str, Any], own: Mapping[str, Labels]) -> Scheme:
+    if about["kind"] == "dense_table":
+        return DenseTable(own["entries"])
+    if about["kind"] == "sparse_table":
+        from scipy.sparse import csr_array
+
+        data, indices, pointers = (own[part] for part in _CSR_PARTS)
+        entries = csr_array((data, indices, pointers), shape=(len(pointers) - 1, len(pointers) - 1))
+        entries.check_format(full_check=True)
+        return SparseTable(entries)
+    parameters = {k: tuple(v) if isinstance(v, list) else v for k, v in about["parameters"].items()}
+    scheme: Scheme = _SCHEMES[about["kind"]](**parameters)
+    return scheme

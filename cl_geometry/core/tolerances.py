@@ -1,0 +1,37 @@
+"""Every tolerance that decides a field of a result, with its reason."""
+
+import numpy as np
+
+CERTIFIED = 1e-6
+"""A loss this close to a proved bound is certified, in nats."""
+
+CONVERGED = 1e-6
+"""A shape has converged when the net force on each sample is below this, in units of gap / τ."""
+
+INFIMUM = 1e-9
+"""How close to the infimum a configuration gets when no minimiser exists, in nats."""
+
+NEGLIGIBLE_VARIANCE = 1e-11
+"""A solver's axis with less variance than this is rounding error: cosines move by no more."""
+
+CONSTANT = 1e-12
+"""Values whose variance is below this share of their mean square are constant up to rounding."""
+
+COLLAPSED = 1e-2
+"""An embedding with less than this share of the optimum's variance is called collapsed."""
+
+ENTRYWISE = 8.0
+"""The worst of millions of entries may stray by this many typical rounding errors."""
+
+_FLOAT32 = float(np.finfo(np.float32).eps)
+
+
+def log_weight_noise(precision: float, magnitude: float) -> float:
+    """The rounding error of log-weights up to ``magnitude`` that came with this precision.
+
+    Storing a weight costs one rounding. Computing its exponent costs more the larger it is; we
+    assume float32 or better for that, and leave float64 room for a long chain of operations.
+    The cap stops one huge entry from excusing real errors in the small ones.
+    """
+    computing = max(2 * min(precision, _FLOAT32), 1e-12)
+    return precision + min(computing * (1 + magnitude), 1e-4)

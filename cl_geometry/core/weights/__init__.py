@@ -1,0 +1,1 @@
+"""Weighting schemes, and the lazy matrix that holds one with its labels."""

@@ -1,0 +1,189 @@
+"""``Weights``: an n × n weighting matrix that holds labels instead of entries."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.core import limits
+from cl_geometry.core.arrays import (
+    EVERY,
+    Floats,
+    Indices,
+    Labels,
+    Selection,
+    diagonal_of,
+    members,
+    row_blocks,
+)
+from cl_geometry.core.inputs import FLOAT64_PRECISION, as_array, as_positive
+from cl_geometry.core.weights.labels import encode_labels, object_array
+from cl_geometry.core.weights.schemes import SameClass, Scheme
+
+_LOG_TINY, _LOG_HUGE = np.log([np.finfo(np.float64).tiny, np.finfo(np.float64).max])
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One scheme of a product, with a row of ``features`` and ``labels`` for each class."""
+
+    name: str
+    scheme: Scheme
+    features: Labels
+    labels: Labels | None  # None for a plain matrix
+    precision: float = FLOAT64_PRECISION
+
+    def take(self, classes: Indices) -> "Factor":
+        labels = None if self.labels is None else self.labels[classes]
+        return replace(self, features=self.features[classes], labels=labels)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Weights:
+    """A weighting matrix that is lazy and in log space. ``cl_geometry.weights`` makes them.
+
+    ``np.asarray(W)`` makes it dense, with a zero diagonal. ``W[index]`` takes a subset of the
+    samples, and ``W1 * W2`` multiplies two weightings of the same samples.
+
+    Samples with equal labels form a class. ``classes`` holds the distinct labels,
+    ``class_index`` each sample's place among them, and ``class_sizes`` their counts.
+    """
+
+    factors: tuple[Factor, ...]
+    class_index: Indices
+    log_scale: float = 0.0  # of a constant factor, which only the dense matrix shows
+
+    __array_priority__ = 100.0  # matrix * W is our product, and not NumPy's dense one
+
+    def __post_init__(self) -> None:
+        self.class_index.setflags(write=False)
+
+    def __len__(self) -> int:
+        return len(self.class_index)
+
+    def __repr__(self) -> str:
+        names = " * ".join(factor.name for factor in self.factors)
+        labels = f", {self.class_count:,} distinct labels" if self.labelled else ""
+        return f"Weights({names}, {len(self):,} samples{labels})"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), len(self)
+
+    @property
+    def class_count(self) -> int:
+        return len(self.factors[0].features)
+
+    @cached_property
+    def class_sizes(self) -> Indices:
+        sizes = np.bincount(self.class_index)
+        sizes.setflags(write=False)
+        return sizes
+
+    @cached_property
+    def classes(self) -> Labels:
+        labels = [factor.labels for factor in self.factors if factor.labels is not None]
+        if len(labels) > 1:
+            columns = [map(tuple, a.tolist()) if a.ndim > 1 else a.tolist() for a in labels]
+            labels = [object_array(list(zip(*columns, strict=True)))]
+        classes = labels[0].view() if labels else np.arange(self.class_count)
+        classes.setflags(write=False)
+        return classes
+
+    @property
+    def labelled(self) -> bool:
+        return any(factor.labels is not None for factor in self.factors)
+
+    @property
+    def positive(self) -> bool:
+        """Whether it is known without looking that no weight is zero."""
+        return all(factor.scheme.positive for factor in self.factors)
+
+    @property
+    def precision(self) -> float:
+        return max(factor.precision for factor in self.factors)
+
+    @cached_property
+    def log_epsilon(self) -> float | None:
+        """log ε if these weights are SupCon's (-inf) or Soft SupCon's, under any name."""
+        schemes = [factor.scheme for factor in self.factors]
+        if len(schemes) == 1 and isinstance(schemes[0], SameClass):
+            return schemes[0].log_epsilon
+        if all(scheme == SameClass(0.0) for scheme in schemes):
+            return -np.inf
+        return None
+
+    def log_table(self, anchors: Selection = EVERY, others: Selection = EVERY) -> Floats:
+        """Log-weights between classes. A class against itself is for two of its samples."""
+        first, *rest = (
+            factor.scheme.log_weights(factor.features[anchors], factor.features[others])
+            for factor in self.factors
+        )
+        table: Floats = sum(rest, first)
+        return table
+
+    def scan(self) -> Iterator[tuple[slice, Floats, tuple[Indices, Indices]]]:
+        """Blocks of rows of the table, each with the entries that stand for no pair of samples."""
+        for rows in row_blocks(self.class_count, self.class_count, least=4):
+            lone = self.class_sizes[rows] == 1
+            inside, columns = diagonal_of(rows)
+            yield rows, self.log_table(rows), (inside[lone], columns[lone])
+
+    def __getitem__(self, index: Any) -> "Weights":
+        if isinstance(index, tuple):
+            raise TypeError("W[index] selects samples; for entries use np.asarray(W)[i, j]")
+        if not isinstance(index, slice):
+            index = as_array(index, "index")
+            if index.ndim != 1 or (index.size and index.dtype.kind not in "biu"):
+                raise TypeError("index must be a slice, a vector of integers or a boolean mask")
+            if index.dtype == bool and len(index) != len(self):
+                raise ValueError(f"index is a mask of {len(index)}, but W has {len(self)} samples")
+        chosen = self.class_index[index] if np.size(index) else self.class_index[:0]
+        if not len(chosen):
+            raise ValueError("index selects no samples")
+        kept, class_index = encode_labels(chosen)
+        return Weights(tuple(f.take(kept) for f in self.factors), class_index, self.log_scale)
+
+    def __mul__(self, other: Any) -> "Weights":
+        from cl_geometry.core.weights.matrix import as_weights  # which builds on this module
+
+        if isinstance(other, numbers.Real):
+            return replace(self, log_scale=self.log_scale + math.log(as_positive(other, "factor")))
+        other = as_weights(other)
+        if len(other) != len(self):
+            raise ValueError(
+                f"a product needs weights of the same samples, got {len(self)} and {len(other)}"
+            )
+        _, class_index = encode_labels(self.class_index * other.class_count + other.class_index)
+        first = members(class_index)
+        factors = (f.take(side.class_index[first]) for side in (self, other) for f in side.factors)
+        return Weights(tuple(factors), class_index, self.log_scale + other.log_scale)
+
+    __rmul__ = __mul__
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        if copy is False:
+            raise ValueError("Weights holds no array, so it cannot be viewed without a copy")
+        limits.require_fits(
+            "np.asarray(W)", *self.shape, "pass W itself, or take a subset with W[index]"
+        )
+        dense = np.empty(self.shape)
+        for rows in row_blocks(*self.shape):
+            dense[rows] = self.log_table(self.class_index[rows])[:, self.class_index]
+        dense += self.log_scale
+        np.fill_diagonal(dense, -np.inf)
+        if dense.max() > _LOG_HUGE:
+            dense -= dense.max()
+            warnings.warn("the weights overflow, so they are scaled to at most 1", stacklevel=2)
+        if dense.min(initial=0, where=dense > -np.inf) < _LOG_TINY:
+            warnings.warn(
+                "some weights underflow in a dense matrix, and a zero changes the verdict; "
+                "pass W itself, which stays in log space",
+                stacklevel=2,
+            )
+        return np.exp(dense, out=dense).astype(dtype or np.float64, copy=False)

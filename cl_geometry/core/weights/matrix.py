@@ -1,0 +1,132 @@
+"""Plain matrices as ``Weights``: dense, sparse or torch, of weights or of their logarithms."""
+
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.core import limits
+from cl_geometry.core.arrays import Floats, diagonal_of, row_blocks
+from cl_geometry.core.inputs import as_numbers, is_sparse, is_tensor, precision_of
+from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.schemes import Scheme
+from cl_geometry.core.weights.tables import DenseTable, SparseTable
+
+LARGEST_LOG_WEIGHT = 1e12  # past this, float64 no longer resolves the other entries of a row
+
+
+def as_weights(W: Any) -> Weights:
+    if isinstance(W, Weights):
+        return W
+    if is_sparse(W) or (is_tensor(W) and "sparse" in str(W.layout)):
+        return _wrap(_sparse_table(W), W.shape[0], precision_of(W))
+    table = _dense_table(W, "W", logarithms=False)
+    return _wrap(table, len(table.entries), precision_of(W))
+
+
+def as_objective(W: Any) -> Weights:
+    """Weights that define a loss: of three samples or more, with a positive pair."""
+    weights = as_weights(W)
+    if len(weights) < 3:
+        raise ValueError(f"W must have at least three samples, got {len(weights)}")
+    if not has_positive_pair(weights):
+        raise ValueError(
+            "W has no positive pair: every weight off the diagonal is zero, so there is no anchor; "
+            "repeat a label, add a second view, or widen the kernel"
+        )
+    return weights
+
+
+def has_positive_pair(weights: Weights) -> bool:
+    if weights.log_epsilon == -np.inf:
+        return bool(weights.class_sizes.max() > 1)
+    if weights.positive:
+        return True
+    for _, table, unpaired in weights.scan():
+        table[unpaired] = -np.inf
+        if table.max() > -np.inf:
+            return True
+    return False
+
+
+def from_log(log_weights: Any) -> Weights:
+    """Weights from an n × n matrix of their logarithms, in which ``-inf`` is a zero weight.
+
+    Use it for a kernel whose values would underflow. The diagonal is ignored.
+    """
+    if is_sparse(log_weights):
+        raise TypeError(
+            "log_weights cannot be sparse, where an absent entry would mean a weight of 1; "
+            "pass the sparse weights themselves"
+        )
+    table = _dense_table(log_weights, "log_weights", logarithms=True)
+    return _wrap(table, len(table.entries), precision_of(log_weights))
+
+
+def _wrap(table: Scheme, size: int, precision: float) -> Weights:
+    return Weights((Factor("matrix", table, np.arange(size), None, precision),), np.arange(size))
+
+
+def _require_square(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        hint = "; for labels, use a scheme in cl_geometry.weights" if len(shape) == 1 else ""
+        raise ValueError(f"{name} must be a square matrix, got shape {tuple(shape)}{hint}")
+
+
+def _bad_entry(name: str, value: float, row: int, column: int, logarithms: bool) -> ValueError:
+    kind = "a NaN" if np.isnan(value) else "an infinite" if np.isinf(value) else "a negative"
+    rule = "weights must be finite and non-negative"
+    if logarithms:
+        kind = "a huge" if np.isfinite(value) else kind
+        rule = f"log-weights must lie within ±{LARGEST_LOG_WEIGHT:g}, or be -inf for a zero"
+    return ValueError(f"{name} has {kind} entry at [{row}, {column}] ({value:g}); {rule}")
+
+
+def _self_weights(row_maxima: Floats) -> Floats:
+    """A sample drawn twice attracts its copy as much as it attracts anything."""
+    return np.where(row_maxima > -np.inf, row_maxima, 0.0)
+
+
+def _dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
+    matrix = as_numbers(value, name)
+    _require_square(matrix.shape, name)
+    limits.require_fits(
+        name, *matrix.shape, "use a sparse matrix or a scheme in cl_geometry.weights"
+    )
+    entries = np.empty(matrix.shape)
+    for rows in row_blocks(*matrix.shape):
+        block = entries[rows]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            (np.positive if logarithms else np.log)(matrix[rows], out=block, dtype=np.float64)
+        block[diagonal_of(rows)] = -np.inf
+        maxima = block.max(axis=1)  # NaN if any entry was NaN or negative
+        if logarithms or not maxima.max() < LARGEST_LOG_WEIGHT:
+            bad = np.argwhere(~(np.abs(block) < LARGEST_LOG_WEIGHT) & (block != -np.inf))
+            if len(bad):
+                row, column = rows.start + bad[0, 0], bad[0, 1]
+                raise _bad_entry(name, matrix[row, column], row, column, logarithms)
+        block[diagonal_of(rows)] = _self_weights(maxima)
+    return DenseTable(entries)
+
+
+def _sparse_table(W: Any) -> SparseTable:
+    import scipy.sparse
+
+    _require_square(W.shape, "W")
+    size = W.shape[0]
+    if is_tensor(W):
+        tensor = W.detach().cpu().to_sparse_coo().coalesce()
+        values, (rows, columns) = as_numbers(tensor.values(), "W"), tensor.indices().numpy()
+    else:
+        stored = W.tocoo(copy=True)
+        stored.sum_duplicates()
+        values, rows, columns = as_numbers(stored.data, "W"), stored.row, stored.col
+    kept = (rows != columns) & (values != 0)
+    values, rows, columns = values[kept].astype(np.float64), rows[kept], columns[kept]
+    bad = np.flatnonzero(~(np.isfinite(values) & (values > 0)))
+    if len(bad):
+        raise _bad_entry("W", values[bad[0]], rows[bad[0]], columns[bad[0]], logarithms=False)
+    logs, maxima, diagonal = np.log(values), np.full(size, -np.inf), np.arange(size)
+    np.maximum.at(maxima, rows, logs)
+    places = np.append(rows, diagonal), np.append(columns, diagonal)
+    data = np.append(logs, _self_weights(maxima))
+    return SparseTable(scipy.sparse.csr_array((data, places), shape=(size, size)))
