@@ -13,6 +13,7 @@ from cl_geometry.core.arrays import (
     ranks_within,
     row_blocks,
     squared_norms,
+    sums_by,
 )
 from cl_geometry.core.weights.labels import encode_labels
 from cl_geometry.core.weights.schemes import squared_distances
@@ -54,11 +55,11 @@ class Arrangement:
     @cached_property
     def masses(self) -> Floats:
         """Samples in each block."""
-        return np.bincount(self.block_of_point, np.bincount(self.point_of_sample))
+        return sums_by(self.block_of_point, np.bincount(self.point_of_sample))
 
     @cached_property
     def dim(self) -> int:
-        return self.centres.shape[1] + int((self.counts[self.radii > 0] - 1).sum())
+        return int(self.centres.shape[1] + (self.counts[self.radii > 0] - 1).sum())
 
     @cached_property
     def _vertex(self) -> Indices:
@@ -68,7 +69,7 @@ class Arrangement:
         return replace(self, centres=factor * self.centres, radii=factor * self.radii)
 
     def coordinates(self, points: Indices, dim: int, at_centre: Indices | None = None) -> Floats:
-        """Rows for ``points``, padded to ``dim``. Those in ``at_centre`` get their block's centre."""
+        """Rows for ``points``, padded to ``dim``. ``at_centre`` picks rows that get no radius."""
         blocks, shared = self.block_of_point[points], self.centres.shape[1]
         rows = np.zeros((len(points), dim))
         rows[:, :shared] = self.centres[blocks]

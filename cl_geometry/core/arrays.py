@@ -18,7 +18,7 @@ _BLOCK_ENTRIES = 2**17  # a megabyte of float64, so that passes over a block sta
 
 def row_blocks(rows: int, width: int, least: int = 1) -> Iterator[slice]:
     """Cover ``rows`` rows with blocks that fit in cache but hold at least ``least`` rows."""
-    step = max(least, _BLOCK_ENTRIES // max(width, 1))
+    step = max(least, 1, _BLOCK_ENTRIES // max(width, 1))
     for start in range(0, rows, step):
         yield slice(start, min(start + step, rows))
 
@@ -61,6 +61,10 @@ def ranks_within(codes: Indices) -> Indices:
     return ranks
 
 
+def sums_by(codes: Indices, values: Floats | Indices) -> Floats:
+    return np.asarray(np.bincount(codes, values), dtype=np.float64)
+
+
 def means_by(codes: Indices, rows: Floats, weights: Indices | None = None) -> Floats:
     """The mean of the rows that have each code."""
     from scipy.sparse import csr_array
@@ -70,6 +74,6 @@ def means_by(codes: Indices, rows: Floats, weights: Indices | None = None) -> Fl
     return means
 
 
-def log_or_minus_infinity(values: Floats) -> Floats:
+def log_or_minus_infinity(values: NDArray[Any]) -> Floats:
     with np.errstate(divide="ignore"):
         return np.log(values)

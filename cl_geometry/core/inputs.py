@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cl_geometry.core.arrays import Floats, row_blocks, unit_rows
 
@@ -78,7 +78,7 @@ def precision_of(value: Any) -> float:
     if is_tensor(value):
         floating = value.is_floating_point()
         return sys.modules["torch"].finfo(value.dtype).eps if floating else FLOAT64_PRECISION
-    dtypes = list(value.dtypes) if hasattr(value, "columns") else [getattr(value, "dtype", None)]
+    dtypes: Any = value.dtypes if hasattr(value, "columns") else [getattr(value, "dtype", None)]
     floats = [f"f{dtype.itemsize}" for dtype in dtypes if getattr(dtype, "kind", "") == "f"]
     return max([FLOAT64_PRECISION] + [float(np.finfo(code).eps) for code in floats])
 
@@ -111,7 +111,7 @@ def directions(rows: NDArray[Any]) -> Floats:
     return unit_rows(wide / np.abs(wide).max(axis=1, keepdims=True))
 
 
-def name_rows(mask: NDArray[Any]) -> str:
+def name_rows(mask: ArrayLike) -> str:
     """``row 3``, or ``rows 3, 8, 9, 12, 20 and 40 more``."""
     rows = np.flatnonzero(mask)
     more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""

@@ -20,7 +20,8 @@ from cl_geometry.core.softmax import NEVER, log_softmax
 from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.weights.lazy import Weights
 
-_SAMPLED_PAIRS, _LEAST_ANCHORS = 10**8, 200
+_SAMPLED_PAIRS, _LEAST_ANCHORS = 10**8, 100
+_BATCH_ENTRIES = 2**22
 
 
 class Estimate(float):
@@ -115,20 +116,21 @@ class Pairs:
             table[own] = diagonal
             return table
 
-        for block in row_blocks(len(groups), len(self.sizes), least=8):
-            rows = groups[block]
-            target, log_p = log_softmax(
-                counted(self.weights.log_table(self.classes[rows], columns), rows)
-            )
-            if self.logits is None:
-                log_q = counted(np.zeros_like(target), rows)
-                values[block] = np.einsum("ij,ij->i", target, log_q - log_p)
-            else:
-                _, log_q = log_softmax(counted(self.logits(rows), rows))
-                values[block] = np.einsum("ij,ij->i", target, log_p - log_q)
-            is_anchor[block] = target.any(axis=1)
+        # Tables come many rows at a time, to spread their set-up; the sums then stay in cache.
+        width = len(self.sizes)
+        for batch in row_blocks(len(groups), width, least=min(128, _BATCH_ENTRIES // width)):
+            rows = groups[batch]
+            log_weights = counted(self.weights.log_table(self.classes[rows], columns), rows)
+            logits = self.logits(rows) if self.logits else np.zeros_like(log_weights)
+            logits = counted(logits, rows)
+            for block in row_blocks(len(rows), width):
+                target, log_p = log_softmax(log_weights[block])
+                # Against uniform logits that are left unnormalised, the divergence is -entropy.
+                log_p -= log_softmax(logits[block])[1] if self.logits else logits[block]
+                values[batch][block] = np.einsum("ij,ij->i", target, log_p)
+                is_anchor[batch][block] = target.any(axis=1)
             budget.step("summing over pairs")
-        return np.maximum(values, 0), is_anchor
+        return np.maximum(values if self.logits else -values, 0), is_anchor
 
     def mean(self, progress: bool = True) -> float:
         """The mean of the terms over the anchors: exact, or past the limit an ``Estimate``."""

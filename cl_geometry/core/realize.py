@@ -102,7 +102,7 @@ def answer(
             )
     verdict, reason = judge(demand, similarity, dim)
 
-    with Budget(request.max_iterations, request.progress) as budget:
+    with Budget(request.max_iterations, request.progress, dim) as budget:
         if request.method == "cvxpy":
             solution = _reference(demand, request)
         else:
@@ -162,7 +162,7 @@ def _within(
         return routes.distant_classes(weights, similarity, dim)
     with_landmarks = choose_landmarks(weights, request.method)
     limits.require_fits("the solution", weights.class_count, dim, "pass a smaller dim=")
-    hints = [hint for hint in (start, wider and wider.arrangement) if hint is not None]
+    hints = [hint for hint in (start, wider.arrangement if wider else None) if hint is not None]
     search = Search(weights, similarity, dim, np.random.default_rng(request.seed), budget)
     found = search.best(hints, with_landmarks)
     return replace(found, gap_bound=max(found.gap_bound, wider.gap_bound if wider else 0.0))

@@ -14,6 +14,9 @@ INFIMUM = 1e-9
 NEGLIGIBLE_VARIANCE = 1e-11
 """A solver's axis with less variance than this is rounding error: cosines move by no more."""
 
+COSINE_RESOLUTION = 1e-10
+"""How exactly a solver can place a cosine, once it has dropped such axes."""
+
 CONSTANT = 1e-12
 """Values whose variance is below this share of their mean square are constant up to rounding."""
 

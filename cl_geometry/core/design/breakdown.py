@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrays import Floats, Indices, Labels
+from cl_geometry.core.arrays import Floats, Indices, Labels, sums_by
 from cl_geometry.core.geometry import Geometry, as_geometry
 from cl_geometry.core.solvers.budget import Budget
 
@@ -19,7 +19,7 @@ class GapBreakdown:
 
     gap: float
     relative_gap: float
-    """The gap over that of a collapsed embedding: 0 when realizable, 1 if nothing can be learned."""
+    """As a share of a collapsed embedding's: 0 when realizable, 1 if nothing can be learned."""
     by_sample: Floats
     """Each sample's part of the gap, in nats. The parts sum to ``gap``."""
     by_class: Floats
@@ -64,7 +64,7 @@ def gap_breakdown(geometry: Geometry) -> GapBreakdown:
         gap,
         gap / collapsed_gap if gap > tolerances.INFIMUM else 0.0,
         by_sample,
-        np.bincount(weights.class_index, by_sample),
+        sums_by(weights.class_index, by_sample),
         weights.classes,
         weights.class_sizes,
     )

@@ -41,7 +41,7 @@ class LossRange:
             f"view{'s' * (self.views > 1)} (± {self.standard_error:.4f}):\n"
             f"  floor      {self.floor:.4f}   no encoder goes below this\n"
             f"  optimum    {self.optimum:.4f}   training is done when it gets here\n"
-            f"  collapsed  {self.collapsed:.4f}   log({rows - 1}): the encoder tells no two rows apart"
+            f"  collapsed  {self.collapsed:.4f}   log({rows - 1}): every row looks the same"
         )
 
 

@@ -131,7 +131,7 @@ class _Sphere:
         allowed = tolerances.ENTRYWISE * noise
         misfit = float(shares @ excess**2) if np.abs(excess).max() > allowed else 0.0
         # A small patch of a large sphere pins its radius poorly.
-        tolerance = min(allowed * (1 + centre @ centre / (mean_norm or 1.0)), 100 * allowed)
+        tolerance = allowed * min(1 + float(centre @ centre) / (mean_norm or 1.0), 100)
         return cls(centre, variances, mean_norm, misfit, len(shape.point_of_sample), tolerance)
 
     def squared_radius(self, shift: float) -> float:

@@ -68,6 +68,6 @@ def principal_axes(points: Floats, masses: Floats | Indices) -> tuple[Floats, Fl
     shares = masses / masses.sum()
     points = points - shares @ points
     if points.shape[1] > len(points):
-        points = np.linalg.qr(points.T, mode="r").T
+        points = np.transpose(np.linalg.qr(points.T, mode="r"))
     variances, axes = np.linalg.eigh(points.T @ (shares[:, None] * points))
     return points @ np.ascontiguousarray(axes[:, ::-1]), variances[::-1]

@@ -63,7 +63,8 @@ class Comparison:
             f"loss {nats(self.loss)} = entropic bound {nats(self.entropic_bound)}"
             f" + gap {nats(self.entropic_gap)}",
             f"  from the objective   {nats(self.gap)}",
-            f"  from the dimension   {nats(self.dimension_cost)} (optimum in {dimensions(self.optimum.dim)})",
+            f"  from the dimension   {nats(self.dimension_cost)}"
+            f" (optimum in {dimensions(self.optimum.dim)})",
             f"  from training        {nats(self.excess)}{proof}",
             f"  similarity r²        {r2(self.similarity_r2, self.nearest_similarity_r2)}",
             f"  Procrustes r²        {r2(self.procrustes_r2, self.nearest_procrustes_r2)}",
@@ -76,7 +77,7 @@ class Comparison:
             plateau = np.log(len(self.optimum.weights) - 1)
             lines.insert(
                 0,
-                f"the embedding has collapsed to one point, where the loss is log(n - 1) = {plateau:.4f}",
+                f"the embedding has collapsed: one point scores log(n - 1) = {plateau:.4f}",
             )
         return "\n".join(lines)
 
@@ -113,8 +114,8 @@ def compare(Z: Any, geometry: Geometry) -> Comparison:
         standard_error=standard_error_of(entropic_gap, optimum.gap),
         similarity_r2=moments.similarity_r2(),
         procrustes_r2=moments.procrustes_r2(),
-        nearest_similarity_r2=nearest and nearest.similarity_r2(),
-        nearest_procrustes_r2=nearest and nearest.procrustes_r2(),
+        nearest_similarity_r2=nearest.similarity_r2() if nearest else None,
+        nearest_procrustes_r2=nearest.procrustes_r2() if nearest else None,
         within_class_spread=max(1 - float(between) / variance, 0.0) if variance else 0.0,
         predicted_within_class_spread=float(predicted_within) / (predicted_variance or 1.0),
         effective_rank=moments.effective_rank(0),

@@ -15,8 +15,14 @@ class Budget:
     Limits count iterations and never seconds, so that a result does not depend on the machine.
     """
 
-    def __init__(self, max_iterations: int | None = None, progress: bool = False) -> None:
+    def __init__(
+        self,
+        max_iterations: int | None = None,
+        progress: bool = False,
+        useful_dim: int | None = None,
+    ) -> None:
         self.max_iterations = max_iterations
+        self.useful_dim = useful_dim  # a wider optimum serves only as a bound and a start
         self.spent = 0
         self._progress = progress
         self._bar: Any = None

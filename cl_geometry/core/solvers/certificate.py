@@ -47,7 +47,17 @@ def tolerated_force(loss: BlockLoss, gap: float, temperature: float) -> float:
 
     Forces shrink with the gap, so an absolute tolerance would accept any shape at a low τ.
     """
-    return (tolerances.CONVERGED * min(gap, 1.0) + 100 * loss.rounding / temperature) / temperature
+    return (tolerances.CONVERGED * min(gap, 1.0) + _force_noise(loss, temperature)) / temperature
+
+
+def pins_shape(loss: BlockLoss, gap: float, temperature: float) -> bool:
+    """Whether the forces that a gap this small exerts stand out from rounding."""
+    return gap > 100 * _force_noise(loss, temperature)
+
+
+def _force_noise(loss: BlockLoss, temperature: float) -> float:
+    """Where an anchor's mass is divided, an error in a cosine moves some of it."""
+    return tolerances.COSINE_RESOLUTION * min(loss.entropy, 1.0) / temperature + loss.rounding
 
 
 def block_cosines(loss: BlockLoss, coordinates: Floats) -> Floats:

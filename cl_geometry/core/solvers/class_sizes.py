@@ -10,6 +10,7 @@ and G v = 0 for v_k = n_k exp(a_k). Newton's method solves these for a and log Z
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from cl_geometry.core.weights.lazy import Weights
 
 _NEWTON_STEPS = 50
 _SOLVED = 1e-13  # the residual of the equations, in cosines
+_NULL = 1e-8  # how far below zero that leaves the null eigenvalue of G
 
 
 def solve_by_sizes(
@@ -45,18 +47,17 @@ def solve_by_sizes(
 
     table = np.column_stack([np.full((len(copies),) * 2, log_epsilon), own])
     loss = BlockLoss.build(counts, copies, table.__getitem__)
-    gram, steps = _Equations(counts, copies, own == 0, log_epsilon, similarity.temperature).solve(
-        budget
-    )
-    coordinates = factor_gram(gram)
+    equations = _Equations(counts, copies, own == 0, log_epsilon, similarity.temperature)
+    gram, steps = equations.solve(budget)
+    coordinates, least = factor_gram(gram, tolerances.NEGLIGIBLE_VARIANCE, int(steps is not None))
     certificate = certify(loss, block_cosines(loss, coordinates), similarity.temperature)
-    if steps is not None and certificate.optimal:
+    if steps is not None and least > -_NULL and certificate.optimal:
         method = "Newton's method" if steps else "closed form"
         optimum = BlockOptimum(coordinates, certificate.gap_bound, True, method)
     else:  # some classes merge, so S has a higher rank
         optimum = solve_blocks(loss, similarity, coordinates, budget)
-    centres, radii = optimum.coordinates[:, :-1], np.abs(optimum.coordinates[:, -1])
-    return optimum.solution(Arrangement(centres, radii, block_of_point, point_of_sample))
+    arrangement = Arrangement(*optimum.centres_and_radii, block_of_point, point_of_sample)
+    return replace(optimum.solution(arrangement), unique=optimum.converged or None)
 
 
 class _Equations:
@@ -74,7 +75,7 @@ class _Equations:
         self.log_others = np.maximum(log_or_minus_infinity(self.others * copies), NEVER)
         self.log_own = log_or_minus_infinity(copies - 1.0)
         self.log_strangers = np.log(counts @ copies - copies)
-        self.floor: Floats | float = NEVER
+        self.floor: Floats | None = None  # the logarithm of the term in ε
         if log_epsilon > -math.inf:
             log_y = self._log_row_sums(log_epsilon)
             self.floor = log_epsilon + np.logaddexp.outer(-log_y, -log_y)
@@ -88,17 +89,20 @@ class _Equations:
         points = self.counts.sum()
         logit = -points / ((points - 1) * self.temperature)
         log_z = self._log_row_sums(logit)
-        model = math.log(2) + logit - log_z
-        floor = np.diagonal(self.floor) if np.ndim(self.floor) else NEVER
-        excess = np.log(np.maximum(-np.expm1(floor - model), 1e-12))
-        return np.append((model + excess + 1 / self.temperature) / 2, log_z)
+        a = (math.log(2) + logit - log_z + 1 / self.temperature) / 2
+        if self.floor is not None:
+            # The push is only the excess over ε, and near the limit the null vector is constant.
+            excess = -np.expm1(self.floor.diagonal() - 2 * a + 1 / self.temperature)
+            log_null = a + np.log(np.maximum(excess, 1e-12)) / 2 + np.log(self.copies)
+            a = np.average(log_null, weights=self.counts * (self.copies > 1)) - np.log(self.copies)
+        return np.append(a, log_z)
 
     def evaluate(self, unknowns: Floats) -> tuple[Floats, Floats, Floats]:
         """The cosines, the residuals of both sets of equations, and their Jacobian."""
         (a, log_z), tau = np.split(unknowns, 2), self.temperature
         push = np.add.outer(a, a - 1 / tau)
         inverse = np.where(self.is_anchor, -log_z, NEVER)
-        numerator = np.logaddexp(push, self.floor) if np.ndim(self.floor) else push
+        numerator = push if self.floor is None else np.logaddexp(push, self.floor)
         denominator = np.logaddexp.outer(inverse, inverse)
         logits = np.where(self.others > 0, numerator - denominator, 0)
         by_a, by_z = np.exp(push - numerator), np.exp(inverse[:, None] - denominator)
@@ -133,11 +137,8 @@ class _Equations:
         unknowns = self.start()
         cosines, residuals, jacobian = self.evaluate(unknowns)
         for steps in range(min(budget.allow(_NEWTON_STEPS), _NEWTON_STEPS) + 1):
-            error = np.abs(residuals).max()
-            if error < _SOLVED:
-                gram = self._gram(cosines)
-                fits = np.linalg.eigvalsh(gram)[0] > -tolerances.NEGLIGIBLE_VARIANCE
-                return gram, steps if fits and gram.diagonal().max() <= 1 else None
+            if np.abs(residuals).max() < _SOLVED:
+                return self._gram(cosines), steps
             try:
                 step = np.linalg.solve(jacobian, residuals)
             except np.linalg.LinAlgError:

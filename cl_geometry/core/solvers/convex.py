@@ -1,6 +1,6 @@
 """The proved optimum on the sphere, for any weights, with no limit on dimension."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,15 +10,21 @@ from cl_geometry.core.arrays import Floats, unit_rows
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.budget import Budget
-from cl_geometry.core.solvers.certificate import Certificate, block_cosines, tightened_gap_bound
+from cl_geometry.core.solvers.certificate import (
+    Certificate,
+    block_cosines,
+    pins_shape,
+    tightened_gap_bound,
+)
 from cl_geometry.core.solvers.interior_point import follow_path
-from cl_geometry.core.solvers.solution import Solution
+from cl_geometry.core.solvers.solution import UNRESOLVED, Solution
 from cl_geometry.core.solvers.staircase import climb
 from cl_geometry.core.solvers.starts import class_centres, smoothed_noise
 from cl_geometry.core.weights.lazy import Weights
 
 # In the units of BlockLoss.work. Past the first, a certified loss is enough; the second ends it.
-_PATIENCE, _MOST_WORK = 5e10, 3e11
+_PATIENCE, _MOST_WORK = 3e10, 3e11
+_WITHIN_REACH = 300 * tolerances.CERTIFIED  # a slack that tightening may close
 _FIRST_RANK = 8
 
 
@@ -28,18 +34,26 @@ class BlockOptimum:
     gap_bound: float
     converged: bool
     method: str
+    caveat: str = ""
+
+    @property
+    def centres_and_radii(self) -> tuple[Floats, Floats]:
+        return self.coordinates[:, :-1], np.abs(self.coordinates[:, -1])
 
     def solution(self, arrangement: Arrangement) -> Solution:
-        return Solution(arrangement, self.method, self.gap_bound, self.converged)
+        return Solution(
+            arrangement, self.method, self.gap_bound, self.converged, caveat=self.caveat
+        )
 
 
-def factor_gram(gram: Floats, negligible: float = tolerances.NEGLIGIBLE_VARIANCE) -> Floats:
-    """Unit rows of centre and radius whose centres have nearly this Gram matrix."""
+def factor_gram(gram: Floats, negligible: float, nullity: int = 0) -> tuple[Floats, float]:
+    """Unit rows of centre and radius with nearly this Gram matrix, and its least eigenvalue."""
     values, vectors = np.linalg.eigh(gram)
-    axes = np.flatnonzero(values > negligible)[::-1]
+    axes = nullity + np.flatnonzero(values[nullity:] > negligible)[::-1]
     room = 1 - gram.diagonal()
     radii = np.sqrt(np.where(room > negligible, room, 0))
-    return unit_rows(np.column_stack([vectors[:, axes] * np.sqrt(values[axes]), radii]))
+    rows = np.column_stack([vectors[:, axes] * np.sqrt(values[axes]), radii])
+    return unit_rows(rows), float(values[0])
 
 
 def solve_classes(
@@ -53,29 +67,35 @@ def solve_classes(
         centres, radii = class_centres(start, weights)
         coordinates = np.column_stack([centres, radii * (loss.counts > 1)])
     optimum = solve_blocks(loss, similarity, coordinates, budget)
-    centres, radii = optimum.coordinates[:, :-1], np.abs(optimum.coordinates[:, -1])
-    return optimum.solution(Arrangement.of_classes(centres, radii, weights.class_index))
+    arrangement = Arrangement.of_classes(*optimum.centres_and_radii, weights.class_index)
+    # The geometry binds, so S is not zero, and the loss fixes every cosine that an anchor sees.
+    all_seen = loss.sizes[loss.share == 0].sum() < 2
+    return replace(
+        optimum.solution(arrangement), unique=(optimum.converged and bool(all_seen)) or None
+    )
 
 
 def solve_blocks(
     loss: BlockLoss, similarity: Similarity, start: Floats, budget: Budget
 ) -> BlockOptimum:
     """Descent first, and for small problems the interior-point method if descent crawls."""
-    method = "low-rank descent"
-    if len(loss) > limits.INTERIOR_POINT_BLOCKS or budget.max_iterations is not None:
+    method, temperature = "low-rank descent", similarity.temperature
+    # Descent gets about a fifth of the time that the interior-point method would take.
+    iterations = int(np.clip(len(loss) ** 6 / 1e8, 500, 10_000))
+    if len(loss) > limits.INTERIOR_POINT_BLOCKS or budget.allow(iterations) < iterations:
         coordinates, certificate, bound = _descend(loss, similarity, start, budget)
     else:
-        # Descent gets about a third of the time that the interior-point method would take.
-        iterations = int(np.clip(len(loss) ** 6 / 1e8, 500, 10_000))
         *_, (coordinates, certificate) = climb(loss, similarity, start, iterations, budget)
         if not certificate.optimal:
             method = "interior-point method"
-            gram = follow_path(loss, similarity.temperature, coordinates[:, :-1], budget)
-            rounds = climb(loss, similarity, factor_gram(gram, 1e-14), 200, budget)
-            coordinates, certificate = min(reversed(list(rounds)), key=_shortfall)
+            gram = follow_path(loss, temperature, coordinates[:, :-1], budget)
+            # A short climb drops the axes that the barrier kept open.
+            rounds = list(climb(loss, similarity, factor_gram(gram, 1e-14)[0], 300, budget))
+            coordinates, certificate = min(reversed(rounds), key=_shortfall)
         bound = _bound(loss, similarity, coordinates, certificate)
-    resolved = certificate.gap > 100 * loss.rounding  # or rounding hides the forces on the shape
-    return BlockOptimum(coordinates, bound, certificate.optimal and resolved, method)
+    if not pins_shape(loss, certificate.gap, temperature):
+        return BlockOptimum(coordinates, bound, False, method, UNRESOLVED)
+    return BlockOptimum(coordinates, bound, certificate.optimal, method)
 
 
 def _shortfall(outcome: tuple[Floats, Certificate]) -> float:
@@ -96,11 +116,13 @@ def _descend(
     """Climb until the shape converges, or for a hard problem until the loss is certified."""
     work, counted, bound = 0.0, budget.spent, 0.0
     for coordinates, certificate in climb(loss, similarity, start, budget.allow(10**5), budget):
-        work += (budget.spent - counted) * loss.work(coordinates.shape[1])
+        rank = coordinates.shape[1] - 1
+        work += (budget.spent - counted) * loss.work(rank)
         counted, bound = budget.spent, max(bound, certificate.gap_bound)
-        if work > _PATIENCE and budget.max_iterations is None:
-            if certificate.slack < 300 * tolerances.CERTIFIED:  # within reach of tightening
+        only_a_bound = budget.useful_dim is not None and rank > budget.useful_dim
+        if work > _PATIENCE and (only_a_bound or budget.max_iterations is None):
+            if only_a_bound or certificate.slack < _WITHIN_REACH:
                 bound = max(bound, _bound(loss, similarity, coordinates, certificate))
-            if certificate.gap - bound <= tolerances.CERTIFIED or work > _MOST_WORK:
+            if only_a_bound or certificate.gap - bound <= tolerances.CERTIFIED or work > _MOST_WORK:
                 break
     return coordinates, certificate, bound

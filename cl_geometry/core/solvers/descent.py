@@ -60,7 +60,7 @@ def descend(
     stage = f"descending in {start.shape[1] - 1} dimensions"
 
     def slope_of(iterate: Iterate) -> Floats:
-        return (iterate.gradient * (reach / (iterate.gap + loss.rounding))).ravel()
+        return np.ravel(iterate.gradient * (reach / (iterate.gap + loss.rounding)))
 
     curvature, slope = Curvature(start.size), slope_of(here)
     for _ in range(iterations):

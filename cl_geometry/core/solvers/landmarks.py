@@ -18,7 +18,8 @@ _PLACING_WORK = 1.5e11  # in the units of BlockLoss.work
 
 def choose(weights: Weights, rng: np.random.Generator, budget: Budget) -> tuple[Indices, Indices]:
     """Landmark classes, drawn as k-means++ draws its seeds, and each class's nearest landmark."""
-    sizes, chosen = weights.class_sizes, []
+    sizes = weights.class_sizes
+    chosen: list[int] = []
     nearest = np.zeros(len(sizes), dtype=np.intp)
     distances = np.full(len(sizes), _UNREACHED)
     while len(chosen) < limits.LANDMARKS and distances.any():
@@ -29,7 +30,7 @@ def choose(weights: Weights, rng: np.random.Generator, budget: Budget) -> tuple[
         closer[chosen], closer[landmark] = False, True
         distances[closer], nearest[closer] = row.max() - row[closer], len(chosen)
         distances[landmark] = 0
-        chosen.append(landmark)
+        chosen.append(int(landmark))
         budget.step("choosing landmarks")
     unreached = sizes[distances == _UNREACHED].sum()
     if unreached:

@@ -21,10 +21,10 @@ from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers import landmarks
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.budget import Budget
-from cl_geometry.core.solvers.certificate import block_cosines, certify
+from cl_geometry.core.solvers.certificate import block_cosines, certify, pins_shape
 from cl_geometry.core.solvers.descent import Iterate, descend, evaluate
 from cl_geometry.core.solvers.signs import best_signs
-from cl_geometry.core.solvers.solution import NO_MINIMISER, Solution
+from cl_geometry.core.solvers.solution import NO_MINIMISER, UNRESOLVED, Solution
 from cl_geometry.core.solvers.starts import projected, spectral
 from cl_geometry.core.weights.lazy import Weights
 
@@ -180,12 +180,15 @@ class Search:
         return Arrangement.of_points(points, cells)
 
     def _solution(self, loss: BlockLoss, found: Iterate, cells: Indices, method: str) -> Solution:
-        resolved = found.gap > (100 * loss.rounding if self.similarity.spherical else 0)
-        converged = found.imbalance <= 1 and resolved
-        solution = Solution(self._arrangement(found, loss, cells), method, converged=converged)
-        if not self.similarity.spherical:
+        similarity = self.similarity
+        solution = Solution(
+            self._arrangement(found, loss, cells), method, 0.0, found.imbalance <= 1
+        )
+        if not similarity.spherical:
             drifting = found.gap <= tolerances.INFIMUM and not self.weights.positive
             return replace(solution, converged=False, caveat=NO_MINIMISER) if drifting else solution
+        if not pins_shape(loss, found.gap, similarity.temperature):
+            return replace(solution, converged=False, caveat=UNRESOLVED)
         if len(loss) > limits.DIRECT_LABELS:
             return solution
         # The dimension may have been enough after all.

@@ -42,16 +42,12 @@ def solve_unlimited(
     if weights.log_epsilon is not None:
         if not similarity.spherical:
             return distant_classes(weights, similarity, None)
-        solution = solve_by_sizes(weights, weights.log_epsilon, similarity, budget)
-        return replace(solution, unique=solution.converged or None)
+        return solve_by_sizes(weights, weights.log_epsilon, similarity, budget)
     if shape is None:
         compromise = _compromise(demand, similarity)
         if compromise is not None:
             return compromise
-    # The geometry now binds, so S is not zero and the loss fixes every cosine that it sees.
-    solution = solve_classes(weights, similarity, seed, budget, start)
-    unseen = weights.class_sizes[BlockLoss.of_classes(weights).share == 0].sum() > 1
-    return replace(solution, unique=True if solution.converged and not unseen else None)
+    return solve_classes(weights, similarity, seed, budget, start)
 
 
 def _compromise(demand: Demand, similarity: Similarity) -> Solution | None:

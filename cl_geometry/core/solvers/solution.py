@@ -8,6 +8,7 @@ NO_MINIMISER = (
     "No minimiser exists, as moving some samples further apart always lowers the loss; "
     "this configuration is close to the infimum."
 )
+UNRESOLVED = "The gap is too small for float64 to settle the shape; shapes this good are many."
 
 
 @dataclass(frozen=True, eq=False)

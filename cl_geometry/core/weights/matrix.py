@@ -90,7 +90,7 @@ def _dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
     matrix = as_numbers(value, name)
     _require_square(matrix.shape, name)
     limits.require_fits(
-        name, *matrix.shape, "use a sparse matrix or a scheme in cl_geometry.weights"
+        name, len(matrix), len(matrix), "use a sparse matrix or a scheme in cl_geometry.weights"
     )
     entries = np.empty(matrix.shape)
     for rows in row_blocks(*matrix.shape):

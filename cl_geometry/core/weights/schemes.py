@@ -76,7 +76,7 @@ class SameClass(Scheme):
         ids = np.unique(features)
         if not self.positive or len(features) * len(ids) > _ONE_HOT_ENTRIES:
             return None
-        return (features == ids) * math.sqrt(-self.log_epsilon / 2)
+        return np.where(features == ids, math.sqrt(-self.log_epsilon / 2), 0.0)
 
 
 KERNELS: dict[str, Callable[[Array], Array]] = {  # log w from the squared distance in units of σ
