@@ -1,0 +1,1 @@
+"""Figures that take results and draw on Matplotlib axes."""

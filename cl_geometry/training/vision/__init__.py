@@ -1,0 +1,1 @@
+"""Encoders and experiments on images."""
