@@ -76,4 +76,4 @@ def means_by(codes: Indices, rows: Floats, weights: Indices | None = None) -> Fl
 
 def log_or_minus_infinity(values: NDArray[Any]) -> Floats:
     with np.errstate(divide="ignore"):
-        return np.log(values)
+        return np.asarray(np.log(values), dtype=np.float64)

@@ -14,7 +14,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from cl_geometry.core import tolerances
 from cl_geometry.core.arrangement import Arrangement
 from cl_geometry.core.arrays import Floats, Indices, log_or_minus_infinity
 from cl_geometry.core.similarity import Similarity
@@ -49,7 +48,7 @@ def solve_by_sizes(
     loss = BlockLoss.build(counts, copies, table.__getitem__)
     equations = _Equations(counts, copies, own == 0, log_epsilon, similarity.temperature)
     gram, steps = equations.solve(budget)
-    coordinates, least = factor_gram(gram, tolerances.NEGLIGIBLE_VARIANCE, int(steps is not None))
+    coordinates, least = factor_gram(gram, nullity=int(steps is not None))
     certificate = certify(loss, block_cosines(loss, coordinates), similarity.temperature)
     if steps is not None and least > -_NULL and certificate.optimal:
         method = "Newton's method" if steps else "closed form"

@@ -13,6 +13,7 @@ from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import (
     Certificate,
     block_cosines,
+    certify,
     pins_shape,
     tightened_gap_bound,
 )
@@ -46,12 +47,12 @@ class BlockOptimum:
         )
 
 
-def factor_gram(gram: Floats, negligible: float, nullity: int = 0) -> tuple[Floats, float]:
+def factor_gram(gram: Floats, nullity: int = 0) -> tuple[Floats, float]:
     """Unit rows of centre and radius with nearly this Gram matrix, and its least eigenvalue."""
     values, vectors = np.linalg.eigh(gram)
-    axes = nullity + np.flatnonzero(values[nullity:] > negligible)[::-1]
+    axes = nullity + np.flatnonzero(values[nullity:] > tolerances.NEGLIGIBLE_VARIANCE)[::-1]
     room = 1 - gram.diagonal()
-    radii = np.sqrt(np.where(room > negligible, room, 0))
+    radii = np.sqrt(np.where(room > tolerances.NEGLIGIBLE_VARIANCE, room, 0))
     rows = np.column_stack([vectors[:, axes] * np.sqrt(values[axes]), radii])
     return unit_rows(rows), float(values[0])
 
@@ -89,8 +90,9 @@ def solve_blocks(
         if not certificate.optimal:
             method = "interior-point method"
             gram = follow_path(loss, temperature, coordinates[:, :-1], budget)
-            # A short climb drops the axes that the barrier kept open.
-            rounds = list(climb(loss, similarity, factor_gram(gram, 1e-14)[0], 300, budget))
+            exact, _ = factor_gram(gram)
+            rounds = [(exact, certify(loss, block_cosines(loss, exact), temperature))]
+            rounds += climb(loss, similarity, exact, 300, budget)  # may drop more of the thin axes
             coordinates, certificate = min(reversed(rounds), key=_shortfall)
         bound = _bound(loss, similarity, coordinates, certificate)
     if not pins_shape(loss, certificate.gap, temperature):

@@ -49,6 +49,7 @@ def follow_path(loss: BlockLoss, temperature: float, centres: Floats, budget: Bu
         length = min(step.length, 2 * temperature / np.abs(step.gram).max())
         gram, prices = gram + length * step.gram, prices + length * step.prices
         dual = dual + length * system.basis.T @ step.scaled_dual @ system.basis
+        dual = (dual + dual.T) / 2
         gap, residuals = problem.gap(gram)
         budget.step("interior point", gap)
     return gram

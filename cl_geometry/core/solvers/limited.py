@@ -63,7 +63,11 @@ class Search:
         """The best of several starts, of which the ``hints`` are some."""
         if with_landmarks:
             return self._through_landmarks(hints, None)
-        cells = self.weights.class_index
+        weights, cells = self.weights, self.weights.class_index
+        smooth = weights.labelled and weights.positive and weights.log_epsilon is None
+        if smooth and not hints and weights.class_count > 2 * limits.LANDMARKS:
+            # Few steps are affordable at this size, and landmarks bring the start much closer.
+            hints = [self._through_landmarks([], None).arrangement]
         loss = self._loss(cells)
         found, starts = self._from_many(loss, members(cells), hints)
         split = self._split(loss, found)
