@@ -139,10 +139,16 @@ def answer(
     )
     # The analysis fills in the pairs that no anchor sees, and another filling may do better.
     guessed = demand.non_anchors > 1 and verdict is Verdict.INCONSISTENT
-    if guessed and geometry.gap <= tolerances.INFIMUM:
-        reason = "the bound is attained, and the rows with no weights leave their samples free."
-        return replace(geometry, verdict=Verdict.DEGENERATE, reason=reason, advice=(), min_dim=None)
-    return geometry
+    if not guessed or geometry.gap > tolerances.INFIMUM:
+        return geometry
+    return replace(
+        geometry,
+        verdict=Verdict.DEGENERATE,
+        reason="the bound is attained, and the rows with no weights leave their samples free.",
+        advice=(),
+        min_dim=None,
+        _solution=replace(solution, converged=True, unique=None, caveat=""),
+    )
 
 
 def _within(

@@ -8,6 +8,9 @@ CERTIFIED = 1e-6
 CONVERGED = 1e-6
 """A shape has converged when the net force on each sample is below this, in units of gap / τ."""
 
+SETTLED = 1e-5
+"""Where those forces are lost in rounding, a Newton step that moves no cosine further will do."""
+
 INFIMUM = 1e-9
 """How close to the infimum a configuration gets when no minimiser exists, in nats."""
 

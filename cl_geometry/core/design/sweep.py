@@ -73,7 +73,7 @@ def sweep(
     >>> sweep(soft_supcon([0] * 10 + [1] * 5 + [2] * 3 + [3] * 2), temperature=[0.2, 0.5])
     temperature     dim  verdict           loss       gap  distortion  certified
             0.2       4  realizable      1.7840    0.0000      0.0000  yes
-            0.5       3  inconsistent    1.8985    0.1145      0.0136  yes
+            0.5       3  inconsistent    1.8985    0.1145      0.0153  yes
     """
     grid = [
         [Request.checked(metric, tau, width, seed) for width in _listed(dim, "dim")]

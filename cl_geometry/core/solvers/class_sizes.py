@@ -10,7 +10,6 @@ and G v = 0 for v_k = n_k exp(a_k). Newton's method solves these for a and log Z
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -52,11 +51,11 @@ def solve_by_sizes(
     certificate = certify(loss, block_cosines(loss, coordinates), similarity.temperature)
     if steps is not None and least > -_NULL and certificate.optimal:
         method = "Newton's method" if steps else "closed form"
-        optimum = BlockOptimum(coordinates, certificate.gap_bound, True, method)
+        optimum = BlockOptimum(coordinates, certificate.gap_bound, True, True, method)
     else:  # some classes merge, so S has a higher rank
         optimum = solve_blocks(loss, similarity, coordinates, budget)
     arrangement = Arrangement(*optimum.centres_and_radii, block_of_point, point_of_sample)
-    return replace(optimum.solution(arrangement), unique=optimum.converged or None)
+    return optimum.solution(arrangement)
 
 
 class _Equations:

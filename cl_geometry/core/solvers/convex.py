@@ -1,6 +1,6 @@
 """The proved optimum on the sphere, for any weights, with no limit on dimension."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,18 +33,19 @@ _FIRST_RANK = 8
 class BlockOptimum:
     coordinates: Floats  # unit rows: each block's centre, then its radius
     gap_bound: float
-    converged: bool
+    balanced: bool  # whether the optimality conditions hold
+    pinned: bool  # whether they are sharp enough to fix the shape
     method: str
-    caveat: str = ""
 
     @property
     def centres_and_radii(self) -> tuple[Floats, Floats]:
         return self.coordinates[:, :-1], np.abs(self.coordinates[:, -1])
 
-    def solution(self, arrangement: Arrangement) -> Solution:
-        return Solution(
-            arrangement, self.method, self.gap_bound, self.converged, caveat=self.caveat
-        )
+    def solution(self, arrangement: Arrangement, all_seen: bool = True) -> Solution:
+        """The geometry binds, so S is not zero and the loss fixes each cosine that it sees."""
+        converged, caveat = self.balanced and self.pinned, "" if self.pinned else UNRESOLVED
+        unique = True if converged and all_seen else None
+        return Solution(arrangement, self.method, self.gap_bound, converged, unique, caveat=caveat)
 
 
 def factor_gram(gram: Floats, nullity: int = 0) -> tuple[Floats, float]:
@@ -69,39 +70,42 @@ def solve_classes(
         coordinates = np.column_stack([centres, radii * (loss.counts > 1)])
     optimum = solve_blocks(loss, similarity, coordinates, budget)
     arrangement = Arrangement.of_classes(*optimum.centres_and_radii, weights.class_index)
-    # The geometry binds, so S is not zero, and the loss fixes every cosine that an anchor sees.
-    all_seen = loss.sizes[loss.share == 0].sum() < 2
-    return replace(
-        optimum.solution(arrangement), unique=(optimum.converged and bool(all_seen)) or None
-    )
+    return optimum.solution(arrangement, all_seen=bool(loss.sizes[loss.share == 0].sum() < 2))
 
 
 def solve_blocks(
     loss: BlockLoss, similarity: Similarity, start: Floats, budget: Budget
 ) -> BlockOptimum:
     """Descent first, and for small problems the interior-point method if descent crawls."""
-    method, temperature = "low-rank descent", similarity.temperature
     # Descent gets about a fifth of the time that the interior-point method would take.
     iterations = int(np.clip(len(loss) ** 6 / 1e8, 500, 10_000))
     if len(loss) > limits.INTERIOR_POINT_BLOCKS or budget.allow(iterations) < iterations:
         coordinates, certificate, bound = _descend(loss, similarity, start, budget)
-    else:
-        *_, (coordinates, certificate) = climb(loss, similarity, start, iterations, budget)
-        if not certificate.optimal:
-            method = "interior-point method"
-            gram = follow_path(loss, temperature, coordinates[:, :-1], budget)
-            exact, _ = factor_gram(gram)
-            rounds = [(exact, certify(loss, block_cosines(loss, exact), temperature))]
-            rounds += climb(loss, similarity, exact, 300, budget)  # may drop more of the thin axes
-            coordinates, certificate = min(reversed(rounds), key=_shortfall)
-        bound = _bound(loss, similarity, coordinates, certificate)
-    if not pins_shape(loss, certificate.gap, temperature):
-        return BlockOptimum(coordinates, bound, False, method, UNRESOLVED)
-    return BlockOptimum(coordinates, bound, certificate.optimal, method)
+        pinned = pins_shape(loss, certificate.gap, similarity.temperature)
+        return BlockOptimum(coordinates, bound, certificate.optimal, pinned, "low-rank descent")
+    *_, (coordinates, certificate) = climb(loss, similarity, start, iterations, budget)
+    if certificate.optimal and pins_shape(loss, certificate.gap, similarity.temperature):
+        return BlockOptimum(coordinates, certificate.gap_bound, True, True, "low-rank descent")
+    return _by_interior_point(loss, similarity, coordinates[:, :-1], budget)
 
 
-def _shortfall(outcome: tuple[Floats, Certificate]) -> float:
-    return 0.0 if outcome[1].optimal else outcome[1].slack
+def _by_interior_point(
+    loss: BlockLoss, similarity: Similarity, centres: Floats, budget: Budget
+) -> BlockOptimum:
+    temperature = similarity.temperature
+    gram, settled = follow_path(loss, temperature, centres, budget)
+    coordinates, _ = factor_gram(gram)
+    certificate = certify(loss, block_cosines(loss, coordinates), temperature)
+    pinned = pins_shape(loss, certificate.gap, temperature)
+    if pinned or not certificate.optimal:  # descent can drop more of the thin axes
+        rounds = [(coordinates, certificate), *climb(loss, similarity, coordinates, 300, budget)]
+        coordinates, certificate = min(
+            reversed(rounds), key=lambda outcome: 0 if outcome[1].optimal else outcome[1].slack
+        )
+    bound = _bound(loss, similarity, coordinates, certificate)
+    return BlockOptimum(
+        coordinates, bound, certificate.optimal, pinned or settled, "interior-point method"
+    )
 
 
 def _bound(

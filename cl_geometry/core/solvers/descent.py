@@ -60,8 +60,8 @@ def descend(
     stage = f"descending in {start.shape[1] - 1} dimensions"
 
     def slope_of(iterate: Iterate) -> Floats:
-        slope: Floats = iterate.gradient * (reach / (iterate.gap + loss.rounding))
-        return slope.ravel()
+        slope: Floats = (iterate.gradient * (reach / (iterate.gap + loss.rounding))).ravel()
+        return slope
 
     curvature, slope = Curvature(start.size), slope_of(here)
     for _ in range(iterations):

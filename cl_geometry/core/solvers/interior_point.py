@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cl_geometry.core import tolerances
 from cl_geometry.core.arrays import Floats
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.budget import Budget
@@ -20,8 +21,13 @@ _TO_BOUNDARY = 0.98
 _FINAL_DUALITY = 1e-11  # as a share of the gap
 
 
-def follow_path(loss: BlockLoss, temperature: float, centres: Floats, budget: Budget) -> Floats:
-    """The optimal X, by Mehrotra's predictor-corrector steps from near these centres."""
+def follow_path(
+    loss: BlockLoss, temperature: float, centres: Floats, budget: Budget
+) -> tuple[Floats, bool]:
+    """The optimal X, by Mehrotra's predictor-corrector steps from near these centres.
+
+    Also returns whether X has settled, which the steps tell even when the gap is tiny.
+    """
     problem = _Problem(loss, temperature)
     blend = 0.3 * min(temperature, 1)
     gram = (1 - blend) * centres @ centres.T
@@ -30,6 +36,7 @@ def follow_path(loss: BlockLoss, temperature: float, centres: Floats, budget: Bu
     order = len(loss) + len(problem.spreading)
     dual, prices = gap / order * np.linalg.inv(gram), gap / order / problem.room(gram)
 
+    change = np.inf
     for _ in range(_STEPS):
         duality = np.vdot(gram, dual) + prices @ problem.room(gram)
         if duality < _FINAL_DUALITY * min(gap, 1) + 1e-3 * loss.rounding:
@@ -46,13 +53,14 @@ def follow_path(loss: BlockLoss, temperature: float, centres: Floats, budget: Bu
             centre - probe.length * probe.room * probe.prices,
         )
         # The quadratic model of an exponential holds for about two logits.
-        length = min(step.length, 2 * temperature / np.abs(step.gram).max())
+        change = np.abs(step.gram).max()
+        length = min(step.length, 2 * temperature / change)
         gram, prices = gram + length * step.gram, prices + length * step.prices
         dual = dual + length * system.basis.T @ step.scaled_dual @ system.basis
         dual = (dual + dual.T) / 2
         gap, residuals = problem.gap(gram)
         budget.step("interior point", gap)
-    return gram
+    return gram, bool(change < tolerances.SETTLED)
 
 
 class _Problem:

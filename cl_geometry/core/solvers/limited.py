@@ -147,8 +147,8 @@ class Search:
         cells = (np.cumsum(parts) - parts)[weights.class_index]
         cells += ranks_within(weights.class_index) % parts[weights.class_index]
         finer = self._loss(cells)
-        start = self._jittered(np.repeat(found.coordinates[:, :-1], parts, axis=0), 0.1)
-        spread = self._polish(finer, start)
+        collapsed = Arrangement.of_points(found.coordinates[:, :-1], weights.class_index)
+        spread, _ = self._from_many(finer, members(cells), [collapsed])
         return (cells, finer, spread) if spread.gap < found.gap * (1 - 1e-7) else None
 
     def _through_landmarks(

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("CL_GEOMETRY_EXAMPLES", "40")),
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def data_file():
+    """Finds a file of real data, or skips the test. In CI a missing file is a failure."""
+
+    def find(name):
+        path = Path(os.environ.get("CL_GEOMETRY_DATA", ""), name)
+        if not path.is_file() and not os.environ.get("CL_GEOMETRY_REQUIRE_DATA"):
+            pytest.skip(f"{name} is not in $CL_GEOMETRY_DATA")
+        return path
+
+    return find

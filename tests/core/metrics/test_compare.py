@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cl_geometry as clg
+from tests import oracle
+from tests.strategies import any_weights, generators, metrics, temperatures
+
+LABELS = oracle.labels_of([10, 5, 3, 2, 6, 4])
+GEOMETRY = clg.realize(clg.weights.supcon(LABELS), temperature=0.5)
+
+
+@settings(max_examples=20)
+@given(any_weights(largest=7), metrics, temperatures, st.integers(2, 8), generators)
+def test_the_gap_is_split_between_objective_dimension_and_training(W, metric, tau, width, rng):
+    geometry, Z = clg.realize(W, metric, tau), rng.normal(size=(len(W), width))
+    result = clg.compare(Z, geometry)
+    assert result.loss == pytest.approx(oracle.loss(Z, W, metric, tau))
+    assert result.entropic_gap == pytest.approx(result.loss - oracle.bound(W))
+    assert result.entropic_gap == pytest.approx(
+        geometry.gap + result.dimension_cost + result.excess
+    )
+    assert result.excess == pytest.approx(
+        result.loss - oracle.loss(result.optimum.embedding, W, metric, tau)
+    )
+    assert result.dimension_cost >= -1e-6
+    assert (result.optimum is geometry) == (width >= geometry.dim)
+    assert "nan" not in str(result)
+
+
+def test_the_optimum_itself_scores_perfectly_in_any_frame_and_at_any_length():
+    rng = np.random.default_rng(0)
+    frame = np.linalg.qr(rng.normal(size=(16, 5)))[0].T
+    result = clg.compare(GEOMETRY.embedding @ frame * rng.uniform(1, 9, (30, 1)), GEOMETRY)
+    assert (result.excess, result.dimension_cost) == pytest.approx((0, 0), abs=1e-12)
+    assert (result.similarity_r2, result.procrustes_r2) == pytest.approx((1, 1))
+    assert result.effective_rank == pytest.approx(result.predicted_effective_rank)
+    assert (result.nearest_procrustes_r2, result.collapsed) == (None, False)
+
+
+def test_a_loss_that_is_not_zero_can_be_the_optimum():
+    geometry = clg.realize(clg.weights.supcon([0, 0, 0, 1, 1, 1]), temperature=1)
+    result = clg.compare([[1, 0]] * 3 + [[-1, 0]] * 3, geometry)
+    assert (result.loss, result.entropic_bound) == pytest.approx((0.877968, np.log(2)), abs=1e-6)
+    assert result.excess == pytest.approx(0, abs=1e-12)
+    assert "0.8780 = entropic bound 0.6931" in str(result)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_a_collapsed_embedding_is_named(noise):
+    geometry = clg.realize(clg.weights.supcon([0, 0, 0, 1, 1, 1]), temperature=1)
+    result = clg.compare([1, 0, 0] + noise * np.random.default_rng(0).normal(size=(6, 3)), geometry)
+    assert result.collapsed
+    assert "collapsed" in str(result)
+    assert result.loss == pytest.approx(np.log(5), abs=1e-5)
+    assert result.procrustes_r2 == pytest.approx(0, abs=0.01)
+
+
+def test_a_narrow_embedding_is_not_blamed_for_its_width():
+    narrow = clg.realize(GEOMETRY.weights, temperature=0.5, dim=2)
+    result = clg.compare(narrow.embedding, GEOMETRY)
+    assert result.dimension_cost == pytest.approx(narrow.loss - GEOMETRY.loss)
+    assert result.dimension_cost > 0.1
+    assert result.excess == pytest.approx(0, abs=1e-9)
+
+
+def test_another_equally_good_optimum_scores_one_against_the_nearest():
+    labels = oracle.labels_of([5] * 7)
+    geometry = clg.realize(clg.weights.supcon(labels), dim=2)
+    result = clg.compare(geometry.prototypes[[0, 1, 2, 3, 4, 6, 5]][labels], geometry)
+    assert result.excess == pytest.approx(0, abs=1e-9)
+    assert result.procrustes_r2 < 0.9
+    assert (result.nearest_procrustes_r2, result.nearest_similarity_r2) == pytest.approx(
+        (1, 1), abs=1e-4
+    )
+    assert "nearest optimum" in str(result)
+
+
+def test_spread_and_effective_rank_follow_their_definitions():
+    Z = oracle.unit(GEOMETRY.embedding + 0.2 * np.random.default_rng(0).normal(size=(30, 5)))
+    result = clg.compare(Z, GEOMETRY)
+    within = sum(np.sum((Z[k == LABELS] - Z[k == LABELS].mean(axis=0)) ** 2) for k in range(6))
+    singular = np.linalg.svd(Z - Z.mean(axis=0), compute_uv=False)
+    shares = singular / singular.sum()
+    assert result.within_class_spread == pytest.approx(within / np.sum(singular**2))
+    assert result.predicted_within_class_spread == 0
+    assert result.effective_rank == pytest.approx(np.exp(-shares @ np.log(shares)))
+
+
+def test_a_constant_optimum_has_no_r2_and_says_so():
+    result = clg.compare(np.eye(4), clg.realize(np.ones((4, 4))))
+    assert result.procrustes_r2 is result.similarity_r2 is None
+    assert "undefined" in str(result)
+
+
+def test_arguments_are_checked():
+    with pytest.raises(ValueError, match="Z has 29 rows, but W has 30"):
+        clg.compare(GEOMETRY.embedding[1:], GEOMETRY)
+    with pytest.raises(TypeError, match="geometry must come from realize"):
+        clg.compare(GEOMETRY.embedding, GEOMETRY.weights)
