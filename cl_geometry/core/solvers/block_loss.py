@@ -1,6 +1,6 @@
 """The loss on blocks of exchangeable samples, whose size does not depend on n."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -83,6 +83,12 @@ class BlockLoss:
         return self.counts * self.copies
 
     @cached_property
+    def fractions(self) -> Floats:
+        """Each block's share of the samples."""
+        fractions: Floats = self.sizes / self.sizes.sum()
+        return fractions
+
+    @cached_property
     def share(self) -> Floats:
         """Each block's share of the anchors."""
         share: Floats = self.target.sum(axis=1)
@@ -117,40 +123,71 @@ class BlockLoss:
         gap = self._residuals(logits, (cosines.diagonal() - 1) / temperature, slice(0, len(self)))
         return max(gap - self.entropy, 0.0), logits
 
-    def at_points(
-        self, centres: Floats, radii: Floats, sharpness: float
-    ) -> tuple[float, Floats, Floats]:
-        """The gap, and its gradients by the centres and by the radii of the blocks."""
-        size, dim = centres.shape
-        norms = sharpness * (squared_norms(centres) + radii**2)
-        within = -2 * sharpness * self.stretch * radii**2
-        # Two extra columns let one product give the logits, and one more the sums of residuals.
-        left, right = np.ones((size, dim + 2)), np.zeros((size + 1, dim + 2))
-        left[:, :dim], left[:, -1] = 2 * sharpness * centres, -norms
-        right[:-1, :dim], right[:-1, -1] = centres, 1
-        right[:-1, dim] = self._log_multiplicities[0] - norms
+    def at_points(self, coordinates: Floats, sharpness: float) -> tuple[float, Floats]:
+        """The gap and its gradient. Each row of coordinates is a block's centre, then its radius."""
+        points = coordinates.copy()
+        points[:, -1] = 1  # so that the same products also sum the residuals
+        cross_entropy, pull, inward = 0.0, np.zeros_like(points), np.empty(len(self))
+        for rows, entropy, residuals in self._residual_rows(coordinates, sharpness):
+            cross_entropy += entropy
+            inward[rows] = _add_both_ways(pull, residuals, points, rows)
+        gradient = pull - pull[:, -1:] * coordinates
+        gradient[:, -1] = -coordinates[:, -1] * (pull[:, -1] + 2 * self.stretch * inward)
+        gradient *= 2 * sharpness
+        return max(cross_entropy - self.entropy, 0.0), gradient
 
-        cross_entropy, pull, inward = 0.0, np.zeros_like(right), np.empty(size)
+    def stiffness(self, coordinates: Floats, sharpness: float, gap: float) -> Floats:
+        """Roughly the diagonal of the Hessian: the spread of each anchor's softmax along each axis.
+
+        Along an axis with no spread, what curvature remains is of the order of the gap.
+        """
+        centres, dim = coordinates[:, :-1], coordinates.shape[1] - 1
+        powers = np.column_stack([centres, centres**2, np.ones(len(self))])
+        moments, own = np.zeros_like(powers), np.empty(len(self))
+        for rows, _, residuals in self._residual_rows(coordinates, sharpness):
+            own[rows] = _add_both_ways(moments, residuals + self.target[rows], powers, rows)
+        spread = moments[:, dim:-1] - 2 * centres * moments[:, :dim] + centres**2 * moments[:, -1:]
+        spread = np.column_stack([spread, own * (2 * self.stretch * coordinates[:, -1]) ** 2])
+        floor = 2 * (min(gap, 1.0) + self.rounding) * self.fractions[:, None]
+        return 2 * sharpness * np.maximum(spread, 0) + floor
+
+    def _residual_rows(
+        self, coordinates: Floats, sharpness: float
+    ) -> Iterator[tuple[slice, float, Floats]]:
+        """Rows of q - p, a cache-sized block at a time, with their share of the cross-entropy."""
+        size, dim = len(self), coordinates.shape[1] - 1
+        norms = sharpness * squared_norms(coordinates)
+        within = (-2 * sharpness) * self.stretch * coordinates[:, -1] ** 2
+        # With two extra columns, one product gives -sharpness × d² + log(multiplicity).
+        left, right = np.empty((size, dim + 2)), np.zeros((size + 1, dim + 2))
+        np.multiply(coordinates, 2 * sharpness, out=left[:, :-1])
+        left[:, dim], left[:, -1] = 1, -norms
+        right[:-1, :-1], right[:-1, -1] = coordinates, 1
+        right[:-1, dim] = self._log_multiplicities[0] - norms
         for rows in row_blocks(size, size, least=2 * dim):
             residuals = left[rows] @ right.T
-            cross_entropy += self._residuals(residuals, within[rows], rows)
-            own = diagonal_of(rows)
-            inward[rows], residuals[own] = residuals[own], 0
-            residuals[:, rows] += residuals[:, rows].T  # saves a product for these columns
-            pull[rows] += residuals @ right
-            for others in (slice(0, rows.start), slice(rows.stop, size)):
-                if others.stop > others.start:
-                    pull[others] += residuals[:, others].T @ right[rows]
-        total = pull[:-1, -1]
-        return (
-            max(cross_entropy - self.entropy, 0.0),
-            2 * sharpness * (pull[:-1, :dim] - total[:, None] * centres),
-            -2 * sharpness * radii * (total + 2 * self.stretch * inward),
-        )
+            yield rows, self._residuals(residuals, within[rows], rows), residuals
 
     def _residuals(self, logits: Floats, within: Floats, rows: slice) -> float:
         """Overwrite rows of logits with q - p, and return their cross-entropy over entries."""
         _, own_block, own_point = self._log_multiplicities
-        logits[diagonal_of(rows)] = within + own_block[rows]
+        np.add(within, own_block[rows], out=_diagonal(logits, rows))
         logits[:, -1] = own_point[rows]
         return softmax_in_place(logits, self.target[rows], self.share[rows])
+
+
+def _diagonal(table: Floats, rows: slice) -> Floats:
+    """A writable view of where contiguous ``rows`` of a table cross its diagonal."""
+    return table.ravel()[rows.start :: table.shape[1] + 1][: len(table)]
+
+
+def _add_both_ways(totals: Floats, table: Floats, values: Floats, rows: slice) -> Floats:
+    """Add what ``rows`` of a table T give to (T + Tᵀ) @ values, less its diagonal. Return that."""
+    diagonal = _diagonal(table, rows)
+    own, diagonal[:] = diagonal.copy(), 0
+    table[:, rows] += table[:, rows].T.copy()  # saves a product for these columns
+    totals[rows] += table[:, :-1] @ values
+    for others in (slice(0, rows.start), slice(rows.stop, len(values))):
+        if others.stop > others.start:
+            totals[others] += table[:, others].T @ values[rows]
+    return own

@@ -70,7 +70,7 @@ def block_cosines(loss: BlockLoss, coordinates: Floats) -> Floats:
 def certify(loss: BlockLoss, cosines: Floats, temperature: float) -> Certificate:
     """The bound holds at any symmetric ``cosines``, even those that no embedding has."""
     gap, residuals = loss.at_cosines(cosines, temperature)
-    fractions = loss.sizes / loss.sizes.sum()
+    fractions = loss.fractions
     gradient = (residuals[:, :-1] + residuals[:, :-1].T) / (2 * temperature)
 
     # Row sums of n M over an anchor's copies, over the rest of its block, and against G.
@@ -101,7 +101,7 @@ def tightened_gap_bound(loss: BlockLoss, cosines: Floats, temperature: float) ->
     first = certificate = certify(loss, cosines, temperature)
     if first.optimal:
         return first.gap_bound
-    fractions = loss.sizes / loss.sizes.sum()
+    fractions = loss.fractions
     roots, best = np.sqrt(np.outer(fractions, fractions)), first.gap_bound
     penalty = 10 * first.slack * len(loss) * roots
     own_gram = 1 - (1 - cosines.diagonal()) * (1 - 1 / loss.counts)

@@ -30,17 +30,14 @@ class Iterate:
 def evaluate(loss: BlockLoss, similarity: Similarity, coordinates: Floats) -> Iterate:
     if similarity.spherical:
         coordinates = unit_rows(coordinates)
-    gradient = np.empty_like(coordinates)
-    gap, gradient[:, :-1], gradient[:, -1] = loss.at_points(
-        coordinates[:, :-1], coordinates[:, -1], similarity.sharpness
-    )
+    gap, gradient = loss.at_points(coordinates, similarity.sharpness)
     if similarity.spherical:
         gradient -= np.einsum("ij,ij->i", gradient, coordinates)[:, None] * coordinates
         tolerated = tolerated_force(loss, gap, similarity.temperature)
     else:  # lengths scale with √τ, so τ is only a choice of units
         tolerated = tolerated_force(loss, gap, 1.0) / math.sqrt(similarity.temperature)
-    force = (np.sqrt(squared_norms(gradient / tolerated)) / loss.sizes).max() * loss.sizes.sum()
-    return Iterate(coordinates, gap, gradient, float(force))
+    imbalance = math.sqrt((squared_norms(gradient / tolerated) / loss.fractions**2).max())
+    return Iterate(coordinates, gap, gradient, imbalance)
 
 
 def descend(
@@ -53,14 +50,16 @@ def descend(
 ) -> Iterate:
     """Take up to ``iterations`` L-BFGS steps, until the forces balance to ``imbalance``."""
     here = evaluate(loss, similarity, start)
-    reach = _reach(loss, similarity, here.coordinates)
+    # Steps are taken in variables of equal stiffness.
+    stiffness = loss.stiffness(here.coordinates, similarity.sharpness, here.gap)
+    reach = np.sqrt(stiffness.min() / stiffness)
     # Off the sphere points can drift apart for ever, so a small enough gap ends the search.
     enough = loss.rounding if similarity.spherical else tolerances.INFIMUM
     longest = math.inf if similarity.spherical else 10 * np.ptp(start) + 1
     stage = f"descending in {start.shape[1] - 1} dimensions"
 
     def slope_of(iterate: Iterate) -> Floats:
-        slope: Floats = (iterate.gradient * (reach / (iterate.gap + loss.rounding))).ravel()
+        slope: Floats = (iterate.gradient * reach).ravel() / (iterate.gap + loss.rounding)
         return slope
 
     curvature, slope = Curvature(start.size), slope_of(here)
@@ -82,16 +81,6 @@ def descend(
         curvature.update(step.ravel(), new_slope - slope)
         here, slope = there, new_slope
     return here
-
-
-def _reach(loss: BlockLoss, similarity: Similarity, coordinates: Floats) -> Floats:
-    """Scales that even out stiffness, which grows with a block's size and an axis's variance."""
-    by_block = np.sqrt(loss.sizes.max() / loss.sizes)[:, None]
-    if not similarity.spherical:
-        return by_block
-    variances = loss.sizes @ coordinates**2 / loss.sizes.sum()
-    reach: Floats = by_block / np.sqrt(1 + variances * len(variances))
-    return reach
 
 
 def _line_search(

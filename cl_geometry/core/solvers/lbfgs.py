@@ -12,7 +12,8 @@ from cl_geometry.core.arrays import Floats
 class Curvature:
     """An inverse Hessian from the last few steps, in the compact form of Byrd et al. (1994)."""
 
-    def __init__(self, size: int, memory: int = 8) -> None:
+    def __init__(self, size: int) -> None:
+        memory = 32 if size < 2_000 else 8  # a longer one pays only while it stays in cache
         # A ring of steps s and gradient changes y. A direction needs no more than float32.
         self._pairs = np.zeros((memory, 2, size), np.float32)
         self._inverse = np.zeros((memory, memory))  # of the triangle sᵢ·yⱼ, i no later than j

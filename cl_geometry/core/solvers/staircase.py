@@ -21,7 +21,10 @@ def climb(
     loss: BlockLoss, similarity: Similarity, start: Floats, iterations: int, budget: Budget
 ) -> Iterator[tuple[Floats, Certificate]]:
     """Yield coordinates after each round, until they are optimal and have no axis to spare."""
-    begun, goal = budget.spent, 0.3
+    begun, goal = (
+        budget.spent,
+        3.0,
+    )  # the certificate decides, and is met before the largest force is
     while (spent := budget.spent - begun) < iterations:
         steps = min(max(_FIRST_ROUND, spent // 2), iterations - spent)
         here = descend(loss, similarity, start, steps, budget, goal)
@@ -32,7 +35,7 @@ def climb(
         start = _without_idle_axes(loss, here.coordinates, certificate)
         if not certificate.optimal:
             start = _with_new_axes(loss, start, certificate, similarity.temperature)
-            goal = min(goal, max(0.1 * here.imbalance, 1e-3))
+            goal = min(goal, max(0.3 * here.imbalance, 1e-3))
         elif _extent(start) == _extent(here.coordinates):
             return
 

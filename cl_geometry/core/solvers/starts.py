@@ -15,7 +15,7 @@ _EXACT_SPECTRUM = 1_000  # points; with more, smoothing stands in for the eigenv
 
 def smoothed_noise(loss: BlockLoss, dim: int, rng: np.random.Generator) -> Floats:
     """Noise averaged over neighbours, which approaches the graph's leading eigenvectors."""
-    target, shares = loss.target[:, :-1], loss.sizes / loss.sizes.sum()
+    target, shares = loss.target[:, :-1], loss.fractions
     degrees = (loss.share + target.sum(axis=0) + loss.target[:, -1] + 1e-300)[:, None]
     points = rng.normal(size=(len(loss), dim))
     for _ in range(_SMOOTHING_STEPS):
@@ -30,7 +30,7 @@ def spectral(loss: BlockLoss, dim: int, rng: np.random.Generator) -> Floats:
         points = smoothed_noise(loss, dim, rng)
     else:
         graph = loss.target[:, :-1] + loss.target[:, :-1].T + 2 * np.diag(loss.target[:, -1])
-        roots = np.sqrt(graph.sum(axis=1) + 1e-12 * loss.sizes / loss.sizes.sum())
+        roots = np.sqrt(graph.sum(axis=1) + 1e-12 * loss.fractions)
         vectors = np.linalg.eigh(graph / np.outer(roots, roots))[1]
         points = vectors[:, ::-1][:, 1 : dim + 1] * (loss.sizes**-0.5)[:, None]
     return padded(points / np.sqrt(squared_norms(points).mean()), dim)

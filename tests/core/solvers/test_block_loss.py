@@ -34,13 +34,13 @@ def test_the_gap_and_its_gradient_are_exact(rng, metric, tau):
     loss, rows, W, Z = random_problem(rng)
 
     def at(rows):
-        return loss.at_points(rows[:, :-1], rows[:, -1], Similarity(metric, tau).sharpness)
+        return loss.at_points(rows, Similarity(metric, tau).sharpness)
 
-    gap, *gradients = at(rows)
+    gap, gradient = at(rows)
     assert gap == pytest.approx(oracle.loss(Z, W, metric, tau) - oracle.bound(W))
     step = 1e-6 * rng.normal(size=rows.shape)
     change = (at(rows + step)[0] - at(rows - step)[0]) / 2
-    assert np.vdot(np.column_stack(gradients), step) == pytest.approx(change, rel=1e-5)
+    assert np.vdot(gradient, step) == pytest.approx(change, rel=1e-5)
 
 
 def test_the_gradient_is_exact_when_rows_come_in_several_blocks():
@@ -52,7 +52,9 @@ def test_the_gradient_is_exact_when_rows_come_in_several_blocks():
     ) / 700
     both = residuals + residuals.T
     expected = 2 * (both @ Z - both.sum(axis=1)[:, None] * Z)
-    assert loss.at_points(Z, np.zeros(700), 1.0)[1] == pytest.approx(expected, abs=1e-14)
+    assert loss.at_points(np.pad(Z, ((0, 0), (0, 1))), 1.0)[1][:, :2] == pytest.approx(
+        expected, abs=1e-14
+    )
 
 
 @given(generators, temperatures)

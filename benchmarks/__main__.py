@@ -1,0 +1,15 @@
+"""``python -m benchmarks [name ...]`` prints a Markdown table of targets and measured figures."""
+
+import importlib
+import sys
+
+NAMES = ["imports", "supcon", "general_solver", "dense", "million", "ages", "species"]
+
+if __name__ == "__main__":
+    unknown = set(sys.argv[1:]) - set(NAMES)
+    if unknown:
+        sys.exit(f"unknown benchmark {', '.join(unknown)}: choose from {', '.join(NAMES)}")
+    print("| work | target | measured |\n|---|---|---|")
+    for name in sys.argv[1:] or NAMES:
+        for row in importlib.import_module(f"benchmarks.{name}").run():
+            print("|", " | ".join(row), "|", flush=True)

@@ -1,0 +1,22 @@
+"""``realize(weights.y_aware(ages))`` with every default, printed, for ages from 18 to 90."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+import cl_geometry as clg
+from benchmarks.measure import Row, duration, timed
+
+
+def answer(ages: np.ndarray) -> str:
+    geometry = clg.realize(clg.weights.y_aware(ages), progress=False)
+    str(geometry)  # printing sums the loss
+    return "certified" if geometry.certified else geometry.method.split(":")[0]
+
+
+def run() -> Iterator[Row]:
+    for n, target in ((500, "seconds"), (60_000, "within a minute")):
+        ages = np.random.default_rng(0).uniform(18, 90, n)
+        for kind, values in (("whole-year", np.floor(ages)), ("all-different", ages)):
+            seconds, outcome = timed(lambda values=values: answer(values))
+            yield f"y-Aware defaults, {n:,} {kind} ages", target, f"{duration(seconds)}, {outcome}"

@@ -1,0 +1,37 @@
+"""Timing and inputs that the benchmarks share."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Row: TypeAlias = tuple[str, str, str]  # the work, its target, and what was measured
+
+
+def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The median wall time in seconds, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), result
+
+
+def eigendecomposition_seconds(size: int, repeats: int) -> float:
+    """Of ``numpy.linalg.eigh`` on a random symmetric matrix."""
+    matrix = np.random.default_rng(0).normal(size=(size, size))
+    matrix += matrix.T
+    return timed(lambda: np.linalg.eigh(matrix), repeats)[0]
+
+
+def long_tail(classes: int, largest: int, smallest: int) -> np.ndarray:
+    """Shuffled labels whose class sizes fall geometrically."""
+    sizes = np.round(np.geomspace(largest, smallest, classes)).astype(int)
+    return np.random.default_rng(0).permutation(np.repeat(np.arange(classes), sizes))
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
