@@ -136,11 +136,8 @@ class BlockLoss:
         gradient *= 2 * sharpness
         return max(cross_entropy - self.entropy, 0.0), gradient
 
-    def stiffness(self, coordinates: Floats, sharpness: float, gap: float) -> Floats:
-        """Roughly the diagonal of the Hessian: the spread of each anchor's softmax along each axis.
-
-        Along an axis with no spread, what curvature remains is of the order of the gap.
-        """
+    def stiffness(self, coordinates: Floats, sharpness: float) -> Floats:
+        """The spread of each anchor's softmax along each axis: most of the Hessian's diagonal."""
         centres, dim = coordinates[:, :-1], coordinates.shape[1] - 1
         powers = np.column_stack([centres, centres**2, np.ones(len(self))])
         moments, own = np.zeros_like(powers), np.empty(len(self))
@@ -148,8 +145,8 @@ class BlockLoss:
             own[rows] = _add_both_ways(moments, residuals + self.target[rows], powers, rows)
         spread = moments[:, dim:-1] - 2 * centres * moments[:, :dim] + centres**2 * moments[:, -1:]
         spread = np.column_stack([spread, own * (2 * self.stretch * coordinates[:, -1]) ** 2])
-        floor = 2 * (min(gap, 1.0) + self.rounding) * self.fractions[:, None]
-        return 2 * sharpness * np.maximum(spread, 0) + floor
+        stiffness: Floats = 2 * sharpness * np.maximum(spread, 0)
+        return stiffness
 
     def _residual_rows(
         self, coordinates: Floats, sharpness: float

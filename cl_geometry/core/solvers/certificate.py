@@ -27,6 +27,11 @@ class Certificate:
     force: float  # the residual that the optimality conditions tolerate
 
     @cached_property
+    def spectrum(self) -> tuple[Floats, Floats]:
+        """The eigenvalues and eigenvectors of ``between``."""
+        return np.linalg.eigh(self.between)
+
+    @cached_property
     def slack(self) -> float:
         """How much lower than this embedding's loss the optimum could be."""
         least = np.linalg.eigvalsh(self.between)[0]

@@ -10,6 +10,7 @@ and G v = 0 for v_k = n_k exp(a_k). Newton's method solves these for a and log Z
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -95,21 +96,21 @@ class _Equations:
             a = np.average(log_null, weights=self.counts * (self.copies > 1)) - np.log(self.copies)
         return np.append(a, log_z)
 
-    def evaluate(self, unknowns: Floats) -> tuple[Floats, Floats, Floats]:
-        """The cosines, the residuals of both sets of equations, and their Jacobian."""
-        (a, log_z), tau = np.split(unknowns, 2), self.temperature
-        push = np.add.outer(a, a - 1 / tau)
-        inverse = np.where(self.is_anchor, -log_z, NEVER)
+    def evaluate(self, unknowns: Floats) -> tuple[Floats, Floats, Callable[[], Floats]]:
+        """The cosines, the residuals of both sets of equations, and a way to their Jacobian."""
+        size, tau = len(self.counts), self.temperature
+        a, log_z = unknowns[:size], unknowns[size:]
+        push = a[:, None] + (a - 1 / tau)
         numerator = push if self.floor is None else np.logaddexp(push, self.floor)
-        denominator = np.logaddexp.outer(inverse, inverse)
-        logits = np.where(self.others > 0, numerator - denominator, 0)
-        by_a, by_z = np.exp(push - numerator), np.exp(inverse[:, None] - denominator)
+        inverse = np.exp(np.minimum(-log_z, 705)) * self.is_anchor  # just short of overflow
+        denominator = inverse[:, None] + inverse + (self.others == 0)  # no such pair, so any value
+        logits = (numerator - np.log(denominator)) * (self.others > 0)
         cosines = 1 + tau * logits
 
         null = self.copies * np.exp(a - a.max())
         null /= self.counts @ null
-        terms = np.diag(null) + self.others * cosines * null
-        balance = terms.sum(axis=1)
+        pulls = self.others * null
+        balance = null + np.einsum("kl,kl->k", pulls, cosines)
 
         shares = logits + self.log_others
         peaks = np.maximum(shares.max(axis=1), self.log_own)
@@ -117,33 +118,35 @@ class _Equations:
         totals = shares.sum(axis=1) + np.exp(self.log_own - peaks)
         mismatch = tau * (peaks + np.log(totals) - log_z)
 
-        def chain(by_logit: Floats) -> Floats:
-            to_a = by_logit * by_a
-            own_z = np.einsum("kl,kl->k", by_logit, by_z)
-            return np.hstack([to_a + np.diag(to_a.sum(axis=1)), by_logit * by_z.T + np.diag(own_z)])
+        def jacobian() -> Floats:
+            by_a = 1.0 if self.floor is None else np.exp(push - numerator)
+            by_z, own = inverse / denominator, np.arange(size)  # of logit (k, l), by log Z_l
+            matrix = np.empty((2, size, 2, size))
+            for rows, by_logit in zip(
+                matrix, (tau * pulls, (tau / totals[:, None]) * shares), strict=True
+            ):
+                rows[:, 0], rows[:, 1] = by_logit * by_a, by_logit * by_z
+                rows[own, 0, own] += rows[:, 0].sum(axis=1)
+                rows[own, 1, own] += np.einsum("kl,lk->k", by_logit, by_z)
+            matrix[0, :, 0] += pulls * cosines - balance[:, None] * (self.counts * null)
+            matrix[0, own, 0, own] += null
+            matrix[1, own, 1, own] -= tau
+            return matrix.reshape(2 * size, 2 * size)
 
-        size = len(a)
-        jacobian = np.vstack(
-            [chain(tau * self.others * null), chain(tau * shares / totals[:, None])]
-        )
-        jacobian[:size, :size] += terms - np.outer(balance, self.counts * null)
-        jacobian[size:, size:] -= tau * np.eye(size)
         return cosines, np.append(balance, mismatch), jacobian
 
     def solve(self, budget: Budget) -> tuple[Floats, int | None]:
         """The Gram matrix of the block centres, and the steps taken, or None if they failed."""
         unknowns = self.start()
-        cosines, residuals, jacobian = self.evaluate(unknowns)
         for steps in range(min(budget.allow(_NEWTON_STEPS), _NEWTON_STEPS) + 1):
+            cosines, residuals, jacobian = self.evaluate(unknowns)
             if np.abs(residuals).max() < _SOLVED:
                 return self._gram(cosines), steps
             try:
-                step = np.linalg.solve(jacobian, residuals)
+                step = np.linalg.solve(jacobian(), residuals)
             except np.linalg.LinAlgError:
                 break
-            step /= max(np.abs(step).max() / 2, 1)
-            unknowns = unknowns - step
-            cosines, residuals, jacobian = self.evaluate(unknowns)
+            unknowns = unknowns - step / max(np.abs(step).max() / 2, 1)
             budget.step("Newton's method")
         return self._gram(np.clip(cosines, -1, 1)), None
 

@@ -12,6 +12,7 @@ from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import tolerated_force
 from cl_geometry.core.solvers.lbfgs import Curvature
+from cl_geometry.core.solvers.scaling import Scaling
 
 _SUFFICIENT_DECREASE = 1e-4
 _BACKTRACKS = 25
@@ -47,26 +48,24 @@ def descend(
     iterations: int,
     budget: Budget,
     imbalance: float = 0.3,
+    scaling: Scaling | None = None,
 ) -> Iterate:
     """Take up to ``iterations`` L-BFGS steps, until the forces balance to ``imbalance``."""
     here = evaluate(loss, similarity, start)
-    # Steps are taken in variables of equal stiffness.
-    stiffness = loss.stiffness(here.coordinates, similarity.sharpness, here.gap)
-    reach = np.sqrt(stiffness.min() / stiffness)
+    scaling = scaling or Scaling.by_entry(loss, here.coordinates, similarity.sharpness, here.gap)
     # Off the sphere points can drift apart for ever, so a small enough gap ends the search.
     enough = loss.rounding if similarity.spherical else tolerances.INFIMUM
     longest = math.inf if similarity.spherical else 10 * np.ptp(start) + 1
     stage = f"descending in {start.shape[1] - 1} dimensions"
 
     def slope_of(iterate: Iterate) -> Floats:
-        slope: Floats = (iterate.gradient * reach).ravel() / (iterate.gap + loss.rounding)
-        return slope
+        return scaling.slope(iterate.gradient) / (iterate.gap + loss.rounding)
 
     curvature, slope = Curvature(start.size), slope_of(here)
     for _ in range(iterations):
         if here.imbalance <= imbalance or here.gap <= enough:
             break
-        direction = -reach * (curvature.solve(slope) if curvature else slope).reshape(start.shape)
+        direction = scaling.move(-curvature.solve(slope) if curvature else -slope)
         length = np.abs(direction).max()
         wanted = min(length, longest) if curvature else 0.1 * min(similarity.temperature, 1)
         there = _line_search(loss, similarity, here, direction * (wanted / length))
@@ -77,8 +76,7 @@ def descend(
             curvature = Curvature(start.size)
             continue
         new_slope = slope_of(there)
-        step = (there.coordinates - here.coordinates) / reach
-        curvature.update(step.ravel(), new_slope - slope)
+        curvature.update(scaling.step(there.coordinates - here.coordinates), new_slope - slope)
         here, slope = there, new_slope
     return here
 

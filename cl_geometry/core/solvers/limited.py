@@ -23,6 +23,7 @@ from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import block_cosines, certify, pins_shape
 from cl_geometry.core.solvers.descent import Iterate, descend, evaluate
+from cl_geometry.core.solvers.scaling import on_principal_axes
 from cl_geometry.core.solvers.signs import best_signs
 from cl_geometry.core.solvers.solution import NO_MINIMISER, UNRESOLVED, Solution
 from cl_geometry.core.solvers.starts import projected, spectral
@@ -30,7 +31,7 @@ from cl_geometry.core.weights.lazy import Weights
 
 # In the units of BlockLoss.work: for all starts together, and for the best one after that.
 _WORK_ON_STARTS, _WORK_ON_BEST = 1e10, 5e10
-_TRIAL_ITERATIONS, _MOST_STARTS = 200, 24
+_TRIAL_ITERATIONS, _ROUND, _MOST_STARTS = 200, 300, 24
 _JITTER = 0.01  # in kernel widths: enough to leave a saddle point, too little to leave a basin
 
 
@@ -100,7 +101,15 @@ class Search:
     def _descend(self, loss: BlockLoss, start: Floats, iterations: int) -> Iterate:
         if self.similarity.spherical and self.dim == 1:
             return best_signs(loss, self.similarity, start[:, 0], self.budget)
-        return descend(loss, self.similarity, start, iterations, self.budget)
+        for done in range(0, iterations, _ROUND):  # each round rescales, on the principal axes
+            steps, before = min(_ROUND, iterations - done), self.budget.spent
+            found = descend(
+                loss, self.similarity, on_principal_axes(loss, start), steps, self.budget
+            )
+            start = found.coordinates
+            if self.budget.spent - before < steps:
+                break
+        return found
 
     def _polish(self, loss: BlockLoss, start: Floats) -> Iterate:
         iterations = int(np.clip(_WORK_ON_BEST / loss.work(self.dim), 20, 5_000))

@@ -12,8 +12,10 @@ from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import Certificate, block_cosines, certify
 from cl_geometry.core.solvers.descent import descend
+from cl_geometry.core.solvers.scaling import SpectralScaling, on_principal_axes
 
 _FIRST_ROUND = 25  # iterations between looks at the certificate, which then grow by half
+_LOW_RANK = 16  # or an eighth of the blocks: past that, rescaling by S costs more than it saves
 _THIN = 1e-6  # a squared extent below which an axis may be dropped
 
 
@@ -25,9 +27,10 @@ def climb(
         budget.spent,
         3.0,
     )  # the certificate decides, and is met before the largest force is
+    scaling = None
     while (spent := budget.spent - begun) < iterations:
         steps = min(max(_FIRST_ROUND, spent // 2), iterations - spent)
-        here = descend(loss, similarity, start, steps, budget, goal)
+        here = descend(loss, similarity, start, steps, budget, goal, scaling)
         certificate = certify(loss, block_cosines(loss, here.coordinates), similarity.temperature)
         budget.step("checking the certificate", here.gap)
         yield here.coordinates, certificate
@@ -38,6 +41,9 @@ def climb(
             goal = min(goal, max(0.3 * here.imbalance, 1e-3))
         elif _extent(start) == _extent(here.coordinates):
             return
+        scaling = None
+        if start.shape[1] <= max(_LOW_RANK, len(loss) // 8):
+            scaling = SpectralScaling.by_mode(loss, start, similarity.temperature, certificate)
 
 
 def _extent(coordinates: Floats) -> tuple[int, int]:
@@ -46,11 +52,9 @@ def _extent(coordinates: Floats) -> tuple[int, int]:
 
 def _without_idle_axes(loss: BlockLoss, coordinates: Floats, certificate: Certificate) -> Floats:
     """Turn to principal axes, and drop what S pushes to zero, which descent only approaches."""
-    roots = np.sqrt(loss.sizes)[:, None]
-    centres, radii = coordinates[:, :-1], np.abs(coordinates[:, -1])
-    weighted = roots * centres
-    centres = centres @ np.linalg.eigh(weighted.T @ weighted)[1][:, ::-1]
-    weighted = roots * centres
+    turned = on_principal_axes(loss, coordinates)
+    centres, radii = turned[:, :-1], turned[:, -1]
+    weighted = np.sqrt(loss.sizes)[:, None] * centres
     pushes = np.einsum("ij,ij->j", weighted, certificate.between @ weighted)
     pushes /= np.maximum(squared_norms(weighted.T), 1e-300)
 
@@ -68,17 +72,16 @@ def _with_new_axes(
     """Add the directions of negative curvature that the present axes do not span."""
     roots = np.sqrt(loss.sizes)[:, None]
     centres, radii = coordinates[:, :-1], coordinates[:, -1]
-    spanned = np.linalg.qr(roots * centres)[0]
-    outside = certificate.between - spanned @ (spanned.T @ certificate.between)
-    values, vectors = np.linalg.eigh(outside - (outside @ spanned) @ spanned.T)
     threshold = -0.1 * certificate.slack
-    wanted = min(np.count_nonzero(values < threshold), 2 * centres.shape[1] + 2)
-    axes = vectors[:, :wanted] / roots
+    values, vectors = certificate.spectrum
+    spanned, negative = np.linalg.qr(roots * centres)[0], vectors[:, values < threshold]
+    outside = negative - spanned @ (spanned.T @ negative)
+    axes = outside[:, squared_norms(outside.T) > 0.5][:, : 2 * centres.shape[1] + 2] / roots
 
     # The further from optimal, the longer the first step along a new axis.
     urgency = min(certificate.slack / certificate.force * tolerances.CONVERGED, 0.1)
     length = math.sqrt(0.1 * urgency * min(temperature, 1))
-    if wanted:
+    if axes.size:
         axes *= length / np.sqrt(squared_norms(axes).max())
     radii = np.where(certificate.within_blocks < threshold, np.maximum(radii, length), radii)
     return np.column_stack([centres, axes, radii])
