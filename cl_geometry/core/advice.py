@@ -45,7 +45,9 @@ def advise(demand: Demand, similarity: Similarity, dim: int | None) -> tuple[Rem
             changes = replace(changes, dim=fit.dim if dim < fit.dim else shape.samples - 2)
             words = [*words, f"dim {'≥' if dim < fit.dim else '≤'} {changes.dim}"]
         if words:
-            remedies.append(replace(changes, text=" with ".join(words)))
+            remedies.append(
+                replace(changes, text=" and ".join(words).replace(" and ", " with ", 1))
+            )
     if (demand.zero is not None or demand.asymmetric) and demand.weights.log_epsilon is None:
         # Such weights always fit in n - 2 Euclidean dimensions.
         text = 'positive symmetric weights, such as W + W.T + 0.001, with metric="euclidean"'

@@ -15,9 +15,9 @@ from cl_geometry.core.arrays import (
     row_blocks,
     squared_norms,
 )
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.softmax import NEVER, log_softmax
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.weights.lazy import Weights
 
 _SAMPLED_PAIRS, _LEAST_ANCHORS = 10**8, 100

@@ -9,12 +9,12 @@ import numpy as np
 from cl_geometry.core import limits, tolerances
 from cl_geometry.core.advice import advise
 from cl_geometry.core.arrangement import Arrangement
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.distance.demand import Demand, analyse
 from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.inputs import as_choice, as_integer
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers import routes
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.limited import Search, choose_landmarks
 from cl_geometry.core.solvers.reference import solve_with_cvxpy
 from cl_geometry.core.solvers.solution import NO_MINIMISER, Solution

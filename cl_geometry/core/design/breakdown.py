@@ -7,8 +7,8 @@ import numpy as np
 
 from cl_geometry.core import limits, tolerances
 from cl_geometry.core.arrays import Floats, Indices, Labels, sums_by
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.geometry import Geometry, as_geometry
-from cl_geometry.core.solvers.budget import Budget
 
 _SHOWN = 5
 

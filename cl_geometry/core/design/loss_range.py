@@ -14,7 +14,8 @@ from cl_geometry.core.pairwise import Pairs
 from cl_geometry.core.realize import Request, answer
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.matrix import as_objective, as_weights, has_positive_pair
+from cl_geometry.core.weights.matrix import as_objective, as_weights
+from cl_geometry.core.weights.zeros import has_positive_pair
 
 _SAMPLED_PAIRS, _FEWEST_BATCHES, _MOST_BATCHES = 5e7, 4, 2_000
 

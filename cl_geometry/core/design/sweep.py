@@ -8,6 +8,7 @@ import numpy as np
 
 from cl_geometry.core.arrangement import Arrangement
 from cl_geometry.core.arrays import Floats
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.distance.demand import Demand, analyse
 from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.inputs import is_tensor
@@ -15,7 +16,6 @@ from cl_geometry.core.metrics.r2 import r2_of
 from cl_geometry.core.realize import Request, answer
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers import routes
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.core.verdict import Verdict
 from cl_geometry.core.weights.blocks import with_blocks

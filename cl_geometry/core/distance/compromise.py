@@ -8,6 +8,7 @@ import numpy as np
 
 from cl_geometry.core import tolerances
 from cl_geometry.core.arrays import Floats, log_or_minus_infinity
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.distance.from_table import shape_of_dissimilarity
 from cl_geometry.core.distance.shape import Shape
 from cl_geometry.core.softmax import NEVER, log_softmax
@@ -16,7 +17,7 @@ from cl_geometry.core.weights.lazy import Weights
 _NEWTON_STEPS = 200
 
 
-def best_compromise(weights: Weights) -> tuple[Shape, bool]:
+def best_compromise(weights: Weights, budget: Budget) -> tuple[Shape, bool]:
     """The tight shape of those similarities, and whether it is a minimiser.
 
     If none exists, the shape's loss is within ``tolerances.INFIMUM`` of the infimum.
@@ -33,7 +34,7 @@ def best_compromise(weights: Weights) -> tuple[Shape, bool]:
     among = np.ix_(anchor, anchor)
     log_u = np.full(len(sizes), NEVER)
     joint = (sizes[:, None] * probabilities)[among] / sizes[anchor].sum()
-    log_u[anchor] = _bradley_terry(joint, log_p[anchor].max(axis=1))
+    log_u[anchor] = _bradley_terry(joint, log_p[anchor].max(axis=1), budget)
 
     either = linked | linked.T
     far = log_u.max() + np.log(2 * len(weights) / tolerances.INFIMUM)
@@ -45,7 +46,7 @@ def best_compromise(weights: Weights) -> tuple[Shape, bool]:
     return shape_of_dissimilarity(dissimilarity, weights, noise), bool(exists)
 
 
-def _bradley_terry(joint: Floats, log_u: Floats) -> Floats:
+def _bradley_terry(joint: Floats, log_u: Floats, budget: Budget) -> Floats:
     """Minimise Σ p_ij log(1 + u_j / u_i) over log u, by Newton's method with a step limit."""
     total, wanted = joint + joint.T, joint.sum(axis=1)
 
@@ -65,4 +66,5 @@ def _bradley_terry(joint: Floats, log_u: Floats) -> Floats:
         while value(log_u - step) > before + 1e-14:
             step /= 2
         log_u = log_u - step
+        budget.step("symmetrising the weights")
     return log_u

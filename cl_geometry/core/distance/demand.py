@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrays import Indices, members, row_blocks
+from cl_geometry.core.arrays import Indices, members
 from cl_geometry.core.distance.from_labels import shape_of_labels
 from cl_geometry.core.distance.from_table import extend, shape_of_table
 from cl_geometry.core.distance.shape import Shape
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.zeros import checked_classes, find_zero
 
 _SAMPLE_SIZES = (64, 128, 256, 512, 1024)
-_SCANNED_ROWS = 256  # when there are too many to scan them all
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ def analyse(weights: Weights) -> Demand:
     shape = shape_of_labels(weights)
     if shape is not None:
         return Demand(weights, shape=shape)
-    zero, anchors = _find_zero(weights)
+    zero, anchors = find_zero(weights, checked_classes(weights))
     if zero is not None:
         return Demand(weights, zero=zero)
 
@@ -55,29 +55,6 @@ def _of_classes(weights: Weights, log_epsilon: float) -> Demand:
     return Demand(weights, shape=Shape.simplex(weights.class_index, log_epsilon, noise))
 
 
-def _find_zero(weights: Weights) -> tuple[tuple[int, int] | None, Indices]:
-    """A zero in an anchor's row, as two samples. If there is none, the classes of the anchors."""
-    classes = np.arange(weights.class_count)
-    if weights.positive:
-        return None, classes
-    scanned, is_anchor = classes, np.ones(len(classes), dtype=bool)
-    if len(classes) > limits.SCANNED_CLASSES:
-        scanned = np.linspace(0, len(classes) - 1, _SCANNED_ROWS).astype(np.intp)
-    for block in row_blocks(len(scanned), len(classes), least=4):
-        rows = scanned[block]
-        present = weights.log_table(rows) > -np.inf
-        absent, lone = ~present, np.flatnonzero(weights.class_sizes[rows] == 1)
-        present[lone, rows[lone]] = absent[lone, rows[lone]] = False
-        is_anchor[rows] = present.any(axis=1)
-        absent &= is_anchor[rows, None]
-        if absent.any():
-            row, column = np.unravel_index(absent.argmax(), absent.shape)
-            anchor = np.flatnonzero(weights.class_index == rows[row])[0]
-            others = np.flatnonzero(weights.class_index == column)
-            return (int(anchor), int(others[others != anchor][0])), classes
-    return None, classes[is_anchor]
-
-
 def _of_samples(weights: Weights, anchors: Indices) -> Demand:
     """Look for a shape of low rank in growing samples of the anchors' classes."""
     order = np.random.default_rng(0).permutation(anchors)
@@ -85,6 +62,13 @@ def _of_samples(weights: Weights, anchors: Indices) -> Demand:
     checkable = len(anchors) == weights.class_count <= limits.SCANNED_CLASSES
     for size in (size for size in _SAMPLE_SIZES if 4 * size <= len(anchors)):
         sample = np.union1d(order[:size], misfits)
+        if not (weights.positive or checkable):  # these rows may not have been checked yet
+            zero, unrefuted = find_zero(weights, sample)
+            if zero is not None:
+                return Demand(weights, zero=zero)
+            sample = np.intersect1d(sample, unrefuted)
+            if len(sample) < size // 2:
+                break
         partial = shape_of_table(weights[first[sample]], np.arange(len(sample)))
         if partial is None:
             return Demand(weights, asymmetric=True)

@@ -35,4 +35,4 @@ def shape_of_labels(weights: Weights) -> Shape | None:
         points = points[:, :kept] * np.sqrt(remaining[:kept] / variances[:kept])
     else:
         points = points[:, : len(variances)]
-    return Shape(Arrangement.of_points(points, weights.class_index), noise)
+    return Shape(Arrangement.of_points(points, weights.class_index), float(noise))

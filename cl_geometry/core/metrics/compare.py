@@ -7,13 +7,13 @@ import numpy as np
 
 from cl_geometry.core import limits, tolerances
 from cl_geometry.core.arrays import Floats, means_by, squared_norms
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.distance.demand import analyse
 from cl_geometry.core.geometry import Geometry, as_geometry, nats
 from cl_geometry.core.metrics.loss import as_embedding
 from cl_geometry.core.metrics.r2 import Moments, Rows
 from cl_geometry.core.pairwise import Pairs, standard_error_of, total
 from cl_geometry.core.realize import Request, answer
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.limited import Search, choose_landmarks
 from cl_geometry.core.verdict import dimensions
 

@@ -124,7 +124,7 @@ class BlockLoss:
         return max(gap - self.entropy, 0.0), logits
 
     def at_points(self, coordinates: Floats, sharpness: float) -> tuple[float, Floats]:
-        """The gap and its gradient. Each row of coordinates is a block's centre, then its radius."""
+        """The gap and its gradient. A row of coordinates is a block's centre, then its radius."""
         points = coordinates.copy()
         points[:, -1] = 1  # so that the same products also sum the residuals
         cross_entropy, pull, inward = 0.0, np.zeros_like(points), np.empty(len(self))

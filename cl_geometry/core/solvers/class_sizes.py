@@ -16,10 +16,10 @@ import numpy as np
 
 from cl_geometry.core.arrangement import Arrangement
 from cl_geometry.core.arrays import Floats, Indices, log_or_minus_infinity
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.softmax import NEVER
 from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import block_cosines, certify
 from cl_geometry.core.solvers.convex import BlockOptimum, factor_gram, solve_blocks
 from cl_geometry.core.solvers.solution import Solution

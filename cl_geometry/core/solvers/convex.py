@@ -7,9 +7,9 @@ import numpy as np
 from cl_geometry.core import limits, tolerances
 from cl_geometry.core.arrangement import Arrangement
 from cl_geometry.core.arrays import Floats, unit_rows
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import (
     Certificate,
     block_cosines,

@@ -7,9 +7,9 @@ import numpy as np
 
 from cl_geometry.core import tolerances
 from cl_geometry.core.arrays import Floats, squared_norms, unit_rows
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import tolerated_force
 from cl_geometry.core.solvers.lbfgs import Curvature
 from cl_geometry.core.solvers.scaling import Scaling

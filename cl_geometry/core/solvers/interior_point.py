@@ -13,8 +13,8 @@ import numpy as np
 
 from cl_geometry.core import tolerances
 from cl_geometry.core.arrays import Floats
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.budget import Budget
 
 _STEPS = 60
 _TO_BOUNDARY = 0.98

@@ -17,10 +17,10 @@ from cl_geometry.core.arrays import (
     ranks_within,
     unit_rows,
 )
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers import landmarks
 from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import block_cosines, certify, pins_shape
 from cl_geometry.core.solvers.descent import Iterate, descend, evaluate
 from cl_geometry.core.solvers.scaling import on_principal_axes

@@ -7,12 +7,12 @@ import numpy as np
 
 from cl_geometry.core import limits, tolerances
 from cl_geometry.core.arrangement import Arrangement
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.distance.compromise import best_compromise
 from cl_geometry.core.distance.demand import Demand
 from cl_geometry.core.distance.shape import Shape
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import block_cosines, certify
 from cl_geometry.core.solvers.class_sizes import solve_by_sizes
 from cl_geometry.core.solvers.convex import solve_classes
@@ -44,18 +44,18 @@ def solve_unlimited(
             return distant_classes(weights, similarity, None)
         return solve_by_sizes(weights, weights.log_epsilon, similarity, budget)
     if shape is None:
-        compromise = _compromise(demand, similarity)
+        compromise = _compromise(demand, similarity, budget)
         if compromise is not None:
             return compromise
     return solve_classes(weights, similarity, seed, budget, start)
 
 
-def _compromise(demand: Demand, similarity: Similarity) -> Solution | None:
+def _compromise(demand: Demand, similarity: Similarity, budget: Budget) -> Solution | None:
     """The best similarities with the geometry left free, if they fit this one."""
     weights = demand.weights
     if similarity.spherical and _has_mutual_zero(demand):
         return None
-    shape, exists = best_compromise(weights)
+    shape, exists = best_compromise(weights, budget)
     fit = shape.fit(similarity)
     if fit is None or (similarity.spherical and not exists):
         return None

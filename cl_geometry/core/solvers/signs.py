@@ -3,9 +3,9 @@
 import numpy as np
 
 from cl_geometry.core.arrays import Floats
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.descent import Iterate, evaluate
 
 _CUTS = 16

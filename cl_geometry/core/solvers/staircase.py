@@ -7,9 +7,9 @@ import numpy as np
 
 from cl_geometry.core import tolerances
 from cl_geometry.core.arrays import Floats, squared_norms
+from cl_geometry.core.budget import Budget
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.budget import Budget
 from cl_geometry.core.solvers.certificate import Certificate, block_cosines, certify
 from cl_geometry.core.solvers.descent import descend
 from cl_geometry.core.solvers.scaling import SpectralScaling, on_principal_axes

@@ -17,7 +17,8 @@ def with_blocks(weights: Weights) -> Weights:
     Two samples are exchangeable if swapping them leaves the matrix as it is. A random hash finds
     the candidates in O(n²), and every entry is checked before they are merged.
     """
-    if weights.labelled or len(weights) > limits.TWIN_SAMPLES:
+    has_classes = weights.labelled or weights.class_count < len(weights)
+    if has_classes or len(weights) > limits.TWIN_SAMPLES:
         return weights
     rows = _PeakedRows(weights)
     twins = _verified(rows, _candidates(rows))

@@ -10,6 +10,7 @@ from cl_geometry.core.inputs import as_numbers, is_sparse, is_tensor, precision_
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.schemes import Scheme
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
+from cl_geometry.core.weights.zeros import checked_classes, has_positive_pair
 
 LARGEST_LOG_WEIGHT = 1e12  # past this, float64 no longer resolves the other entries of a row
 
@@ -29,23 +30,15 @@ def as_objective(W: Any) -> Weights:
     if len(weights) < 3:
         raise ValueError(f"W must have at least three samples, got {len(weights)}")
     if not has_positive_pair(weights):
+        checked = len(checked_classes(weights))
+        where = (
+            "" if checked == weights.class_count else f" in the {checked} rows that were checked"
+        )
         raise ValueError(
-            "W has no positive pair: every weight off the diagonal is zero, so there is no anchor; "
-            "repeat a label, add a second view, or widen the kernel"
+            f"W has no positive pair{where}: every weight off the diagonal is zero, so there is "
+            "no anchor; repeat a label, add a second view, or widen the kernel"
         )
     return weights
-
-
-def has_positive_pair(weights: Weights) -> bool:
-    if weights.log_epsilon == -np.inf:
-        return bool(weights.class_sizes.max() > 1)
-    if weights.positive:
-        return True
-    for _, table, unpaired in weights.scan():
-        table[unpaired] = -np.inf
-        if table.max() > -np.inf:
-            return True
-    return False
 
 
 def from_log(log_weights: Any) -> Weights:

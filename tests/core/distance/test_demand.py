@@ -3,6 +3,7 @@ import pytest
 
 import cl_geometry as clg
 from cl_geometry.core import limits
+from cl_geometry.core.weights import zeros
 from tests import oracle
 
 POINTS = np.random.default_rng(0).normal(size=(1200, 6))
@@ -69,3 +70,15 @@ def test_a_callable_gaussian_agrees_with_the_closed_form():
     assert clg.procrustes_r2(
         clg.realize(by_callable, "euclidean").embedding, expected
     ) == pytest.approx(1)
+
+
+def test_past_the_scan_limit_zeros_are_found_in_a_sample_of_rows(
+    no_full_decomposition, monkeypatch
+):
+    monkeypatch.setattr(limits, "SCANNED_CLASSES", 100)
+    monkeypatch.setattr(zeros, "_SAMPLED_ROWS", 2)
+    W = np.exp(log_weights())
+    W[1:-1, 0] = 0  # in every row but the two that are scanned
+    assert clg.realize(W, dim=2, max_iterations=1).verdict == "saturated"
+    with pytest.raises(ValueError, match="no positive pair in the 2 rows"):
+        clg.realize(np.eye(200))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import cl_geometry as clg
-from cl_geometry.core import limits
-from cl_geometry.core.solvers import budget, convex
+from cl_geometry.core import budget, limits
+from cl_geometry.core.solvers import convex
 from tests import oracle
 
 

@@ -14,6 +14,7 @@ import cl_geometry as clg
 from cl_geometry import weights
 from cl_geometry.core import limits
 from tests import oracle
+from tests.strategies import any_weights, metrics
 
 LABELS = oracle.labels_of([4, 3, 2, 1])
 Y = np.array([0, 0, 0.5, 1, 1.5, 1.5, 2, 3, 3.5, 4])
@@ -139,3 +140,11 @@ def test_a_damaged_file_is_refused_or_read_right(place, cut, tmp_path_factory):
     except ValueError as error:
         outcome = str(error)
     assert outcome == str(clg.load(original)) or outcome.startswith(f"{path} is not a readable")
+
+
+@given(any_weights(), metrics, st.sampled_from([0.05, 0.5]), st.sampled_from([None, 1, 3]))
+def test_the_result_of_every_route_can_be_saved(tmp_path_factory, W, metric, tau, dim):
+    geometry, path = clg.realize(W, metric, tau, dim), tmp_path_factory.mktemp("any") / "g.npz"
+    geometry.save(path)
+    assert str(clg.load(path)) == str(geometry)
+    assert {type(geometry.certified), type(geometry.converged)} == {bool}

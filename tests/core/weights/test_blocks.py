@@ -8,7 +8,7 @@ import cl_geometry as clg
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.matrix import as_weights
 from tests import oracle
-from tests.strategies import class_sizes, generators
+from tests.strategies import any_weights, class_sizes, generators
 
 
 def blocks_of(W):
@@ -54,3 +54,9 @@ def test_a_large_sparse_supcon_matrix_gets_newtons_method():
     assert geometry.method == "Newton's method"
     expected = clg.realize(clg.weights.supcon(oracle.labels_of(sizes)))
     assert np.array_equal(geometry.prototypes, expected.prototypes)
+
+
+@given(any_weights())
+def test_weights_whose_blocks_were_found_already_stay_as_they_are(W):
+    again = blocks_of(blocks_of(np.asarray(W)))
+    assert oracle.normalised(again) == pytest.approx(oracle.normalised(W))

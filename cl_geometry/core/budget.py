@@ -1,6 +1,7 @@
 """How much a solve may do, and a progress bar for when it takes long."""
 
 import math
+import time
 from types import TracebackType
 from typing import Any
 
@@ -24,7 +25,7 @@ class Budget:
         self.max_iterations = max_iterations
         self.useful_dim = useful_dim  # a wider optimum serves only as a bound and a start
         self.spent = 0
-        self._progress = progress
+        self._quiet_until = time.monotonic() + _QUIET_SECONDS if progress else math.inf
         self._bar: Any = None
 
     def allow(self, default: int) -> int:
@@ -33,10 +34,12 @@ class Budget:
 
     def step(self, stage: str, gap: float = math.nan) -> None:
         self.spent += 1
-        if not self._progress:
+        if time.monotonic() < self._quiet_until:
             return
         if self._bar is None:
-            self._bar = tqdm(unit=" steps", delay=_QUIET_SECONDS, leave=False, miniters=1)
+            self._bar = tqdm(
+                desc=stage, initial=self.spent - 1, unit=" steps", leave=False, miniters=1
+            )
         self._bar.set_description_str(stage, refresh=False)
         self._bar.set_postfix_str("" if math.isnan(gap) else f"gap {gap:.6g}", refresh=False)
         self._bar.update()

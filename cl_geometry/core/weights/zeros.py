@@ -1,0 +1,55 @@
+"""Look for positive pairs and true zeros, without building the matrix."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cl_geometry.core import limits
+from cl_geometry.core.arrays import Indices, row_blocks
+from cl_geometry.core.weights.lazy import Weights
+
+_SAMPLED_ROWS = 1_024
+
+
+def checked_classes(weights: Weights) -> Indices:
+    """The rows to look in: all of them, or past the limit an even spread."""
+    if weights.class_count <= limits.SCANNED_CLASSES:
+        return np.arange(weights.class_count)
+    return np.unique(np.linspace(0, weights.class_count - 1, _SAMPLED_ROWS).astype(np.intp))
+
+
+def _support(
+    weights: Weights, classes: Indices
+) -> Iterator[tuple[Indices, np.ndarray, np.ndarray]]:
+    """Blocks of these rows, with masks of the pairs that have a weight and that have none."""
+    for block in row_blocks(len(classes), weights.class_count, least=4):
+        rows = classes[block]
+        present = weights.log_table(rows) > -np.inf
+        absent, lone = ~present, np.flatnonzero(weights.class_sizes[rows] == 1)
+        present[lone, rows[lone]] = absent[lone, rows[lone]] = False
+        yield rows, present, absent
+
+
+def has_positive_pair(weights: Weights) -> bool:
+    if weights.log_epsilon == -np.inf:
+        return bool(weights.class_sizes.max() > 1)
+    if weights.positive:
+        return True
+    return any(present.any() for _, present, _ in _support(weights, checked_classes(weights)))
+
+
+def find_zero(weights: Weights, classes: Indices) -> tuple[tuple[int, int] | None, Indices]:
+    """An anchor in these classes and a sample to which it gives no weight, if there is one.
+
+    If not, also returns every class but those that were found to have an empty row.
+    """
+    is_anchor = np.ones(weights.class_count, dtype=bool)
+    for rows, present, absent in () if weights.positive else _support(weights, classes):
+        is_anchor[rows] = present.any(axis=1)
+        absent &= is_anchor[rows, None]
+        if absent.any():
+            row, column = np.unravel_index(absent.argmax(), absent.shape)
+            anchor = np.flatnonzero(weights.class_index == rows[row])[0]
+            others = np.flatnonzero(weights.class_index == column)
+            return (int(anchor), int(others[others != anchor][0])), classes
+    return None, np.flatnonzero(is_anchor)
