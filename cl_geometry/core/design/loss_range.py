@@ -11,7 +11,8 @@ from cl_geometry.core.distance.demand import analyse
 from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.inputs import as_integer
 from cl_geometry.core.pairwise import Pairs
-from cl_geometry.core.realize import Request, answer
+from cl_geometry.core.realize import answer
+from cl_geometry.core.request import Request
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.matrix import as_objective, as_weights

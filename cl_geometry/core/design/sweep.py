@@ -13,10 +13,11 @@ from cl_geometry.core.distance.demand import Demand, analyse
 from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.inputs import is_tensor
 from cl_geometry.core.metrics.r2 import r2_of
-from cl_geometry.core.realize import Request, answer
+from cl_geometry.core.realize import answer
+from cl_geometry.core.request import Request
 from cl_geometry.core.similarity import Similarity
-from cl_geometry.core.solvers import routes
 from cl_geometry.core.solvers.solution import Solution
+from cl_geometry.core.solvers.unlimited import is_affordable, solve_unlimited
 from cl_geometry.core.verdict import Verdict
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.matrix import as_objective
@@ -107,11 +108,11 @@ def _listed(values: Any, name: str) -> list[Any]:
 
 
 def _unlimited(demand: Demand, request: Request, previous: Solution | None) -> Solution | None:
-    if not routes.is_affordable(demand, request.similarity):
+    if not is_affordable(demand, request.similarity):
         return None
     with Budget(progress=request.progress) as budget:
         start = None if previous is None else previous.arrangement
-        return routes.solve_unlimited(demand, request.similarity, request.seed, budget, start)
+        return solve_unlimited(demand, request.similarity, request.seed, budget, start)
 
 
 def _distortion(geometry: Geometry, asked: Solution | None) -> float | None:

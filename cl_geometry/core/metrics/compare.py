@@ -13,8 +13,9 @@ from cl_geometry.core.geometry import Geometry, as_geometry, nats
 from cl_geometry.core.metrics.loss import as_embedding
 from cl_geometry.core.metrics.r2 import Moments, Rows
 from cl_geometry.core.pairwise import Pairs, standard_error_of, total
-from cl_geometry.core.realize import Request, answer
-from cl_geometry.core.solvers.limited import Search, choose_landmarks
+from cl_geometry.core.realize import answer
+from cl_geometry.core.request import Request
+from cl_geometry.core.solvers.limited import Search
 from cl_geometry.core.verdict import dimensions
 
 
@@ -134,7 +135,7 @@ def _against_nearest(points: Floats, learned: Rows, optimum: Geometry) -> Moment
     with Budget(progress=optimum._progress) as budget:
         rng = np.random.default_rng(optimum.seed)
         search = Search(weights, optimum._similarity, width, rng, budget)
-        found = search.nearest(points, choose_landmarks(weights, "auto")).arrangement
+        found = search.nearest(points).arrangement
     return Moments.of(
         learned, Rows(points.shape, lambda b: found.centres[found.point_of_sample[b]])
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core import tolerances
 from cl_geometry.core.arrays import Floats, squared_norms, unit_rows
 from cl_geometry.core.budget import Budget
 from cl_geometry.core.similarity import Similarity
@@ -49,12 +48,11 @@ def descend(
     budget: Budget,
     imbalance: float = 0.3,
     scaling: Scaling | None = None,
+    enough: float = 0.0,
 ) -> Iterate:
-    """Take up to ``iterations`` L-BFGS steps, until the forces balance to ``imbalance``."""
+    """Take up to ``iterations`` L-BFGS steps, until ``imbalance`` or a gap of ``enough``."""
     here = evaluate(loss, similarity, start)
     scaling = scaling or Scaling.by_entry(loss, here.coordinates, similarity.sharpness, here.gap)
-    # Off the sphere points can drift apart for ever, so a small enough gap ends the search.
-    enough = loss.rounding if similarity.spherical else tolerances.INFIMUM
     longest = math.inf if similarity.spherical else 10 * np.ptp(start) + 1
     stage = f"descending in {start.shape[1] - 1} dimensions"
 
@@ -63,11 +61,11 @@ def descend(
 
     curvature, slope = Curvature(start.size), slope_of(here)
     for _ in range(iterations):
-        if here.imbalance <= imbalance or here.gap <= enough:
+        if here.imbalance <= imbalance or here.gap <= max(enough, loss.rounding):
             break
         direction = scaling.move(-curvature.solve(slope) if curvature else -slope)
         length = np.abs(direction).max()
-        wanted = min(length, longest) if curvature else 0.1 * min(similarity.temperature, 1)
+        wanted = min(length, longest if curvature else min(similarity.temperature, 1))
         there = _line_search(loss, similarity, here, direction * (wanted / length))
         budget.step(stage, here.gap)
         if there is None:

@@ -35,12 +35,12 @@ _TRIAL_ITERATIONS, _ROUND, _MOST_STARTS = 200, 300, 24
 _JITTER = 0.01  # in kernel widths: enough to leave a saddle point, too little to leave a basin
 
 
-def choose_landmarks(weights: Weights, method: str) -> bool:
+def _needs_landmarks(weights: Weights, forced: bool) -> bool:
     """Whether to go through landmarks. Refuses a problem that is too large for both routes."""
     if weights.log_epsilon is None:
         limit = limits.DIRECT_LABELS if weights.labelled else limits.DIRECT_CLASSES
-        return method == "landmarks" or weights.class_count > limit
-    if method == "landmarks":
+        return forced or weights.class_count > limit
+    if forced:
         raise ValueError("method='landmarks' needs continuous labels: classes have no neighbours")
     if weights.class_count > limits.DIRECT_CLASSES:
         raise ValueError(
@@ -59,10 +59,11 @@ class Search:
     dim: int
     rng: np.random.Generator
     budget: Budget
+    force_landmarks: bool = False
 
-    def best(self, hints: Sequence[Arrangement], with_landmarks: bool) -> Solution:
+    def best(self, hints: Sequence[Arrangement]) -> Solution:
         """The best of several starts, of which the ``hints`` are some."""
-        if with_landmarks:
+        if _needs_landmarks(self.weights, self.force_landmarks):
             return self._through_landmarks(hints, None)
         weights, cells = self.weights, self.weights.class_index
         smooth = weights.labelled and weights.positive and weights.log_epsilon is None
@@ -78,15 +79,20 @@ class Search:
             loss, found, cells, f"descent, best of {starts} start{'s' * (starts > 1)}"
         )
 
-    def nearest(self, embedding: Floats, with_landmarks: bool) -> Solution:
+    def nearest(self, embedding: Floats) -> Solution:
         """The optimum reached by descending from an embedding of the samples."""
-        if with_landmarks:
+        if _needs_landmarks(self.weights, self.force_landmarks):
             return self._through_landmarks([], embedding)
         few = len(self.weights) <= limits.SPLIT_POINTS
         cells = np.arange(len(self.weights)) if few else self.weights.class_index
         loss = self._loss(cells)
         found = self._polish(loss, self._jittered(means_by(cells, embedding), 1e-4))
         return Solution(self._arrangement(found, loss, cells), "descent")
+
+    @property
+    def _infimum(self) -> float:
+        """Off the sphere, zeros let points drift apart for ever, so this gap ends the search."""
+        return 0.0 if self.similarity.spherical or self.weights.positive else tolerances.INFIMUM
 
     def _loss(self, cells: Indices) -> BlockLoss:
         sizes, classes = np.bincount(cells), self.weights.class_index[members(cells)]
@@ -103,9 +109,8 @@ class Search:
             return best_signs(loss, self.similarity, start[:, 0], self.budget)
         for done in range(0, iterations, _ROUND):  # each round rescales, on the principal axes
             steps, before = min(_ROUND, iterations - done), self.budget.spent
-            found = descend(
-                loss, self.similarity, on_principal_axes(loss, start), steps, self.budget
-            )
+            start = on_principal_axes(loss, start)
+            found = descend(loss, self.similarity, start, steps, self.budget, enough=self._infimum)
             start = found.coordinates
             if self.budget.spent - before < steps:
                 break
@@ -193,19 +198,15 @@ class Search:
         return Arrangement.of_points(points, cells)
 
     def _solution(self, loss: BlockLoss, found: Iterate, cells: Indices, method: str) -> Solution:
-        similarity = self.similarity
-        solution = Solution(
-            self._arrangement(found, loss, cells), method, 0.0, found.imbalance <= 1
-        )
-        if not similarity.spherical:
-            drifting = found.gap <= tolerances.INFIMUM and not self.weights.positive
-            return replace(solution, converged=False, caveat=NO_MINIMISER) if drifting else solution
-        if not pins_shape(loss, found.gap, similarity.temperature):
-            return replace(solution, converged=False, caveat=UNRESOLVED)
-        if len(loss) > limits.DIRECT_LABELS:
+        spherical, temperature = self.similarity.spherical, self.similarity.temperature
+        solution = Solution(self._arrangement(found, loss, cells), method, converged=False)
+        if self._infimum and found.gap <= self._infimum:
+            return replace(solution, caveat=NO_MINIMISER)
+        if not pins_shape(loss, found.gap, temperature if spherical else 1.0):
+            return replace(solution, caveat=UNRESOLVED)
+        solution = replace(solution, converged=found.imbalance <= 1)
+        if not spherical or len(loss) > limits.DIRECT_LABELS:
             return solution
         # The dimension may have been enough after all.
-        cosines = block_cosines(loss, found.coordinates)
-        return replace(
-            solution, gap_bound=certify(loss, cosines, self.similarity.temperature).gap_bound
-        )
+        certificate = certify(loss, block_cosines(loss, found.coordinates), temperature)
+        return replace(solution, gap_bound=certificate.gap_bound)

@@ -1,111 +1,86 @@
-"""Which route leads to the optimum when the dimension is free."""
+"""Which solver answers a request, and what must be said of its result."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from cl_geometry.core import limits, tolerances
+from cl_geometry.core import limits
 from cl_geometry.core.arrangement import Arrangement
 from cl_geometry.core.budget import Budget
-from cl_geometry.core.distance.compromise import best_compromise
 from cl_geometry.core.distance.demand import Demand
-from cl_geometry.core.distance.shape import Shape
-from cl_geometry.core.similarity import Similarity
-from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.certificate import block_cosines, certify
-from cl_geometry.core.solvers.class_sizes import solve_by_sizes
-from cl_geometry.core.solvers.convex import solve_classes
-from cl_geometry.core.solvers.solution import NO_MINIMISER, Solution
-from cl_geometry.core.solvers.starts import class_centres
-from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.request import Request
+from cl_geometry.core.solvers.limited import Search
+from cl_geometry.core.solvers.reference import solve_with_cvxpy
+from cl_geometry.core.solvers.solution import NO_MINIMISER, STOPPED_EARLY, Solution
+from cl_geometry.core.solvers.unlimited import distant_classes, is_affordable, solve_unlimited
+from cl_geometry.core.weights.zeros import is_connected
 
 
-def is_affordable(demand: Demand, similarity: Similarity) -> bool:
-    """Whether ``solve_unlimited`` stays within the limits."""
-    classes = demand.weights.class_count
-    fit = None if demand.shape is None else demand.shape.fit(similarity)
-    if demand.weights.log_epsilon is not None or (fit is not None and fit.tight):
-        return True
-    by_eigenvectors = fit is not None or not similarity.spherical
-    return classes <= (limits.EIGEN_CLASSES if by_eigenvectors else limits.CONVEX_CLASSES)
+def dimension_for(demand: Demand, request: Request) -> tuple[int | None, str]:
+    """The dimension to solve in, and why, if it is not the one that was asked for."""
+    if request.dim is not None or request.method == "cvxpy":
+        return request.dim, ""
+    if request.method == "landmarks":
+        return limits.FALLBACK_DIM, ""
+    if is_affordable(demand, request.similarity):
+        return None, ""
+    return limits.FALLBACK_DIM, (
+        f"{demand.weights.class_count:,} distinct labels are too many to solve with no limit on "
+        f"dimension, so this is the answer in {limits.FALLBACK_DIM} dimensions."
+    )
 
 
-def solve_unlimited(
-    demand: Demand, similarity: Similarity, seed: int, budget: Budget, start: Arrangement | None
+def find_optimum(
+    demand: Demand, request: Request, wider: Solution | None, start: Arrangement | None
 ) -> Solution:
-    weights, shape = demand.weights, demand.shape
-    fit = None if shape is None else shape.fit(similarity)
-    if shape is not None and fit is not None:
-        unique = True if demand.non_anchors < 2 else None
-        return Solution(shape.embed(similarity, fit), "closed form", unique=unique, loose=fit.loose)
-    if weights.log_epsilon is not None:
-        if not similarity.spherical:
-            return distant_classes(weights, similarity, None)
-        return solve_by_sizes(weights, weights.log_epsilon, similarity, budget)
-    if shape is None:
-        compromise = _compromise(demand, similarity, budget)
-        if compromise is not None:
-            return compromise
-    return solve_classes(weights, similarity, seed, budget, start)
+    similarity, weights = request.similarity, demand.weights
+    with Budget(request.max_iterations, request.progress, request.dim) as budget:
+        if request.method == "cvxpy":
+            solution = _reference(demand, request)
+        else:
+            if wider is None and request.method == "auto" and is_affordable(demand, similarity):
+                wider = solve_unlimited(demand, similarity, request.seed, budget, start)
+            solution = _within_dimension(demand, request, budget, wider, start)
+
+    if solution.loose and (request.dim or solution.arrangement.dim) >= len(weights) - 1:
+        return replace(solution, unique=False)
+    if solution.caveat:
+        return solution
+    if not similarity.spherical and demand.zero is not None and not is_connected(weights):
+        return replace(solution, converged=False, unique=None, caveat=NO_MINIMISER)
+    return solution if solution.converged else replace(solution, caveat=STOPPED_EARLY)
 
 
-def _compromise(demand: Demand, similarity: Similarity, budget: Budget) -> Solution | None:
-    """The best similarities with the geometry left free, if they fit this one."""
-    weights = demand.weights
-    if similarity.spherical and _has_mutual_zero(demand):
-        return None
-    shape, exists = best_compromise(weights, budget)
-    fit = shape.fit(similarity)
-    if fit is None or (similarity.spherical and not exists):
-        return None
-    arrangement = shape.embed(similarity, fit)
-    if not exists:
-        return Solution(arrangement, "symmetrised weights", converged=False, caveat=NO_MINIMISER)
-    unique = True if demand.non_anchors < 2 else None
-    solution = Solution(arrangement, "symmetrised weights", unique=unique, loose=fit.loose)
-    if similarity.spherical:
-        loss = BlockLoss.of_classes(weights)
-        cosines = block_cosines(loss, np.column_stack(class_centres(arrangement, weights)))
-        solution = replace(
-            solution, gap_bound=certify(loss, cosines, similarity.temperature).gap_bound
+def _within_dimension(
+    demand: Demand,
+    request: Request,
+    budget: Budget,
+    wider: Solution | None,
+    start: Arrangement | None,
+) -> Solution:
+    weights, similarity, dim = demand.weights, request.similarity, request.dim
+    if wider is not None and (dim is None or wider.arrangement.dim <= dim):
+        return wider
+    assert dim is not None  # dimension_for leaves it open only when there is a wider solution
+    if not similarity.spherical and weights.log_epsilon == -math.inf:
+        return distant_classes(weights, similarity, dim)
+    limits.require_fits("the solution", weights.class_count, dim, "pass a smaller dim=")
+    hints = [hint for hint in (start, wider.arrangement if wider else None) if hint is not None]
+    rng = np.random.default_rng(request.seed)
+    found = Search(weights, similarity, dim, rng, budget, request.method == "landmarks").best(hints)
+    return replace(found, gap_bound=max(found.gap_bound, wider.gap_bound if wider else 0.0))
+
+
+def _reference(demand: Demand, request: Request) -> Solution:
+    if request.dim is not None and request.dim < len(demand.weights):
+        raise ValueError(
+            "method='cvxpy' solves the convex problem, which has no limit on dimension; "
+            "leave dim=None, or use method='auto'"
         )
+    solution = solve_with_cvxpy(demand.weights, request.similarity)
+    if demand.shape is not None and demand.shape.fit(request.similarity) is not None:
+        return replace(solution, caveat="cvxpy returns any one optimum, seldom the narrowest.")
+    if request.similarity.spherical and not solution.converged:
+        return replace(solution, caveat="cvxpy gets the loss right, but the shape only roughly.")
     return solution
-
-
-def _has_mutual_zero(demand: Demand) -> bool:
-    if demand.zero is None:
-        return False
-    anchor, other = demand.weights.class_index[list(demand.zero), None]
-    return bool(demand.weights.log_table(other, anchor)[0, 0] == -math.inf)
-
-
-def distant_classes(weights: Weights, similarity: Similarity, dim: int | None) -> Solution:
-    """SupCon off the sphere: collapsed classes, far enough apart, on a simplex or else a grid."""
-    logit, count = math.log(tolerances.INFIMUM / (2 * len(weights))), weights.class_count
-    if dim is None:
-        arrangement = Shape.simplex(weights.class_index, logit, 0.0).arrangement
-    else:
-        side = max(math.ceil(count ** (1 / dim) + 1e-9), 2)
-        powers = side ** np.arange(min(dim, math.ceil(math.log(count, side)) + 1))
-        grid = math.sqrt(-logit) * (np.arange(count)[:, None] // powers % side)
-        arrangement = Arrangement.of_points(grid - grid.mean(axis=0), weights.class_index)
-    scaled = arrangement.scaled(similarity.sharpness**-0.5)
-    return Solution(scaled, "closed form", converged=False, caveat=NO_MINIMISER)
-
-
-def has_no_minimiser(demand: Demand, solution: Solution) -> bool:
-    """Off the sphere: whether some samples are tied by no weight to the rest."""
-    if demand.zero is None or solution.caveat:
-        return False
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    weights = demand.weights
-    component = np.arange(weights.class_count)
-    for rows, table, _ in weights.scan():
-        anchors, others = np.nonzero(table > -math.inf)
-        ends = component[anchors + rows.start], component[others]
-        graph = coo_array((np.ones(len(others)), ends), shape=(len(component),) * 2)
-        component = connected_components(graph, directed=False)[1][component]
-    return bool((component != component[0]).any())

@@ -18,7 +18,7 @@ def on_principal_axes(loss: BlockLoss, coordinates: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Scaling:
-    """A change of coordinates is ``reach`` times a change of variables."""
+    """Coordinates change by ``reach`` times the variables, where log(gap) has unit curvature."""
 
     reach: Floats
 
@@ -29,7 +29,7 @@ class Scaling:
         # Along an axis with no spread, what curvature remains is of the order of the gap.
         floor = 2 * (min(gap, 1.0) + loss.rounding) * loss.fractions[:, None]
         stiffness = loss.stiffness(coordinates, sharpness) + floor
-        return cls(np.sqrt(stiffness.min() / stiffness))
+        return cls(np.sqrt((gap + loss.rounding) / (2 * sharpness * stiffness)))
 
     def slope(self, gradient: Floats) -> Floats:
         return (gradient * self.reach).reshape(-1)
@@ -62,7 +62,8 @@ class SpectralScaling(Scaling):
         stiffness = along_modes[:, None] + by_entry.sum(axis=0)
         stiffness[:, -1] = by_entry[:, -1] + 2 * scale * loss.fractions  # radii do not mix
         roots = np.sqrt(loss.fractions)[:, None]
-        return cls(np.sqrt(stiffness.min() / stiffness), vectors / roots, (vectors * roots).T)
+        reach = np.sqrt((certificate.gap + loss.rounding) * temperature / stiffness)
+        return cls(reach, vectors / roots, (vectors * roots).T)
 
     def slope(self, gradient: Floats) -> Floats:
         return super().slope(_mixed(self.modes.T, gradient))

@@ -8,6 +8,9 @@ NO_MINIMISER = (
     "No minimiser exists, as moving some samples further apart always lowers the loss; "
     "this configuration is close to the infimum."
 )
+STOPPED_EARLY = (
+    "The solver stopped early, before the shape converged; a larger max_iterations= goes further."
+)
 UNRESOLVED = "The gap is too small for float64 to settle the shape; shapes this good are many."
 
 

@@ -14,7 +14,7 @@ from cl_geometry.core.solvers.certificate import Certificate, block_cosines, cer
 from cl_geometry.core.solvers.descent import descend
 from cl_geometry.core.solvers.scaling import SpectralScaling, on_principal_axes
 
-_FIRST_ROUND = 25  # iterations between looks at the certificate, which then grow by half
+_FIRST_ROUND = 20  # iterations between looks at the certificate, which then grow by half
 _LOW_RANK = 16  # or an eighth of the blocks: past that, rescaling by S costs more than it saves
 _THIN = 1e-6  # a squared extent below which an axis may be dropped
 
@@ -23,11 +23,7 @@ def climb(
     loss: BlockLoss, similarity: Similarity, start: Floats, iterations: int, budget: Budget
 ) -> Iterator[tuple[Floats, Certificate]]:
     """Yield coordinates after each round, until they are optimal and have no axis to spare."""
-    begun, goal = (
-        budget.spent,
-        3.0,
-    )  # the certificate decides, and is met before the largest force is
-    scaling = None
+    begun, goal, scaling = budget.spent, 0.1, None
     while (spent := budget.spent - begun) < iterations:
         steps = min(max(_FIRST_ROUND, spent // 2), iterations - spent)
         here = descend(loss, similarity, start, steps, budget, goal, scaling)

@@ -25,8 +25,6 @@ from cl_geometry.core.inputs import FLOAT64_PRECISION, as_array, as_positive
 from cl_geometry.core.weights.labels import encode_labels, object_array
 from cl_geometry.core.weights.schemes import SameClass, Scheme
 
-_LOG_TINY, _LOG_HUGE = np.log([np.finfo(np.float64).tiny, np.finfo(np.float64).max])
-
 
 @dataclass(frozen=True, eq=False)
 class Factor:
@@ -177,10 +175,11 @@ class Weights:
             dense[rows] = self.log_table(self.class_index[rows])[:, self.class_index]
         dense += self.log_scale
         np.fill_diagonal(dense, -np.inf)
-        if dense.max() > _LOG_HUGE:
+        floats = np.finfo(np.dtype(dtype) if np.dtype(dtype).kind == "f" else np.float64)
+        if dense.max() > math.log(floats.max):
             dense -= dense.max()
             warnings.warn("the weights overflow, so they are scaled to at most 1", stacklevel=2)
-        if dense.min(initial=0, where=dense > -np.inf) < _LOG_TINY:
+        if dense.min(initial=0, where=dense > -np.inf) < math.log(floats.tiny):
             warnings.warn(
                 "some weights underflow in a dense matrix, and a zero changes the verdict; "
                 "pass W itself, which stays in log space",

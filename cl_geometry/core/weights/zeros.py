@@ -53,3 +53,17 @@ def find_zero(weights: Weights, classes: Indices) -> tuple[tuple[int, int] | Non
             others = np.flatnonzero(weights.class_index == column)
             return (int(anchor), int(others[others != anchor][0])), classes
     return None, np.flatnonzero(is_anchor)
+
+
+def is_connected(weights: Weights) -> bool:
+    """Whether weights, in either direction, tie every class to every other."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    component = np.arange(weights.class_count)
+    for rows, present, _ in _support(weights, component):
+        anchors, others = np.nonzero(present)
+        ends = component[rows[anchors]], component[others]
+        graph = coo_array((np.ones(len(others)), ends), shape=(len(component),) * 2)
+        component = connected_components(graph, directed=False)[1][component]
+    return bool((component == component[0]).all())
