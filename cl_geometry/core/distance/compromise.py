@@ -4,6 +4,8 @@ With the geometry left free, optimality asks that q + qᵀ = p + pᵀ. So exp(s_
 (p_ij + p_ji) / (u_i + u_j), where the u that normalise the rows solve a Bradley–Terry problem.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cl_geometry.core import tolerances
@@ -17,11 +19,13 @@ from cl_geometry.core.weights.lazy import Weights
 _NEWTON_STEPS = 200
 
 
-def best_compromise(weights: Weights, budget: Budget) -> tuple[Shape, bool]:
-    """The tight shape of those similarities, and whether it is a minimiser.
+class Compromise(NamedTuple):
+    shape: Shape  # the tight shape of those similarities
+    exists: bool  # if no minimiser does, the shape is within tolerances.INFIMUM of the infimum
+    solved: bool  # whether Newton's method got there
 
-    If none exists, the shape's loss is within ``tolerances.INFIMUM`` of the infimum.
-    """
+
+def best_compromise(weights: Weights, budget: Budget) -> Compromise:
     from scipy.sparse.csgraph import connected_components
 
     sizes = weights.class_sizes
@@ -34,7 +38,7 @@ def best_compromise(weights: Weights, budget: Budget) -> tuple[Shape, bool]:
     among = np.ix_(anchor, anchor)
     log_u = np.full(len(sizes), NEVER)
     joint = (sizes[:, None] * probabilities)[among] / sizes[anchor].sum()
-    log_u[anchor] = _bradley_terry(joint, log_p[anchor].max(axis=1), budget)
+    log_u[anchor], solved = _bradley_terry(joint, log_p[anchor].max(axis=1), budget)
 
     either = linked | linked.T
     far = log_u.max() + np.log(2 * len(weights) / tolerances.INFIMUM)
@@ -43,21 +47,21 @@ def best_compromise(weights: Weights, budget: Budget) -> tuple[Shape, bool]:
     strongly_connected = connected_components(linked[among], connection="strong")[0] == 1
     exists = strongly_connected and (either | (log_pairs == -np.inf))[anchor].all()
     noise = tolerances.log_weight_noise(0.0, float(np.abs(dissimilarity).max()))
-    return shape_of_dissimilarity(dissimilarity, weights, noise), bool(exists)
+    return Compromise(shape_of_dissimilarity(dissimilarity, weights, noise), bool(exists), solved)
 
 
-def _bradley_terry(joint: Floats, log_u: Floats, budget: Budget) -> Floats:
+def _bradley_terry(joint: Floats, log_u: Floats, budget: Budget) -> tuple[Floats, bool]:
     """Minimise Σ p_ij log(1 + u_j / u_i) over log u, by Newton's method with a step limit."""
     total, wanted = joint + joint.T, joint.sum(axis=1)
 
     def value(log_u: Floats) -> float:
         return float(np.vdot(joint, np.logaddexp(0, log_u - log_u[:, None])))
 
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(budget.allow(_NEWTON_STEPS)):
         wins = 0.5 + 0.5 * np.tanh((log_u[:, None] - log_u) / 2)
         gradient = (total * wins).sum(axis=1) - wanted
         if np.abs(gradient).sum() < 0.01 * tolerances.INFIMUM:
-            break
+            return log_u, True
         coupling = total * wins * wins.T
         ridge = 1e-3 * np.abs(gradient) + 1e-14 * total.sum(axis=1) + 1e-300
         step = np.linalg.solve(np.diag(coupling.sum(axis=1) + ridge) - coupling, gradient)
@@ -67,4 +71,4 @@ def _bradley_terry(joint: Floats, log_u: Floats, budget: Budget) -> Floats:
             step /= 2
         log_u = log_u - step
         budget.step("symmetrising the weights")
-    return log_u
+    return log_u, False

@@ -13,7 +13,7 @@ from cl_geometry.core import tolerances
 from cl_geometry.core.arrays import Floats
 from cl_geometry.core.solvers.block_loss import BlockLoss
 
-_TIGHTENING_STEPS = 12
+_TIGHTENING_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def tightened_gap_bound(loss: BlockLoss, cosines: Floats, temperature: float) ->
     """A bound from a nearby matrix whose S is closer to positive semidefinite.
 
     Where descent has not converged, tiny errors in the stiffest cosines spoil S long after they
-    have stopped mattering to the loss. Diagonal Newton steps on the augmented Lagrangian remove
+    have stopped mattering to the loss. Accelerated steps on the augmented Lagrangian remove
     them, which tightens the bound by one or two orders of magnitude.
     """
     first = certificate = certify(loss, cosines, temperature)
@@ -108,18 +108,20 @@ def tightened_gap_bound(loss: BlockLoss, cosines: Floats, temperature: float) ->
         return first.gap_bound
     fractions = loss.fractions
     roots, best = np.sqrt(np.outer(fractions, fractions)), first.gap_bound
-    penalty = 10 * first.slack * len(loss) * roots
+    penalty = 30 * first.slack * len(loss) * roots
     own_gram = 1 - (1 - cosines.diagonal()) * (1 - 1 / loss.counts)
     model = np.maximum(loss.at_cosines(cosines, temperature)[1] + loss.target, 0)[:, :-1]
-    stiffness = (model + model.T) / (2 * temperature**2 * roots) + penalty / 2
-    for _ in range(_TIGHTENING_STEPS):
+    stiffness = (model + model.T) / (2 * temperature**2 * roots) + 0.7 * penalty
+    previous = cosines
+    for taken in range(_TIGHTENING_STEPS):
         gram = cosines.copy()
         np.fill_diagonal(gram, own_gram)
         values, vectors = np.linalg.eigh(first.between - penalty * gram)
         wanted = (vectors * np.maximum(values, 0)) @ vectors.T
         step = (certificate.between - wanted) / stiffness
         np.fill_diagonal(step, 0)
-        cosines = cosines - np.clip(step, -temperature, temperature)
+        stepped = cosines - np.clip(step, -temperature, temperature)
+        cosines, previous = stepped + taken / (taken + 3) * (stepped - previous), stepped
         certificate = certify(loss, cosines, temperature)
         # Any diagonal may be added to S, at the price of its mean.
         extra = wanted.diagonal() - certificate.between.diagonal()
@@ -131,6 +133,6 @@ def tightened_gap_bound(loss: BlockLoss, cosines: Floats, temperature: float) ->
             within_points=certificate.within_points + extra,
         )
         best = max(best, shifted.gap_bound)
-        if first.gap - best < tolerances.CERTIFIED / 2:
+        if first.gap - best < tolerances.CERTIFIED:
             break
     return best

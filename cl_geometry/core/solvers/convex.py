@@ -25,7 +25,7 @@ from cl_geometry.core.weights.lazy import Weights
 
 # In the units of BlockLoss.work. Past the first, a certified loss is enough; the second ends it.
 _PATIENCE, _MOST_WORK = 3e10, 3e11
-_WITHIN_REACH = 300 * tolerances.CERTIFIED  # a slack that tightening may close
+_WITHIN_REACH = 150 * tolerances.CERTIFIED  # a slack that tightening may close
 _FIRST_RANK = 8
 
 

@@ -15,6 +15,7 @@ from cl_geometry.core.solvers.descent import descend
 from cl_geometry.core.solvers.scaling import SpectralScaling, on_principal_axes
 
 _FIRST_ROUND = 20  # iterations between looks at the certificate, which then grow by half
+_ROUND_WORK = 1.3e10  # up to this much, in the units of BlockLoss.work
 _LOW_RANK = 16  # or an eighth of the blocks: past that, rescaling by S costs more than it saves
 _THIN = 1e-6  # a squared extent below which an axis may be dropped
 
@@ -25,7 +26,8 @@ def climb(
     """Yield coordinates after each round, until they are optimal and have no axis to spare."""
     begun, goal, scaling = budget.spent, 0.1, None
     while (spent := budget.spent - begun) < iterations:
-        steps = min(max(_FIRST_ROUND, spent // 2), iterations - spent)
+        longest = max(int(_ROUND_WORK / loss.work(start.shape[1])), 5 * _FIRST_ROUND)
+        steps = min(max(_FIRST_ROUND, spent // 2), longest, iterations - spent)
         here = descend(loss, similarity, start, steps, budget, goal, scaling)
         certificate = certify(loss, block_cosines(loss, here.coordinates), similarity.temperature)
         budget.step("checking the certificate", here.gap)

@@ -55,11 +55,13 @@ def _compromise(demand: Demand, similarity: Similarity, budget: Budget) -> Solut
     weights = demand.weights
     if similarity.spherical and _has_mutual_zero(demand):
         return None
-    shape, exists = best_compromise(weights, budget)
+    shape, exists, solved = best_compromise(weights, budget)
     fit = shape.fit(similarity)
-    if fit is None or (similarity.spherical and not exists):
+    if fit is None or (similarity.spherical and not (exists and solved)):
         return None
     arrangement = shape.embed(similarity, fit)
+    if not solved:
+        return Solution(arrangement, "symmetrised weights", converged=False)
     if not exists:
         return Solution(arrangement, "symmetrised weights", converged=False, caveat=NO_MINIMISER)
     unique = True if demand.non_anchors < 2 else None
