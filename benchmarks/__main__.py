@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-NAMES = ["imports", "supcon", "general_solver", "dense", "million", "ages", "species"]
+NAMES = ["imports", "supcon", "general_solver", "dense", "million", "ages", "landmarks", "species"]
 
 if __name__ == "__main__":
     unknown = set(sys.argv[1:]) - set(NAMES)
