@@ -3,18 +3,19 @@
 import numpy as np
 
 from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrays import Floats, Indices, members, row_blocks
+from cl_geometry.core.arrays import Floats, Indices, diagonal_of, members, row_blocks
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.schemes import SameClass
 from cl_geometry.core.weights.tables import DenseTable
 
+_HASHES = 3  # in float32, one alone pairs many samples by chance
 _ZERO = 7.0  # stands for a zero weight among log-weights whose rows peak at 0
 
 
 def with_blocks(weights: Weights) -> Weights:
     """The same weighting, up to the scale of its rows, with exchangeable samples in one class.
 
-    Two samples are exchangeable if swapping them leaves the matrix as it is. A random hash finds
+    Two samples are exchangeable if swapping them leaves the matrix as it is. Random hashes find
     the candidates in O(n²), and every entry is checked before they are merged.
     """
     has_classes = weights.labelled or weights.class_count < len(weights)
@@ -33,25 +34,28 @@ def with_blocks(weights: Weights) -> Weights:
 
 
 class _PeakedRows:
-    """Finite log-weights with each row lowered to a peak of 0, and a hash of every sample."""
+    """Finite log-weights with each row lowered to a peak of 0, and hashes of every sample."""
 
     def __init__(self, weights: Weights) -> None:
         self.weights, size = weights, weights.class_count
-        self.salt = np.random.default_rng(0).uniform(-1, 1, size)
-        self.peaks, self.hashes, magnitude = np.zeros(size), np.zeros(size), 0.0
+        self.salts = np.random.default_rng(0).uniform(-1, 1, (_HASHES, size))
+        self.peaks, self.hashes, depths = np.zeros(size), np.zeros_like(self.salts), np.zeros(size)
         for rows, table, _ in weights.scan():
-            inside = np.arange(len(table))
-            table[inside, inside + rows.start] = -np.inf
+            table[diagonal_of(rows)] = -np.inf
             peaks = table.max(axis=1)
             self.peaks[rows] = np.where(peaks > -np.inf, peaks, 0)
             table = self._lowered(table, rows)
-            table[inside, inside + rows.start] = 0
-            magnitude = max(magnitude, -table.min() + np.abs(self.peaks[rows]).max())
-            self.hashes[rows] += table @ self.salt
-            self.hashes += self.salt[rows] @ table
+            table[diagonal_of(rows)] = 0
+            depths[rows] = np.ptp(table, axis=1)
+            self.hashes[:, rows] += self.salts @ table.T
+            self.hashes += self.salts[:, rows] @ table
+        magnitude = float((depths + np.abs(self.peaks)).max())
         # Half precision rounds distinct labels together, so it gets no more room than float32.
         precision = min(weights.precision, float(np.finfo(np.float32).eps))
         self.noise = tolerances.log_weight_noise(precision, magnitude)
+        # A row that prefers no sample marks a class of one, unless W is constant.
+        self.flat = depths <= self.noise
+        self.flat &= not self.flat.all()
 
     def _lowered(self, table: Floats, rows: slice | Indices) -> Floats:
         table -= self.peaks[rows, None]
@@ -64,17 +68,24 @@ class _PeakedRows:
 
 
 def _candidates(rows: _PeakedRows) -> Indices:
-    """For each sample, the first one whose hash differs just as a twin's would."""
-    size = len(rows.salt)
+    """For each sample, the first one whose hashes differ just as a twin's would."""
+    salts, hashes, size = rows.salts, rows.hashes, len(rows.peaks)
     first, tolerance = np.arange(size), 4 * rows.noise * np.sqrt(size)
+
+    def matches(which: int, i: Indices, j: Indices, mutual: Floats) -> np.ndarray:
+        mismatch = 2 * mutual * (salts[which, i] - salts[which, j])
+        mismatch += hashes[which, i] - hashes[which, j]
+        return np.asarray(np.abs(mismatch) <= tolerance)
+
     for block in row_blocks(size, size, least=4):
-        earlier = slice(0, block.stop)
-        mutual = rows.table(block, earlier)
-        mismatch = (rows.salt[block, None] - rows.salt[earlier]) * 2 * mutual
-        mismatch += rows.hashes[block, None] - rows.hashes[earlier]
-        later, twin = np.divmod(np.flatnonzero(np.abs(mismatch) <= tolerance), block.stop)
-        attracted = mutual[later, twin] != _ZERO  # two strangers are no class
-        np.minimum.at(first, later[attracted] + block.start, twin[attracted])
+        table, indices = rows.table(block, slice(0, block.stop)), np.arange(block.stop)
+        pairs = np.flatnonzero(matches(0, indices[block, None], indices, table))
+        later, twin = np.divmod(pairs, block.stop)
+        mutual, later = table[later, twin], later + block.start
+        kept = (mutual != _ZERO) & ~rows.flat[later]  # two strangers are no class
+        for which in range(1, _HASHES):
+            kept &= matches(which, later, twin, mutual)
+        np.minimum.at(first, later[kept], twin[kept])
     return np.where(first[first] == first, first, np.arange(size))
 
 
@@ -86,11 +97,8 @@ def _verified(rows: _PeakedRows, first: Indices) -> Indices:
         return first
     differs = np.zeros(len(moved), dtype=bool)
     for block in row_blocks(len(moved), size, least=4):
-        mine, theirs, inside = (
-            moved[block],
-            first[moved[block]],
-            np.arange(block.stop - block.start),
-        )
+        mine = moved[block]
+        theirs, inside = first[mine], np.arange(len(mine))
         own, twin = rows.table(mine), rows.table(theirs)
         twin[inside, theirs], twin[inside, mine] = twin[inside, mine], own[inside, mine]
         differs[block] = np.abs(own - twin).max(axis=1) > rows.noise
@@ -112,12 +120,12 @@ def _as_class_scheme(weights: Weights, noise: float) -> Weights | None:
     if not (log_epsilon == -np.inf or -700 < log_epsilon < -noise):
         return None
     for rows, table, _ in weights.scan():
-        inside = np.arange(len(table))
-        within = table[inside, inside + rows.start]
+        inside, own = diagonal_of(rows)
+        within = table[inside, own]
         if log_epsilon > -np.inf:  # a lone sample has no pair within its class to compare with
-            between = table[inside, inside + rows.start - 1]
-            within = np.where(weights.class_sizes[rows] > 1, within, between - log_epsilon)
-        table[inside, inside + rows.start] = within + log_epsilon
+            lone = weights.class_sizes[rows] == 1
+            within[lone] = table[inside, own - 1][lone] - log_epsilon
+        table[inside, own] = within + log_epsilon
         expected = within[:, None] + log_epsilon
         if np.isinf(within).any() or not np.allclose(table, expected, rtol=0, atol=noise):
             return None

@@ -60,3 +60,11 @@ def test_a_large_sparse_supcon_matrix_gets_newtons_method():
 def test_weights_whose_blocks_were_found_already_stay_as_they_are(W):
     again = blocks_of(blocks_of(np.asarray(W)))
     assert oracle.normalised(again) == pytest.approx(oracle.normalised(W))
+
+
+@pytest.mark.parametrize("smallest", [5, 1])
+def test_a_large_float32_soft_supcon_matrix_gives_back_its_classes(smallest):
+    labels = oracle.labels_of(oracle.long_tail(100, 150, smallest))
+    found = blocks_of(np.asarray(clg.weights.soft_supcon(labels), dtype=np.float32))
+    assert np.array_equal(found.class_index, labels)
+    assert found.log_epsilon == pytest.approx(np.log(0.01))
