@@ -26,8 +26,7 @@ def shape_of_table(weights: Weights, anchors: Indices) -> Shape | None:
     """For weights with no zero in the rows of ``anchors``; None if they cannot be symmetrised."""
     rows = weights.log_table(anchors)
     noise = noise_of(weights, rows)
-    lone = np.flatnonzero(weights.class_sizes[anchors] == 1)
-    rows[lone, anchors[lone]] = 0
+    rows[weights.unpaired(anchors)] = 0
     rows = _row_scales(rows[:, anchors])[:, None] - rows
     among = rows[:, anchors]
     if np.abs(among - among.T).max() > tolerances.ENTRYWISE * noise:
@@ -83,8 +82,9 @@ def extend(weights: Weights, sample: Indices, partial: Shape) -> Shape | Indices
     points, _, _ = _trilaterate(rows, sample, known, np.zeros(len(sample)))
     left = np.column_stack([-2 * points, np.ones(len(points))])
     right = np.column_stack([points, squared_norms(points)])
-    for block, residuals, (inside, own) in weights.scan():
+    for block, residuals in weights.scan():
         residuals += left[block] @ right.T  # constant along a row if the points are right
+        inside, own = weights.unpaired(np.arange(block.start, block.stop))
         residuals[inside, own] = residuals[inside, own - 1]
         ranges = np.ptp(residuals, axis=1)
         if ranges.max() > 2 * tolerances.ENTRYWISE * noise:

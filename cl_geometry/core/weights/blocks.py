@@ -40,7 +40,7 @@ class _PeakedRows:
         self.weights, size = weights, weights.class_count
         self.salts = np.random.default_rng(0).uniform(-1, 1, (_HASHES, size))
         self.peaks, self.hashes, depths = np.zeros(size), np.zeros_like(self.salts), np.zeros(size)
-        for rows, table, _ in weights.scan():
+        for rows, table in weights.scan():
             table[diagonal_of(rows)] = -np.inf
             peaks = table.max(axis=1)
             self.peaks[rows] = np.where(peaks > -np.inf, peaks, 0)
@@ -119,7 +119,7 @@ def _as_class_scheme(weights: Weights, noise: float) -> Weights | None:
     log_epsilon = row[largest - 1] - row[largest] if row[largest] > -np.inf else 0.0
     if not (log_epsilon == -np.inf or -700 < log_epsilon < -noise):
         return None
-    for rows, table, _ in weights.scan():
+    for rows, table in weights.scan():
         inside, own = diagonal_of(rows)
         within = table[inside, own]
         if log_epsilon > -np.inf:  # a lone sample has no pair within its class to compare with

@@ -17,7 +17,6 @@ from cl_geometry.core.arrays import (
     Indices,
     Labels,
     Selection,
-    diagonal_of,
     members,
     row_blocks,
 )
@@ -125,12 +124,15 @@ class Weights:
         table: Floats = sum(rest, first)
         return table
 
-    def scan(self) -> Iterator[tuple[slice, Floats, tuple[Indices, Indices]]]:
-        """Blocks of rows of the table, each with the entries that stand for no pair of samples."""
+    def scan(self) -> Iterator[tuple[slice, Floats]]:
+        """The whole table, a block of rows at a time."""
         for rows in row_blocks(self.class_count, self.class_count, least=4):
-            lone = self.class_sizes[rows] == 1
-            inside, columns = diagonal_of(rows)
-            yield rows, self.log_table(rows), (inside[lone], columns[lone])
+            yield rows, self.log_table(rows)
+
+    def unpaired(self, anchors: Indices) -> tuple[Indices, Indices]:
+        """The entries of ``log_table(anchors)`` that stand for no pair: a lone sample's own."""
+        lone = np.flatnonzero(self.class_sizes[anchors] == 1)
+        return lone, anchors[lone]
 
     def __getitem__(self, index: Any) -> "Weights":
         if isinstance(index, tuple):

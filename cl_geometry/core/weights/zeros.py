@@ -25,8 +25,8 @@ def _support(
     for block in row_blocks(len(classes), weights.class_count, least=4):
         rows = classes[block]
         present = weights.log_table(rows) > -np.inf
-        absent, lone = ~present, np.flatnonzero(weights.class_sizes[rows] == 1)
-        present[lone, rows[lone]] = absent[lone, rows[lone]] = False
+        absent, unpaired = ~present, weights.unpaired(rows)
+        present[unpaired] = absent[unpaired] = False
         yield rows, present, absent
 
 
