@@ -82,5 +82,7 @@ def _reference(demand: Demand, request: Request) -> Solution:
     if demand.shape is not None and demand.shape.fit(request.similarity) is not None:
         return replace(solution, caveat="cvxpy returns any one optimum, seldom the narrowest.")
     if request.similarity.spherical and not solution.converged:
-        return replace(solution, caveat="cvxpy gets the loss right, but the shape only roughly.")
+        return replace(
+            solution, caveat="cvxpy's shape meets the optimality conditions only roughly."
+        )
     return solution
