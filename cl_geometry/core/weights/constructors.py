@@ -59,17 +59,14 @@ def y_aware(y: Any, sigma: Any = 1.0, kernel: str | Callable[[Any], Any] = "gaus
     max(1 - u², 0), or a function from an array of distances u to an array of weights.
     """
     rows = as_rows(y, "y")
-    sigmas = tuple(as_positive(value, "sigma") for value in as_numbers(sigma, "sigma").ravel())
-    if len(sigmas) not in (1, rows.shape[1]):
-        raise ValueError(f"sigma has {len(sigmas)} values, but y has {rows.shape[1]} column(s)")
-    if not callable(kernel):
-        as_choice(kernel, "kernel", list(KERNELS))
+    scheme = y_aware_scheme(sigma, kernel)
+    scheme.require_columns(rows.shape[1])
     distinct, class_index = encode_rows(rows)
     features = distinct.astype(np.float64, copy=False)
     if kernel == "gaussian":
-        _require_resolvable(features, sigmas, "sigma")
+        _require_resolvable(features, scheme.sigma, "sigma")
     classes = distinct[:, 0] if rows.shape[1] == 1 else distinct
-    factor = Factor("y_aware", YAware(sigmas, kernel), features, classes, precision_of(y))
+    factor = Factor("y_aware", scheme, features, classes, precision_of(y))
     return Weights((factor,), class_index)
 
 
@@ -79,9 +76,7 @@ def xclr(label_embeddings: Any, label_temperature: float = 0.1, labels: Any = No
     ``label_embeddings`` has one row per sample, or one per class if ``labels`` gives each
     sample's row.
     """
-    scheme = XCLR(as_positive(label_temperature, "label_temperature"))
-    if scheme.label_temperature * LARGEST_LOG_WEIGHT < 1:
-        raise ValueError(f"label_temperature must be at least {1 / LARGEST_LOG_WEIGHT:g}")
+    scheme = xclr_scheme(label_temperature)
     return _table_weights("xclr", scheme, label_embeddings, "label_embeddings", labels, unit=True)
 
 
@@ -121,6 +116,18 @@ def as_epsilon(epsilon: Any) -> float:
         hint = "; with no weight between classes, use SupCon" if value == 0 else ""
         raise ValueError(f"epsilon must lie strictly between 0 and 1, got {value}{hint}")
     return value
+
+
+def y_aware_scheme(sigma: Any, kernel: str | Callable[[Any], Any]) -> YAware:
+    sigmas = tuple(as_positive(value, "sigma") for value in as_numbers(sigma, "sigma").ravel())
+    return YAware(sigmas, kernel if callable(kernel) else as_choice(kernel, "kernel", [*KERNELS]))
+
+
+def xclr_scheme(label_temperature: Any) -> XCLR:
+    scheme = XCLR(as_positive(label_temperature, "label_temperature"))
+    if scheme.label_temperature * LARGEST_LOG_WEIGHT < 1:
+        raise ValueError(f"label_temperature must be at least {1 / LARGEST_LOG_WEIGHT:g}")
+    return scheme
 
 
 def _class_weights(name: str, classes: Labels, class_index: Indices, epsilon: float) -> Weights:

@@ -59,7 +59,7 @@ def _wrap(table: Scheme, size: int, precision: float) -> Weights:
     return Weights((Factor("matrix", table, np.arange(size), None, precision),), np.arange(size))
 
 
-def _require_square(shape: tuple[int, ...], name: str) -> None:
+def require_square(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         hint = "; for labels, use a scheme in cl_geometry.weights" if len(shape) == 1 else ""
         raise ValueError(f"{name} must be a square matrix, got shape {tuple(shape)}{hint}")
@@ -81,7 +81,7 @@ def _self_weights(row_maxima: Floats) -> Floats:
 
 def _dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
     matrix = as_numbers(value, name)
-    _require_square(matrix.shape, name)
+    require_square(matrix.shape, name)
     limits.require_fits(
         name, len(matrix), len(matrix), "use a sparse matrix or a scheme in cl_geometry.weights"
     )
@@ -104,7 +104,7 @@ def _dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
 def _sparse_table(W: Any) -> SparseTable:
     import scipy.sparse
 
-    _require_square(W.shape, "W")
+    require_square(W.shape, "W")
     size = W.shape[0]
     if is_tensor(W):
         tensor = W.detach().cpu().to_sparse_coo().coalesce()

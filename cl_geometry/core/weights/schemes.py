@@ -34,18 +34,32 @@ class Scheme(ABC):
         return None
 
 
-def squared_distances(a: Array, b: Array) -> Array:
-    """Between the rows of ``a`` and of ``b``. Equal rows are at exactly zero."""
-    xp = array_namespace(a, b)
-    if 0 < a.shape[1] <= _FEW_COLUMNS:
-        total = (a[:, :1] - b[:, 0]) ** 2
-        for column in range(1, a.shape[1]):
-            total += (a[:, column, None] - b[:, column]) ** 2
+def squared_distances(a: Array, b: Array, units: tuple[float, ...] = (1.0,)) -> Array:
+    """Between the rows of ``a`` and of ``b``, in one unit or in one for each column.
+
+    Equal rows are at exactly zero. Differences come first, as a far origin would cost digits.
+    """
+    xp, columns = array_namespace(a, b), a.shape[1]
+    if 0 < columns <= _FEW_COLUMNS:
+        total = None
+        for column in range(columns):
+            steps = a[:, column, None] - b[:, column]
+            if (unit := units[column % len(units)]) != 1:
+                steps /= unit
+            steps *= steps
+            total = steps if total is None else total + steps
         return total
-    a, b = a - a[:1], b - a[:1]  # a far origin would cost digits
+    a, b = _in_units(a - a[:1], units), _in_units(b - a[:1], units)
     norms = xp.vecdot(a, a)[:, None] + xp.vecdot(b, b)
     total = norms - 2 * (a @ b.T)
     return total * (total > 16 * xp.finfo(a.dtype).eps * norms)
+
+
+def _in_units(rows: Array, units: tuple[float, ...]) -> Array:
+    """By plain numbers, which a device takes with no wait for a copy."""
+    if len(units) == 1:
+        return rows / units[0]
+    return array_namespace(rows).stack([rows[:, k] / unit for k, unit in enumerate(units)], axis=1)
 
 
 def _log(weights: Array) -> Array:
@@ -98,11 +112,13 @@ class YAware(Scheme):
     def positive(self) -> bool:
         return self.kernel in ("gaussian", "exponential", "cauchy")
 
+    def require_columns(self, columns: int) -> None:
+        if len(self.sigma) not in (1, columns):
+            raise ValueError(f"sigma has {len(self.sigma)} values, but y has {columns} column(s)")
+
     def log_weights(self, anchors: Array, others: Array) -> Array:
         xp = array_namespace(anchors)
-        sigma = xp.asarray(self.sigma, dtype=anchors.dtype, device=device(anchors))
-        origin = anchors[:1]  # subtract first: timestamps keep their digits
-        squared = squared_distances((anchors - origin) / sigma, (others - origin) / sigma)
+        squared = squared_distances(anchors, others, self.sigma)
         if isinstance(self.kernel, str):
             return KERNELS[self.kernel](squared)
         weights = xp.asarray(self.kernel(squared**0.5), dtype=squared.dtype)
@@ -111,7 +127,8 @@ class YAware(Scheme):
                 f"kernel must return one weight per distance: it was given shape "
                 f"{tuple(squared.shape)} and returned {tuple(weights.shape)}"
             )
-        if not xp.all(xp.isfinite(weights) & (weights >= 0)):
+        on_host = str(device(weights)) == "cpu"  # elsewhere a bad weight shows as a NaN
+        if on_host and not xp.all(xp.isfinite(weights) & (weights >= 0)):
             raise ValueError(
                 "kernel returned a negative, NaN or infinite weight; it must be finite and "
                 "non-negative at every distance, 0 included"
