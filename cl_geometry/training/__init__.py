@@ -8,6 +8,22 @@ except ModuleNotFoundError as error:
         name="torch",
     ) from error
 
-from cl_geometry.training.losses import SoftSupConLoss, SupConLoss
+from cl_geometry.training.losses.functional import weighted_infonce
+from cl_geometry.training.losses.modules import (
+    NTXentLoss,
+    SoftSupConLoss,
+    SupConLoss,
+    XCLRLoss,
+    YAwareLoss,
+)
+from cl_geometry.training.losses.report import BatchReport
 
-__all__ = ["SoftSupConLoss", "SupConLoss"]
+__all__ = [
+    "BatchReport",
+    "NTXentLoss",
+    "SoftSupConLoss",
+    "SupConLoss",
+    "XCLRLoss",
+    "YAwareLoss",
+    "weighted_infonce",
+]

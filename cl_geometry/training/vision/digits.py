@@ -14,7 +14,7 @@ from cl_geometry.core.weights.constructors import soft_supcon, supcon
 from cl_geometry.datasets.digits import digits
 from cl_geometry.datasets.imbalance import long_tail
 from cl_geometry.training.loop import fit
-from cl_geometry.training.losses import SoftSupConLoss, SupConLoss
+from cl_geometry.training.losses.modules import SoftSupConLoss, SupConLoss
 from cl_geometry.training.vision.encoders import mlp
 
 # Warm enough for imbalance to distort SupCon, with an ε at which Soft SupCon's simplex still fits.

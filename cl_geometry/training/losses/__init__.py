@@ -1,0 +1,1 @@
+"""The weighted InfoNCE losses, all on one tiled kernel."""

@@ -1,0 +1,81 @@
+"""The loss of one batch: scale the points, run the kernel, and hand its gradient to autograd."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cl_geometry.core.inputs import as_choice, as_positive
+from cl_geometry.core.similarity import METRICS
+from cl_geometry.core.weights.schemes import Scheme
+from cl_geometry.training.losses import compiled
+from cl_geometry.training.losses.autograd import with_gradient
+from cl_geometry.training.losses.kernel import Logits, sum_over_anchors
+from cl_geometry.training.losses.log_weights import Formula, LogWeights, Matrix
+from cl_geometry.training.losses.points import scaled_points
+from cl_geometry.training.losses.ranks import Whole, add_across_ranks
+from cl_geometry.training.losses.report import Monitor
+
+
+def as_temperature(value: Any) -> float | Tensor:
+    """A tensor is kept, so that it can be learned. Its value is checked only on the host."""
+    if not isinstance(value, Tensor):
+        traced = torch.compiler.is_compiling() and isinstance(value, float | int) and value > 0
+        return value if traced else as_positive(value, "temperature")
+    if value.numel() != 1:
+        raise ValueError(f"temperature must be one number, got shape {tuple(value.shape)}")
+    if value.device.type == "cpu" and not torch.compiler.is_compiling():
+        as_positive(value.detach(), "temperature")
+    return value
+
+
+@dataclass(frozen=True)
+class Batch:
+    x: Tensor
+    logits: Logits
+    monitor: Monitor
+
+    @classmethod
+    def of(
+        cls, rows: Tensor, metric: str, temperature: float | Tensor, monitor: Monitor
+    ) -> "Batch":
+        if not len(rows):
+            raise ValueError("z must have at least one sample, got none")
+        euclidean = as_choice(metric, "metric", METRICS) == "euclidean"
+        bound = math.inf if euclidean or isinstance(temperature, Tensor) else 1 / temperature
+        return cls(scaled_points(rows, metric, temperature), Logits(euclidean, bound), monitor)
+
+    def loss(self, labels: Tensor, scheme: Scheme | None, whole: Whole | None = None) -> Tensor:
+        """With a scheme for the labels of the samples, or with none for a matrix of weights."""
+        description = compiled.described(scheme)
+        if description is None or whole is not None or not torch.compiler.is_compiling():
+            return self._eager_loss(labels, scheme, whole)  # type: ignore[no-any-return]
+        x = self.x
+        return self._result(
+            *compiled.operator(x.detach(), labels, *description, *self.logits, x.requires_grad)
+        )
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _eager_loss(self, labels: Tensor, scheme: Scheme | None, whole: Whole | None) -> Tensor:
+        x, views = self.x.detach(), len(self.x) // len(labels)
+        weights = Matrix(labels, x) if scheme is None else Formula(scheme, labels, x, views)
+        if whole is None:
+            return self.loss_with(weights)
+        rows = slice(whole.own.start * views, whole.own.stop * views)
+        sums = sum_over_anchors(x, weights, self.logits, rows, whole.needs_gradient)
+        summary, gradient = add_across_ranks(sums).means()
+        self.monitor.watch(summary, weights.check)
+        return self._result(summary, gradient)
+
+    def loss_with(self, weights: LogWeights) -> Tensor:
+        x, rows = self.x.detach(), slice(0, len(self.x))
+        sums = sum_over_anchors(x, weights, self.logits, rows, self.x.requires_grad)
+        summary, gradient = sums.means()
+        self.monitor.watch(summary, weights.check)
+        return self._result(summary, gradient)
+
+    def _result(self, summary: Tensor, gradient: Tensor) -> Tensor:
+        self.monitor.last = summary, len(self.x)
+        return with_gradient(summary[0], self.x, gradient)

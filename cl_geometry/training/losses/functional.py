@@ -1,0 +1,47 @@
+"""``weighted_infonce``: the loss for any weights."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cl_geometry.core.weights.matrix import as_weights, require_square
+from cl_geometry.training.losses.batch import Batch, as_temperature
+from cl_geometry.training.losses.log_weights import of_weights
+from cl_geometry.training.losses.points import as_views
+from cl_geometry.training.losses.report import Monitor
+
+
+def weighted_infonce(
+    z: Tensor, W: Any, metric: str = "cosine", temperature: float | Tensor = 0.1
+) -> Tensor:
+    """The weighted InfoNCE loss of ``z``, for ``Weights`` or a dense or sparse matrix.
+
+    ``z`` is (n, d), or (batch, views, d). With views, ``W`` has a row for each sample, or one for
+    each view of each: view 1 of all samples, then view 2. No gradient flows into ``W``.
+
+    >>> from cl_geometry.weights import supcon
+    >>> weighted_infonce(torch.eye(2)[[0, 0, 1, 1]], supcon(list("aabb")), temperature=1)
+    tensor(0.5514)
+    """
+    z = as_views(z)
+    batch = Batch.of(
+        z.transpose(0, 1).flatten(0, 1), metric, as_temperature(temperature), Monitor()
+    )
+    if isinstance(W, Tensor) and W.layout == torch.strided and not W.is_complex():
+        require_square(W.shape, "W")
+        if len(W) == len(batch.x):
+            return batch.loss(W.detach(), scheme=None)
+    return _loss_through_the_core(batch, W, *z.shape[:2])  # type: ignore[no-any-return]
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _loss_through_the_core(batch: Batch, W: Any, samples: int, views: int) -> Tensor:
+    weights = as_weights(W)
+    if len(weights) not in (samples, samples * views):
+        rows = f" in {views} views, so W needs {samples} or {samples * views} rows" * (views > 1)
+        raise ValueError(f"z has {samples} samples{rows}, but W has {len(weights)}")
+    if len(weights) < samples * views:
+        weights = weights[np.tile(np.arange(samples), views)]
+    return batch.loss_with(of_weights(weights, batch.x.detach()))

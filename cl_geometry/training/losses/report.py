@@ -1,0 +1,74 @@
+"""What the last batch's loss means, and what was wrong with that batch."""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class BatchReport(NamedTuple):
+    """One batch's loss beside the values that it could take, in nats."""
+
+    loss: float
+    floor: float
+    """The batch's entropic bound, which no embedding goes below."""
+    gap: float
+    """``loss - floor``: what training reduces, and what compares across batch sizes."""
+    collapsed: float
+    """The loss if every row were the same point: log(rows - 1)."""
+    anchors: int
+    """The rows that have a positive weight."""
+
+
+class Monitor:
+    """Keeps the kernel's summary on its device, and looks at it only when that takes no wait."""
+
+    def __init__(self) -> None:
+        self.last: tuple[Tensor, int] | None = None
+        self._warned = False
+        self._on_its_way: tuple[Tensor, Any, Callable[[], None]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"last": None, "_on_its_way": None}
+
+    def report(self) -> BatchReport | None:
+        if self.last is None:
+            return None
+        summary, rows = self.last
+        loss, floor, anchors = summary.tolist()
+        collapsed = math.log(rows - 1) if anchors and rows > 1 else 0.0
+        return BatchReport(loss, floor, max(loss - floor, 0.0), collapsed, int(anchors))
+
+    def watch(self, summary: Tensor, check: Callable[[], None]) -> None:
+        """Raise for bad weights, whose fault ``check`` names, and warn of a batch without pairs."""
+        if summary.device.type == "cpu":
+            self._inspect(summary, check)
+        elif summary.is_cuda and not torch.cuda.is_current_stream_capturing():
+            self._watch_from_afar(summary, check)
+
+    def _watch_from_afar(self, summary: Tensor, check: Callable[[], None]) -> None:
+        """Start a copy to the host, and inspect it at the first later batch that finds it done."""
+        if self._on_its_way is not None:
+            copy, arrival, earlier_check = self._on_its_way
+            if not arrival.query():
+                return
+            self._on_its_way = None
+            self._inspect(copy, earlier_check)
+        copy = summary.to("cpu", non_blocking=True)
+        arrival = torch.cuda.current_stream(summary.device).record_event()
+        self._on_its_way = copy, arrival, check
+
+    def _inspect(self, summary: Tensor, check: Callable[[], None]) -> None:
+        if summary[1].isnan():
+            check()
+            raise ValueError("the weights must be finite and non-negative, but the batch's are NaN")
+        if not self._warned and not summary[2]:
+            self._warned = True
+            warnings.warn(
+                "the batch has no positive pair, so its loss is 0; repeat a label within each "
+                "batch, or add a second view",
+                stacklevel=1,
+            )

@@ -1,0 +1,190 @@
+"""The losses inside torch: autograd, compilation, devices, copies and the temperature."""
+
+import copy
+import json
+import pickle
+import types
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import cl_geometry as clg
+from cl_geometry.training import NTXentLoss, SupConLoss, YAwareLoss, weighted_infonce
+from cl_geometry.training.losses.report import Monitor
+from tests.training.losses.cases import (
+    PAIR_LABELS,
+    PAIRS,
+    PAIRS_LOSS,
+    SCHEMES,
+    case,
+    value_and_gradient,
+)
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+# torch's own compiler imports and calls parts of torch that are deprecated.
+compiles = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+@pytest.fixture
+def z():
+    torch.compiler.reset()
+    return torch.tensor(np.random.default_rng(0).normal(size=(6, 2, 3)), dtype=torch.float32)
+
+
+def test_a_second_derivative_raises_and_a_first_may_keep_its_graph(z):
+    def loss(z):
+        return NTXentLoss()(z)
+
+    (gradient,) = torch.autograd.grad(loss(z.requires_grad_()), z, create_graph=True)
+    assert_close(gradient, value_and_gradient(loss, z)[1])
+    assert_close(gradient, torch.func.grad(loss)(z))
+    with pytest.raises(NotImplementedError, match="second derivative"):
+        gradient.square().sum().backward()
+    with pytest.raises(NotImplementedError, match="second derivative"):
+        torch.autograd.functional.hessian(loss, z)
+
+
+def test_backward_scales_and_repeats_and_leaves_the_input_alone(z):
+    before, (_, gradient) = z.clone(), value_and_gradient(NTXentLoss(), z)
+    module = NTXentLoss()
+    loss = module(z.requires_grad_())
+    value = loss.item()
+    loss *= 3
+    loss.backward(retain_graph=True)
+    loss.backward()
+    assert_close((z.grad, z, module.last_batch.loss), (6 * gradient, before, value))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_evaluation_gives_the_same_value(mode, z):
+    expected = NTXentLoss()(z.requires_grad_())
+    with mode():
+        loss = NTXentLoss()(z)
+    assert (loss.item(), loss.requires_grad) == (expected.item(), False)
+
+
+def test_views_come_apart_or_together(z):
+    three = torch.cat([z, z[:, :1] + 1], dim=1)
+    assert NTXentLoss()(*three.unbind(1)) == NTXentLoss()(three) == SupConLoss()(three, range(6))
+
+
+def test_a_learned_temperature_reaches_the_one_that_attains_the_bound():
+    z, labels = torch.eye(3).repeat(2, 1), [0, 1, 2] * 2
+    module = clg.training.SoftSupConLoss(0.01, temperature=1, learn_temperature=True)
+    optimiser = torch.optim.Rprop(module.parameters(), lr=0.1)
+    for _ in range(60):
+        optimiser.zero_grad()
+        module(z, labels).backward()
+        optimiser.step()
+    assert module.temperature.item() == pytest.approx(1 / np.log(100), rel=1e-3)  # 0 = 1 + τ log ε
+    assert list(module.state_dict()) == ["log_temperature"]
+
+
+def test_the_temperature_may_be_a_parameter_or_follow_a_schedule():
+    tau = torch.nn.Parameter(torch.ones(1))
+    module = SupConLoss(tau)
+    module(PAIRS, PAIR_LABELS).backward()
+    assert [parameter is tau for parameter in module.parameters()] == [True]
+    assert tau.grad.item() == pytest.approx(2 / (np.e + 2))
+    for module in SupConLoss(), SupConLoss(learn_temperature=True):
+        module.temperature = 1
+        assert module(PAIRS, PAIR_LABELS).item() == pytest.approx(PAIRS_LOSS)
+        with pytest.raises(ValueError, match="positive"):
+            module.temperature = -1
+
+
+def test_the_report_is_plain_numbers_and_a_used_module_can_be_copied(z):
+    module = YAwareLoss(2, learn_temperature=True)
+    assert module.last_batch is None
+    loss = module(z.requires_grad_(), range(6))
+    assert json.loads(json.dumps(module.last_batch._asdict()))["anchors"] == 12
+    assert "sigma=(2.0,)" in repr(module)
+    for twin in copy.deepcopy(module), pickle.loads(pickle.dumps(module)):
+        assert twin(z, range(6)) == loss
+
+
+@compiles
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+@pytest.mark.parametrize("scheme", ["supcon", "soft_supcon", "ntxent", "cauchy", "xclr"])
+def test_each_module_compiles_to_one_graph_for_any_batch_size(scheme, metric, z):
+    module, labels, _ = case(scheme, 6, np.random.default_rng(0), metric=metric)
+    compiled = torch.compile(module, fullgraph=True, backend="aot_eager")
+    for size in 6, 5, 4:
+        some = [y[:size] for y in labels]
+        ours = value_and_gradient(lambda z: compiled(z, *some), z[:size])  # noqa: B023
+        report = module.last_batch
+        assert_close(ours, value_and_gradient(lambda z: module(z, *some), z[:size]))  # noqa: B023
+        assert report == pytest.approx(module.last_batch)
+
+
+@compiles
+def test_the_default_compiler_takes_a_learned_temperature(z):
+    module = NTXentLoss(learn_temperature=True)
+    inputs = z.requires_grad_(), module.log_temperature
+    compiled = torch.autograd.grad(torch.compile(module, fullgraph=True)(z), inputs)
+    assert_close(compiled, torch.autograd.grad(module(z), inputs), rtol=1e-4, atol=1e-5)
+
+
+@compiles
+@pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf")
+@pytest.mark.parametrize(
+    ("loss", "one_graph"),
+    [
+        (lambda z: weighted_infonce(z, torch.ones(12, 12).triu(), "euclidean", 2), True),
+        (lambda z, W=clg.weights.ntxent(6): weighted_infonce(z, W), False),  # noqa: B008
+        (lambda z, loss=SupConLoss(): loss(z, list("aabbcc")), False),  # noqa: B008
+        (lambda z, loss=YAwareLoss(kernel=torch.cosh): loss(z, torch.arange(6)), False),  # noqa: B008
+    ],
+)
+def test_other_inputs_compile(loss, one_graph, z):
+    compiled = torch.compile(loss, fullgraph=one_graph, backend="aot_eager")
+    assert_close(value_and_gradient(compiled, z), value_and_gradient(loss, z))
+
+
+@compiles
+def test_a_compiled_loss_still_names_a_bad_label(z):
+    compiled = torch.compile(YAwareLoss(), fullgraph=True, backend="aot_eager")
+    with pytest.raises(ValueError, match=r"y has missing.*row 2"):
+        compiled(z, torch.tensor([0, 1, np.nan, 3, 4, 5]))
+
+
+@pytest.mark.parametrize("learned", [False, True])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_nothing_is_read_back_from_the_device(scheme, learned):
+    """A meta tensor has no values, so any read raises."""
+    module, labels, W = case(scheme, 6, np.random.default_rng(0), learn_temperature=learned)
+    z = torch.empty(6, 2, 3, device="meta", requires_grad=True)
+    loss = module.to("meta")(z, *(y.to("meta") for y in labels))
+    loss = loss + weighted_infonce(z, W) + weighted_infonce(z, torch.ones(12, 12, device="meta"))
+    assert torch.autograd.grad(loss, z)[0].shape == z.shape
+
+
+def test_a_fault_on_a_gpu_is_raised_once_its_copy_has_arrived(monkeypatch):
+    event = types.SimpleNamespace(query=lambda: False)
+    stream = types.SimpleNamespace(record_event=lambda: event)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
+    monitor, sound = Monitor(), torch.ones(3)
+    monitor._watch_from_afar(torch.full((3,), torch.nan), lambda: None)
+    monitor._watch_from_afar(sound, lambda: None)
+    event.query = lambda: True
+    with pytest.raises(ValueError, match="NaN"):
+        monitor._watch_from_afar(sound, lambda: None)
+
+
+@needs_cuda
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_gpu_agrees_with_the_processor_and_is_never_waited_for(scheme):
+    rng = np.random.default_rng(0)
+    module, labels, _ = case(scheme, 2_500, rng)
+    z = torch.tensor(rng.normal(size=(2_500, 2, 8)))
+    expected = value_and_gradient(lambda z: module(z, *labels), z)
+    z, labels = z.cuda(), [y.cuda() for y in labels]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        ours = value_and_gradient(lambda z: module(z, *labels), z)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert_close(ours, expected, check_device=False)

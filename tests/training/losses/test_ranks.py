@@ -1,0 +1,126 @@
+"""Two real gloo processes under DDP, against one process on the whole batch.
+
+torchrun runs this file as a script: each rank saves what it got, and the tests read that.
+"""
+
+import datetime
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+from torch.testing import assert_close
+
+from cl_geometry.training import SupConLoss, YAwareLoss
+from tests.training.losses.cases import PAIR_LABELS, PAIRS, PAIRS_LOSS, case, small_tiles
+from tests.training.two_ranks import torchrun
+
+TILTED = torch.tensor([[1, 0, 0], [0.6, 0.8, 0], [0, 1, 0], [0, 0.6, 0.8]]).double()
+NOISE = torch.tensor(np.random.default_rng(0).normal(size=(9, 2, 3)))
+
+
+def scheme(name, metric, split):
+    settings = {"metric": metric, "gather_distributed": True, "learn_temperature": split == 4}
+    module, labels, _ = case(name, 9, np.random.default_rng(0), **settings)
+    return module, NOISE, labels, split
+
+
+def classes(z, labels, split):
+    return SupConLoss(1, gather_distributed=True), z.double(), [labels], split
+
+
+def scenarios():
+    """A loss, the whole batch with its labels, and how many samples rank 0 has."""
+    return {
+        "tilted": classes(TILTED, torch.tensor(PAIR_LABELS), 2),
+        "a class on each rank": classes(PAIRS, PAIR_LABELS, 2),
+        "positives only across ranks": classes(TILTED, ["b", "a", "a", "b"], 2),
+        "a rank with no anchor": classes(NOISE[:, 0], [2**60 + k for k in [7, 8, 9, *[0] * 6]], 3),
+        "labels of mixed types": classes(NOISE[:, 0], [1, "1", 2, 2, "1", 1, 1, 2, "x"], 3),
+    } | {
+        f"{name}, {metric}, {split} of 9": scheme(name, metric, split)
+        for name in ["supcon", "soft_supcon", "ntxent", "epanechnikov", "xclr"]
+        for metric, split in [("cosine", 4), ("euclidean", 8), ("cosine", 0)]
+    }
+
+
+def step(module, z, labels, wrap):
+    encoder = torch.nn.Linear(3, 3, bias=False, dtype=torch.float64)
+    torch.nn.init.eye_(encoder.weight)
+    model = wrap(encoder)
+    loss = module(model(z), *labels)
+    loss.backward()
+    with torch.no_grad():
+        evaluated = module(encoder(z), *labels)
+    gradients = [parameter.grad for parameter in (encoder.weight, *module.parameters())]
+    return [loss.detach(), evaluated, list(module.last_batch), gradients]
+
+
+def refusals(rank):
+    supcon, y_aware = SupConLoss(gather_distributed=True), YAwareLoss(gather_distributed=True)
+    calls = [
+        lambda: supcon(PAIRS, PAIR_LABELS[rank:]),
+        lambda: supcon(PAIRS, torch.tensor([0, 0, 1, math.nan if rank else 1])),
+        lambda: y_aware(PAIRS, torch.tensor([0, 0, 1, math.nan if rank else 1])),
+        lambda: supcon(PAIRS[:, rank:], PAIR_LABELS),
+        lambda: supcon(PAIRS[:0], []),
+    ]
+    messages = []
+    for call in calls:
+        with pytest.raises(ValueError, match=r"\w") as refusal:
+            call()
+        messages.append(str(refusal.value))
+    return messages
+
+
+def work(folder):
+    dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=60))
+    rank, results = dist.get_rank(), {}
+    results["refusals"] = refusals(rank)
+    results["not gathered"] = SupConLoss(1)(PAIRS, [0, rank, 1, 1 - rank]).item()
+    for name, (module, z, labels, split) in scenarios().items():
+        own = slice(split, None) if rank else slice(split)
+        with small_tiles(3):
+            results[name] = step(module, z[own], [y[own] for y in labels], DistributedDataParallel)
+    torch.save(results, Path(folder, f"{rank}.pt"))
+    dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    torchrun(__name__, folder)
+    return [torch.load(folder / f"{rank}.pt", weights_only=True) for rank in range(2)]
+
+
+@pytest.mark.parametrize("name", scenarios())
+def test_each_rank_gets_the_loss_and_gradient_of_one_process(name, ranks):
+    module, z, labels, _ = scenarios()[name]
+    expected = step(module, z, labels, lambda encoder: encoder)
+    for results in ranks:
+        assert_close(results[name][:3], expected[:3], rtol=1e-12, atol=1e-12)
+        assert_close(results[name][3][0], expected[3][0], rtol=1e-12, atol=1e-12)
+        assert_close(results[name][3][1:], expected[3][1:])  # of a float32 log τ
+
+
+def test_known_values(ranks):
+    assert ranks[0]["tilted"][0].item() == pytest.approx(0.946015, abs=1e-6)
+    assert ranks[1]["a class on each rank"][0].item() == pytest.approx(PAIRS_LOSS)
+    alone = [results["not gathered"] for results in ranks]
+    assert alone == pytest.approx([PAIRS_LOSS, PAIRS_LOSS + 1])
+
+
+def test_bad_input_on_one_rank_raises_on_all(ranks):
+    assert ranks[0]["refusals"] == ranks[1]["refusals"]
+    causes = ["on rank 1: z has 4 samples, but labels has 3", "on rank 1: labels has missing"]
+    causes += ["y has missing", "(4, 1, 3), (4, 1, 2)", "no samples on any rank"]
+    for cause, message in zip(causes, ranks[0]["refusals"], strict=True):
+        assert cause in message
+
+
+if __name__ == "__main__":
+    work(sys.argv[1])
