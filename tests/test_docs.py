@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import cl_geometry as clg
+from cl_geometry import training
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -24,7 +25,8 @@ def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
 
 def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
-    assert [name for name in clg.__all__ + clg.weights.__all__ if name not in reference] == []
+    names = clg.__all__ + clg.weights.__all__ + training.__all__
+    assert [name for name in names if name not in reference] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
