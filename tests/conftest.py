@@ -13,6 +13,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+os.environ["CL_GEOMETRY_OFFLINE"] = "1"  # no test asks a data set's official host
 
 
 @pytest.fixture
@@ -26,3 +27,16 @@ def data_file():
         return path
 
     return find
+
+
+@pytest.fixture
+def mnist(data_file):
+    """The data folder, if it has MNIST."""
+    return data_file("mnist/train-images-idx3-ubyte.gz").parents[1]
+
+
+@pytest.fixture
+def cifar(data_file):
+    """The data folder, if it has the two parts of CIFAR-100 and its names' embeddings."""
+    data_file("cifar100_minilm.npy")
+    return data_file("cifar-100/cifar-100-binary-part1.tar.gz").parents[1]

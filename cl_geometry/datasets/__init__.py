@@ -1,1 +1,18 @@
-"""Real data as arrays."""
+"""Real data as arrays. Files are read from ``$CL_GEOMETRY_DATA`` or the user's cache."""
+
+from cl_geometry.datasets.cifar import load_cifar100
+from cl_geometry.datasets.images import Images
+from cl_geometry.datasets.imbalance import long_tail, step_imbalance
+from cl_geometry.datasets.mnist import load_mnist
+from cl_geometry.datasets.morphometrics import Morphometrics, load_morphometrics, measure_strokes
+
+__all__ = [
+    "Images",
+    "Morphometrics",
+    "load_cifar100",
+    "load_mnist",
+    "load_morphometrics",
+    "long_tail",
+    "measure_strokes",
+    "step_imbalance",
+]

@@ -1,0 +1,84 @@
+"""CIFAR-100, by Alex Krizhevsky, Vinod Nair and Geoffrey Hinton, in its binary version."""
+
+import gzip
+import tarfile
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import pooch
+from numpy.typing import NDArray
+
+from cl_geometry.core.inputs import as_choice
+from cl_geometry.datasets.files import Folder, Source, data_folders, download, find, reading
+from cl_geometry.datasets.images import SPLITS, Images
+
+OFFICIAL = Source(
+    "cifar-100/cifar-100-binary.tar.gz",
+    ("https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz",),
+    "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec",
+)
+_PARTS, _NAMES = "cifar-100/cifar-100-binary-part*.tar.gz", "fine_label_names.txt"
+_RECORD = 2 + 3 * 32 * 32  # a coarse label, a fine label, and the pixels
+_IMAGES, _CLASSES, _COARSE_CLASSES = 60_000, 100, 20
+
+_Contents = dict[str, bytes]
+
+
+def load_cifar100(split: str = "train", data_dir: Folder = None, full: bool = False) -> Images:
+    """The "train" or "test" images with their fine labels, downloaded if they are missing.
+
+    Without the official archive, any ``cifar-100-binary-part*.tar.gz`` in the same layout are
+    joined instead, and ``description`` says that they are a subset. ``full`` ignores them.
+    """
+    as_choice(split, "split", SPLITS)
+    records, names, total = [], None, 0
+    for path in _archives(data_dir, full):
+        with reading(path, OFFICIAL.urls[0]):
+            contents = _read(path)
+            if path.name == Path(OFFICIAL.path).name and pooch.file_hash(path) != OFFICIAL.sha256:
+                raise ValueError("its checksum is not the official archive's")
+            own = {name: _records(contents, f"{name}.bin") for name in SPLITS}
+            own_names = tuple(contents[_NAMES].decode().split())
+            if len(own_names) != _CLASSES or own_names != (names or own_names):
+                raise ValueError(f"its {_NAMES} does not list CIFAR-100's {_CLASSES} classes")
+        records.append(own[split])
+        names, total = own_names, total + sum(map(len, own.values()))
+    images = np.concatenate([part[:, 2:] for part in records]).reshape(-1, 3, 32, 32)
+    labels = np.concatenate([part[:, 1] for part in records]).astype(np.intp)
+    description = "CIFAR-100" if total == _IMAGES else f"a {total:,}-image subset of CIFAR-100"
+    return Images(images, labels, names or (), description)
+
+
+def _archives(data_dir: Folder, full: bool) -> list[Path]:
+    if official := find(data_dir, OFFICIAL.path):
+        return [official]
+    for folder in [] if full else data_folders(data_dir):
+        if parts := sorted(folder.glob(_PARTS)):
+            return parts
+    return [download(OFFICIAL, data_dir)]
+
+
+def _read(path: Path) -> _Contents:
+    """The members that are needed, in memory: nothing is extracted."""
+    wanted, contents = {"train.bin", "test.bin", _NAMES}, {}
+    with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
+        for member in archive:
+            name = PurePosixPath(member.name).name
+            if member.size > _IMAGES * _RECORD:
+                raise ValueError(f"its {name} is larger than all of CIFAR-100")
+            if name in wanted and member.isfile() and (file := archive.extractfile(member)):
+                contents[name] = file.read()
+        while stream.read(2**20):  # gzip checks its CRC at the end
+            pass
+    if missing := sorted(wanted - contents.keys()):
+        raise ValueError(f"it has no {missing[0]}, so it is not CIFAR-100's binary version")
+    return contents
+
+
+def _records(contents: _Contents, name: str) -> NDArray[np.uint8]:
+    if not contents[name] or len(contents[name]) % _RECORD:
+        raise ValueError(f"its {name} is not a whole number of {_RECORD:,}-byte records")
+    records = np.frombuffer(contents[name], np.uint8).reshape(-1, _RECORD)
+    if records[:, 0].max() >= _COARSE_CLASSES or records[:, 1].max() >= _CLASSES:
+        raise ValueError(f"its {name} has labels that CIFAR-100 does not")
+    return records

@@ -1,0 +1,82 @@
+"""Find a data set's files, or download them."""
+
+import contextlib
+import os
+import sys
+import tarfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import pooch
+
+Folder: TypeAlias = str | os.PathLike[str] | None
+
+_TIMEOUT_SECONDS = 30
+
+
+class Source(NamedTuple):
+    """An official file: its place under the data folder, its addresses and its SHA-256."""
+
+    path: str
+    urls: tuple[str, ...]
+    sha256: str
+
+
+def data_folders(data_dir: Folder) -> list[Path]:
+    """The folder that was asked for, or else ``$CL_GEOMETRY_DATA`` and the user's cache."""
+    if data_dir is not None:
+        return [Path(data_dir).expanduser()]
+    chosen = os.environ.get("CL_GEOMETRY_DATA")
+    return [Path(chosen).expanduser(), _cache()] if chosen else [_cache()]
+
+
+def find(data_dir: Folder, *paths: str) -> Path | None:
+    """The first of these that exists in a data folder."""
+    candidates = (folder / path for folder in data_folders(data_dir) for path in paths)
+    return next((path for path in candidates if path.is_file()), None)
+
+
+def download(source: Source, data_dir: Folder) -> Path:
+    """To the first data folder that can be written. The file appears only if it is right."""
+    folders = data_folders(data_dir)
+    target = next((folder for folder in folders if _is_writable(folder)), folders[0]) / source.path
+    causes = []
+    if os.environ.get("CL_GEOMETRY_OFFLINE"):
+        causes.append("CL_GEOMETRY_OFFLINE is set")
+    for url in () if causes else source.urls:
+        fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)
+        try:
+            pooch.retrieve(url, f"sha256:{source.sha256}", target.name, target.parent, None, fetch)
+        except ValueError:
+            causes.append(f"{url} sent a file with the wrong checksum")
+        except OSError as error:
+            causes.append(f"{url} failed with {error}")
+        else:
+            return target
+    raise FileNotFoundError(
+        f"{folders[0] / source.path} is missing, and was not downloaded: {'; '.join(causes)}. "
+        f"Get it from {source.urls[0]} and put it there"
+    )
+
+
+@contextlib.contextmanager
+def reading(path: Path, origin: str) -> Iterator[None]:
+    """Turn whatever is wrong with a file into one error: its path, the cause and its origin."""
+    try:
+        yield
+    except (ValueError, EOFError, OSError, zlib.error, tarfile.TarError) as error:
+        cause = "it is truncated" if isinstance(error, EOFError) else error
+        raise ValueError(f"cannot read {path}: {cause}. Replace it from {origin}") from error
+
+
+def _cache() -> Path:
+    return Path(pooch.os_cache("cl_geometry"))
+
+
+def _is_writable(folder: Path) -> bool:
+    nearest = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    return nearest.is_dir() and os.access(nearest, os.W_OK)

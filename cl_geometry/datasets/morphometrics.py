@@ -1,0 +1,102 @@
+"""The thickness and slant of MNIST's digits, from Morpho-MNIST's tables or from the images.
+
+Morpho-MNIST is by Castro, Tan, Kainz, Konukoglu and Glocker (JMLR 20(178), 2019).
+"""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from cl_geometry.core.arrays import Floats
+from cl_geometry.core.inputs import as_choice, as_numbers, name_rows
+from cl_geometry.datasets.files import Folder, find, reading
+from cl_geometry.datasets.images import SPLITS
+from cl_geometry.datasets.mnist import PREFIXES, SIZES, load_mnist
+
+_ORIGIN = "https://github.com/dccastro/Morpho-MNIST (the 'original' set), or remove it"
+_ZOOM, _EDGE_SOFTNESS, _BLOCK = 2, 0.1, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Morphometrics:
+    thickness: Floats
+    """Of the stroke, in pixels."""
+    slant: Floats
+    """In radians; positive where the digit leans to the right."""
+    source: str
+
+
+def load_morphometrics(split: str = "train", data_dir: Folder = None) -> Morphometrics:
+    """In the order of ``load_mnist``: from a table if there is one, and otherwise measured."""
+    stem = f"morpho-mnist/{PREFIXES[as_choice(split, 'split', SPLITS)]}-morpho"
+    path = find(data_dir, f"{stem}.csv", f"{stem}-recomputed.csv")
+    if path is None:
+        return measure_strokes(load_mnist(split, data_dir).images)
+    with reading(path, _ORIGIN):
+        return _read_table(path, SIZES[split])
+
+
+def measure_strokes(images: Any) -> Morphometrics:
+    """Measure light strokes on a dark ground, in (n, height, width) or (n, 1, height, width).
+
+    A stroke of thickness t and length L with round ends has area tL + πt²/4 and perimeter
+    2L + πt, which gives t. The slant is the shear that makes the ink's moments upright.
+    """
+    pixels = as_numbers(images, "images")
+    pixels = pixels[:, 0] if pixels.ndim == 4 and pixels.shape[1] == 1 else pixels
+    if pixels.ndim != 3 or not len(pixels) or min(pixels.shape[1:]) < 2:
+        raise ValueError(f"images must be (n, height, width) or of one channel, got {pixels.shape}")
+    contrast = pixels.max(axis=(1, 2)).astype(float) - pixels.min(axis=(1, 2))
+    if (blank := ~(np.isfinite(contrast) & (contrast > 0))).any():
+        raise ValueError(f"images has a blank or non-finite image in {name_rows(blank)}")
+    down, across = map(_enlarger, pixels.shape[1:])
+    blocks = [
+        _measure(down @ pixels[start : start + _BLOCK].astype(np.float32) @ across.T)
+        for start in range(0, len(pixels), _BLOCK)
+    ]
+    thickness, slant = np.concatenate(blocks, axis=1, dtype=np.float64)
+    return Morphometrics(thickness, slant, "measured from the images")
+
+
+def _enlarger(size: int) -> Any:
+    """The matrix that interpolates and smooths one axis."""
+    spline = ndimage.zoom(np.eye(size), (_ZOOM, 1), order=3, grid_mode=True, mode="reflect")
+    return ndimage.gaussian_filter1d(spline, _ZOOM / 3, axis=0).astype(np.float32)
+
+
+def _measure(large: Any) -> Any:
+    low, high = large.min((1, 2), keepdims=True), large.max((1, 2), keepdims=True)
+    level = (large - low) / (high - low)
+    ink = np.clip((level - 0.5) / _EDGE_SOFTNESS + 0.5, 0, 1)
+    area = ink.sum((1, 2))
+    perimeter = np.hypot(*np.gradient(ink, axis=(1, 2))).sum((1, 2))
+    thickness = (perimeter - np.sqrt(np.maximum(perimeter**2 - 4 * np.pi * area, 0))) / np.pi
+
+    mass = np.maximum(large - np.maximum(low, 0), 0)  # without the spline's undershoot
+    rows, columns, by_row = np.arange(mass.shape[1]), np.arange(mass.shape[2]), mass.sum(2)
+    heights = rows - (by_row @ rows / by_row.sum(1))[:, None]
+    shear = np.vecdot(heights, mass @ columns), np.vecdot(heights**2, by_row)
+    return np.stack([thickness / _ZOOM, np.arctan2(-shear[0], shear[1])])
+
+
+def _read_table(path: Path, size: int) -> Morphometrics:
+    lines = path.read_text("utf-8-sig").splitlines()
+    names = [name.strip().lower() for name in next(csv.reader(lines[:1]), [])]
+    if missing := [name for name in ("index", "thickness", "slant") if name not in names]:
+        raise ValueError(f"its comma-separated header has no column {missing[0]!r}")
+    rows = [line for line in lines[1:] if line.strip()]
+    if len(rows) != size:
+        raise ValueError(f"it has {len(rows):,} rows, and this split of MNIST has {size:,}")
+    table = np.loadtxt(rows, delimiter=",", quotechar='"')
+    if table.shape[1] != len(names):
+        raise ValueError(f"its header has {len(names)} columns, and its rows {table.shape[1]}")
+    column = dict(zip(names, table[np.argsort(table[:, names.index("index")])].T, strict=True))
+    if not np.array_equal(column["index"], np.arange(size)):
+        raise ValueError(f"its index does not run from 0 to {size - 1:,}")
+    if (broken := ~np.isfinite(column["thickness"] + column["slant"])).any():
+        raise ValueError(f"it has a missing value in {name_rows(broken)}")
+    return Morphometrics(column["thickness"].copy(), column["slant"].copy(), path.name)

@@ -1,0 +1,89 @@
+"""The downloader, against a server on loopback."""
+
+import hashlib
+import http.server
+import threading
+
+import pytest
+
+from cl_geometry.datasets import files, load_mnist
+from cl_geometry.datasets import mnist as mnist_module
+
+CONTENT = bytes(range(256)) * 400
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    """Serves /good/, /cut/ and /corrupt/ versions of its ``files``, and records each request."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            httpd.requests.append(self.path)
+            _, kind, name = self.path.split("/")
+            if kind == "absent":
+                return self.send_error(404)
+            body = httpd.files[name]
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            return self.wfile.write({"good": body, "cut": body[:999], "corrupt": body[::-1]}[kind])
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.files, httpd.requests = {"a.bin": CONTENT}, []
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        monkeypatch.delenv("CL_GEOMETRY_OFFLINE")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(files, "_cache", lambda: tmp_path / "cache")
+        thread = threading.Thread(target=httpd.serve_forever, args=[0.01])
+        thread.start()
+        yield httpd
+        httpd.shutdown()
+        thread.join()
+
+
+def source(server, *kinds):
+    urls = tuple(f"{server.url}/{kind}/a.bin" for kind in kinds)
+    return files.Source("set/a.bin", urls, hashlib.sha256(CONTENT).hexdigest())
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"), [("cut", "Connection broken"), ("corrupt", "checksum"), ("absent", "404")]
+)
+def test_a_failed_download_names_the_cause_and_leaves_nothing(kind, cause, server, tmp_path):
+    with pytest.raises(FileNotFoundError, match=cause) as failure:
+        files.download(source(server, kind), tmp_path)
+    assert str(tmp_path / "set/a.bin") in str(failure.value)
+    assert f"Get it from {server.url}" in str(failure.value)
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def test_the_next_mirror_is_tried(server, tmp_path):
+    path = files.download(source(server, "cut", "corrupt", "good", "absent"), tmp_path / "new")
+    assert (path, path.read_bytes()) == (tmp_path / "new/set/a.bin", CONTENT)
+    assert len(server.requests) == 3
+
+
+def test_offline_makes_no_request(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("CL_GEOMETRY_OFFLINE", "1")
+    with pytest.raises(FileNotFoundError, match="CL_GEOMETRY_OFFLINE"):
+        files.download(source(server, "good"), tmp_path)
+    assert server.requests == []
+
+
+def test_a_data_folder_that_cannot_be_written_leaves_it_to_the_cache(server, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("CL_GEOMETRY_DATA", str(tmp_path / "file/data"))
+    path = files.download(source(server, "good"), None)
+    assert path == tmp_path / "cache/set/a.bin" == files.find(None, "set/a.bin")
+
+
+def test_mnist_is_downloaded_once_and_has_the_official_checksums(
+    mnist, server, tmp_path, monkeypatch
+):
+    server.files = {path.name: path.read_bytes() for path in mnist.glob("mnist/*.gz")}
+    monkeypatch.setattr(mnist_module, "MIRRORS", [f"{server.url}/good/"])
+    sizes = [len(load_mnist(split, tmp_path)) for split in ("train", "test", "test")]
+    assert (sizes, len(server.requests)) == ([60_000, 10_000, 10_000], 4)
