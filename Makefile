@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format benchmarks
+.PHONY: demo test lint format benchmarks notebooks
 
 demo: .venv/installed
 	$(BIN)/cl-geometry demo
@@ -22,7 +22,11 @@ format: .venv/installed
 benchmarks: .venv/installed
 	$(BIN)/python -m benchmarks
 
+notebooks: .venv/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" TQDM_DISABLE=1 jupyter execute --inplace \
+		--NotebookClient.record_timing=False notebooks/*.ipynb
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[train,text,dev]"
 	touch $@

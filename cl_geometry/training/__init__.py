@@ -1,13 +1,15 @@
-"""Contrastive losses for PyTorch, with the same definitions as the analysis."""
+"""Contrastive losses for PyTorch, with the analysis's definitions, and runs that test it."""
 
 try:
+    import safetensors  # noqa: F401
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        'training needs PyTorch: in a clone of cl_geometry, run pip install ".[train]"',
-        name="torch",
+        f'training needs {error.name}: in a clone of cl_geometry, run pip install ".[train]"',
+        name=error.name,
     ) from error
 
+from cl_geometry.training.experiment import train_encoder
 from cl_geometry.training.losses.functional import weighted_infonce
 from cl_geometry.training.losses.modules import (
     NTXentLoss,
@@ -17,13 +19,21 @@ from cl_geometry.training.losses.modules import (
     YAwareLoss,
 )
 from cl_geometry.training.losses.report import BatchReport
+from cl_geometry.training.objective import Objective
+from cl_geometry.training.run import Run, load_run
+from cl_geometry.training.summary import summarise
 
 __all__ = [
     "BatchReport",
     "NTXentLoss",
+    "Objective",
+    "Run",
     "SoftSupConLoss",
     "SupConLoss",
     "XCLRLoss",
     "YAwareLoss",
+    "load_run",
+    "summarise",
+    "train_encoder",
     "weighted_infonce",
 ]

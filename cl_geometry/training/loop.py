@@ -1,42 +1,155 @@
-"""The one training loop. An experiment supplies a model, batches and a loss."""
+"""The one training loop. An experiment supplies a model, batches, a loss and an evaluation."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-Batch = TypeVar("Batch")
+from cl_geometry.core.inputs import as_integer, as_positive, as_real
+from cl_geometry.training import processes
+from cl_geometry.training.checkpoint import Checkpoint, History
+
+Readings: TypeAlias = Mapping[str, float]
+
+_WARM_UP = 0.05  # of the steps
+_PAUSES = 20  # in a run, to evaluate and to save
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """AdamW, with a linear warm-up and a cosine decay."""
+
+    steps: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    seed: int = 0
+
+    @classmethod
+    def checked(
+        cls, steps: int, learning_rate: float, weight_decay: float, seed: int
+    ) -> "Schedule":
+        decay = as_real(weight_decay, "weight_decay")
+        if not 0 <= decay < math.inf:
+            raise ValueError(f"weight_decay must be finite and at least 0, got {decay}")
+        rate = as_positive(learning_rate, "learning_rate")
+        return cls(as_integer(steps, "steps"), rate, decay, as_integer(seed, "seed", least=0))
+
+    def rate_at(self, step: int) -> float:
+        warmth = min(1.0, (step + 1) / (_WARM_UP * self.steps))
+        return self.learning_rate * warmth * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+    def pauses_at(self, step: int) -> bool:
+        return step % math.ceil(self.steps / _PAUSES) == 0
+
+
+@contextlib.contextmanager
+def seeded(device: torch.device, *keys: int) -> Iterator[None]:
+    """Seed torch from these numbers, and give the caller its own random state back."""
+    devices, kind = ([], "cpu") if device.type == "cpu" else ([device.index or 0], device.type)
+    with torch.random.fork_rng(devices, device_type=kind):
+        seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+        (torch.manual_seed if devices else torch.default_generator.manual_seed)(seed)
+        yield
 
 
 def fit(
     model: nn.Module,
-    batches: Iterable[Batch],
-    loss_of: Callable[[Batch], Tensor],
-    steps: int,
-    learning_rate: float,
-    description: str = "training",
-) -> list[float]:
-    """Take ``steps`` steps of Adam with a cosine decay, and return the loss before each."""
-    optimiser = torch.optim.Adam(model.parameters(), lr=learning_rate)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    history = []
-    model.train()
-    with tqdm(range(steps), description, leave=False, disable=None) as bar:
-        for step, batch in zip(bar, batches, strict=False):
-            loss = loss_of(batch)
-            history.append(loss.item())
-            if not math.isfinite(history[-1]):
-                raise FloatingPointError(
-                    f"training diverged at step {step}: the loss is {history[-1]}; "
-                    "lower the learning rate"
-                )
+    loss_at: Callable[[int], tuple[Tensor, Readings]],
+    schedule: Schedule,
+    evaluate: Callable[[], Readings] | None = None,
+    checkpoint: Checkpoint | None = None,
+    description: str | None = "training",
+) -> History:
+    """Train ``model`` where it lies, resuming from ``checkpoint`` if its file exists.
+
+    ``loss_at(step)`` gives the loss of that step's batch, and any readings to record with it.
+    torch is seeded anew for each step and rank, so a resumed run has no random state to restore.
+    Under torchrun the gradients are averaged, and rank 0 alone evaluates and writes.
+
+    The history has "loss" and the readings for each step, and ``evaluate``'s values at the
+    steps in "evaluated". A ``description`` of None hides the progress bar.
+    """
+    parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
+    if not parameters:
+        raise ValueError("the model has no parameters to train")
+    device, first = parameters[0].device, processes.rank() == 0
+    fused = device.type in ("cpu", "cuda")
+    optimiser = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=fused)
+    start, history = checkpoint.restore(model, optimiser) if checkpoint else (0, {})
+    processes.copy_from_first(model.state_dict().values())
+    saved = start if start else None
+
+    def record(readings: Readings) -> None:
+        for name, value in readings.items():
+            history.setdefault(name, []).append(float(value))
+
+    def pause(step: int) -> bytes | None:
+        model.eval()
+        if evaluate and first:
+            with torch.no_grad(), seeded(device, schedule.seed, step):
+                record({"evaluated": step, **evaluate()})
+        return (
+            checkpoint.snapshot(step, model, optimiser, history) if checkpoint and first else None
+        )
+
+    def require_finite(value: float, what: str, step: int) -> None:
+        if not math.isfinite(value):
+            kept = ""
+            if checkpoint and saved is not None:
+                kept = f"; {checkpoint.path} keeps the last good state, of step {saved}"
+            raise FloatingPointError(
+                f"training diverged at step {step}: {what} is {value}. Lower the learning rate "
+                f"or raise the temperature{kept}"
+            )
+
+    steps = range(start, schedule.steps)
+    with _progress(steps, description if first else None) as bar:
+        for step in bar:
+            due = schedule.pauses_at(step) and (step > start or not history)
+            snapshot = pause(step) if due else None
+            model.train()
             optimiser.zero_grad()
+            with seeded(device, schedule.seed, step, processes.rank()):
+                loss, readings = loss_at(step)
             loss.backward()  # type: ignore[no-untyped-call]
+            processes.average_gradients(parameters)
+            require_finite(loss.item(), "the loss", step)
+            require_finite(_largest([p.grad for p in parameters]), "the gradient", step)
+            if checkpoint and snapshot:  # only now is that state known to be good
+                checkpoint.write(snapshot)
+                saved = step
+            optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
             optimiser.step()
-            schedule.step()
-            bar.set_postfix_str(f"loss {history[-1]:.4f}", refresh=False)
+            record({"loss": loss.item(), **readings})
+            shown = [
+                f"{name} {history[name][-1]:.4f}" for name in ("loss", "gap") if name in history
+            ]
+            bar.set_postfix_str(", ".join(shown), refresh=False)
+
+    processes.copy_from_first(model.buffers())
+    if steps:
+        require_finite(_largest(list(parameters)), "a parameter", schedule.steps)
+        if (snapshot := pause(schedule.steps)) and checkpoint:
+            checkpoint.write(snapshot)
     model.eval()
     return history
+
+
+def _progress(steps: range, description: str | None) -> Any:
+    if description is None:
+        return tqdm(steps, disable=True)
+    seconds = 0.1 if sys.stderr.isatty() else 5  # between updates, each of which a log keeps
+    options = {"initial": steps.start, "mininterval": seconds, "delay": 1, "leave": False}
+    return tqdm(steps, description, steps.stop, **options)
+
+
+def _largest(tensors: list[Tensor | None]) -> float:
+    sizes = [t.detach().abs().max().float() for t in tensors if t is not None and t.numel()]
+    return torch.stack(sizes).max().item()

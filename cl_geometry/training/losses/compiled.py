@@ -33,7 +33,13 @@ def _weights(name: str, numbers: list[float], labels: Tensor, x: Tensor) -> LogW
     return Formula(scheme, labels, x, views=len(x) // len(labels))
 
 
-@torch.library.custom_op("cl_geometry::weighted_infonce", mutates_args=())
+_SCHEMA = (  # written out, as older releases of torch infer none from list[float]
+    "(Tensor x, Tensor labels, str name, float[] numbers, bool euclidean, float bound, "
+    "bool with_gradient) -> (Tensor, Tensor)"
+)
+
+
+@torch.library.custom_op("cl_geometry::weighted_infonce", mutates_args=(), schema=_SCHEMA)
 def operator(
     x: Tensor,
     labels: Tensor,

@@ -54,10 +54,12 @@ class ContrastiveLoss(nn.Module):
 
     @temperature.setter
     def temperature(self, value: float | Tensor) -> None:
-        if self.log_temperature is None:
-            self._temperature = as_temperature(value)
-        else:
+        if self.log_temperature is not None:
             self.log_temperature.detach().fill_(math.log(as_positive(value, "temperature")))
+        elif isinstance(self._temperature, nn.Parameter):  # an optimiser may hold it
+            self._temperature.detach().fill_(as_positive(value, "temperature"))
+        else:
+            self._temperature = as_temperature(value)
 
     @property
     def last_batch(self) -> BatchReport | None:

@@ -1,21 +1,20 @@
 """SupCon and Soft SupCon on a long tail of small digits: predict the geometry, then train."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
+import numpy as np
 
 from cl_geometry.core.arrays import Floats
 from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.metrics.compare import Comparison, compare
 from cl_geometry.core.realize import realize
-from cl_geometry.core.weights.constructors import soft_supcon, supcon
 from cl_geometry.datasets.digits import digits
 from cl_geometry.datasets.imbalance import long_tail
-from cl_geometry.training.loop import fit
-from cl_geometry.training.losses.modules import SoftSupConLoss, SupConLoss
+from cl_geometry.training.experiment import train_encoder
+from cl_geometry.training.objective import Objective
 from cl_geometry.training.vision.encoders import mlp
+from cl_geometry.training.vision.selection import chosen_encoder
 
 # Warm enough for imbalance to distort SupCon, with an ε at which Soft SupCon's simplex still fits.
 TEMPERATURE, EPSILON = 0.5, 0.15
@@ -34,21 +33,18 @@ def long_tail_digits(seed: int = 0, steps: int = 1_000) -> Iterator[Outcome]:
     """Train one encoder with each objective. A batch is the whole set, as in the prediction."""
     pixels, labels = digits()
     chosen = long_tail(labels, _IMBALANCE, seed)
-    pixels, labels = pixels[chosen], labels[chosen]
-    images = torch.as_tensor(pixels - pixels.mean(axis=0), dtype=torch.float32)
-
-    def run(objective: str, geometry: Geometry, loss: torch.nn.Module) -> Outcome:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            encoder = mlp(images.shape[1], _HIDDEN, _DIM)
-        batches = itertools.repeat(images)
-        fit(encoder, batches, lambda x: loss(encoder(x), labels), steps, _LEARNING_RATE, objective)
-        embeddings = encoder(images).detach().double().numpy()
-        return Outcome(objective, geometry, embeddings, compare(embeddings, geometry))
-
-    yield run("SupCon", realize(supcon(labels), temperature=TEMPERATURE), SupConLoss(TEMPERATURE))
-    yield run(
-        f"Soft SupCon (ε = {EPSILON})",
-        realize(soft_supcon(labels, EPSILON), temperature=TEMPERATURE),
-        SoftSupConLoss(EPSILON, TEMPERATURE),
-    )
+    pixels, labels = pixels[chosen] - pixels[chosen].mean(axis=0), labels[chosen]
+    for title, name in (("SupCon", "supcon"), (f"Soft SupCon (ε = {EPSILON})", "soft-supcon")):
+        objective = Objective(name, temperature=TEMPERATURE, epsilon=EPSILON)
+        run = train_encoder(
+            chosen_encoder("mlp", {"mlp": lambda: mlp(pixels.shape[1], _HIDDEN, _DIM)}, seed),
+            objective,
+            (pixels, labels),
+            steps=steps,
+            batch_size=len(labels),
+            learning_rate=_LEARNING_RATE,
+            seed=seed,
+        )
+        embeddings = run.arrays["train_embeddings"].astype(np.float64)
+        geometry = realize(objective.weights(labels), temperature=TEMPERATURE)
+        yield Outcome(title, geometry, embeddings, compare(embeddings, geometry))

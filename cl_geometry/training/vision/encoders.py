@@ -1,13 +1,79 @@
-"""Small encoders."""
+"""Small encoders for images with values in [0, 1]."""
 
-from torch import nn
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
 
 
 def mlp(inputs: int, hidden: int, dim: int) -> nn.Module:
+    """Two hidden layers on the ``inputs`` values of a flattened image."""
     return nn.Sequential(
+        nn.Flatten(),
         nn.Linear(inputs, hidden),
         nn.GELU(),
         nn.Linear(hidden, hidden),
         nn.GELU(),
         nn.Linear(hidden, dim),
     )
+
+
+class _ChannelsLast(nn.Module):
+    """The layout in which a processor convolves fastest, with grey at zero."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - 0.5).contiguous(memory_format=torch.channels_last)
+
+
+class _Scale(nn.Module):
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self.factor = factor
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.factor * z
+
+
+def cnn(
+    channels: int, widths: Sequence[int], dim: int, depth: int = 1, metric: str = "cosine"
+) -> nn.Module:
+    """For many classes: a stage for each of ``widths``, a mean over the positions, and a head.
+
+    A stage halves the image and has ``depth`` convolutions. Under euclidean the output is scaled
+    to start with logits as large as on the sphere; unscaled, training is spent on shrinking it.
+    """
+    hidden = max(2 * widths[-1], dim)
+    # Without the norms, all embeddings start nearly equal, and training stalls there.
+    head = [nn.BatchNorm1d(widths[-1]), nn.Linear(widths[-1], hidden, bias=False)]
+    head += [nn.BatchNorm1d(hidden), nn.GELU(), nn.Linear(hidden, dim)]
+    head += [_Scale(2 / dim**0.5)] if metric == "euclidean" else []
+    return _convolutional(channels, widths, depth, head)
+
+
+def measuring_cnn(channels: int, width: int, dim: int) -> nn.Module:
+    """For continuous labels such as a stroke's thickness: one stage, which keeps fine detail.
+
+    Its head has no norm, whose noise would blur the measure. Its outputs start close together, as
+    a kernel sees only neighbours and would leave any initial bend in place.
+    """
+    last = nn.Linear(2 * width, dim)
+    last.weight.detach().mul_(0.01)
+    return _convolutional(channels, [width], 3, [nn.Linear(width, 2 * width), nn.GELU(), last])
+
+
+def _convolutional(
+    channels: int, widths: Sequence[int], depth: int, head: Sequence[nn.Module]
+) -> nn.Module:
+    layers: list[nn.Module] = [_ChannelsLast()]
+    for stage, (before, width) in enumerate(itertools.pairwise([channels, *widths])):
+        layers += _convolution(before, width, 3 if stage else 4, stride=2)
+        for _ in range(depth - 1):
+            layers += _convolution(width, width, 3, stride=1)
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), *head)
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+def _convolution(before: int, after: int, size: int, stride: int) -> list[nn.Module]:
+    convolution = nn.Conv2d(before, after, size, stride, padding=1, bias=False)
+    return [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True)]

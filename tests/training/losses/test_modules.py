@@ -88,7 +88,8 @@ def test_the_temperature_may_be_a_parameter_or_follow_a_schedule():
     module(PAIRS, PAIR_LABELS).backward()
     assert [parameter is tau for parameter in module.parameters()] == [True]
     assert tau.grad.item() == pytest.approx(2 / (np.e + 2))
-    for module in SupConLoss(), SupConLoss(learn_temperature=True):
+    tau.detach().fill_(0.1)
+    for module in SupConLoss(), SupConLoss(learn_temperature=True), SupConLoss(tau):
         module.temperature = 1
         assert module(PAIRS, PAIR_LABELS).item() == pytest.approx(PAIRS_LOSS)
         with pytest.raises(ValueError, match="positive"):

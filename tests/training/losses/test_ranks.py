@@ -81,6 +81,10 @@ def work(folder):
     dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=60))
     rank, results = dist.get_rank(), {}
     results["refusals"] = refusals(rank)
+    compiled = torch.compile(SupConLoss(1, gather_distributed=True), backend="eager")
+    results["compiled"] = step(
+        compiled, TILTED[2 * rank :][:2], [torch.tensor([rank] * 2)], DistributedDataParallel
+    )
     results["not gathered"] = SupConLoss(1)(PAIRS, [0, rank, 1, 1 - rank]).item()
     for name, (module, z, labels, split) in scenarios().items():
         own = slice(split, None) if rank else slice(split)
@@ -110,6 +114,7 @@ def test_each_rank_gets_the_loss_and_gradient_of_one_process(name, ranks):
 def test_known_values(ranks):
     assert ranks[0]["tilted"][0].item() == pytest.approx(0.946015, abs=1e-6)
     assert ranks[1]["a class on each rank"][0].item() == pytest.approx(PAIRS_LOSS)
+    assert_close(ranks[0]["compiled"], ranks[0]["tilted"])
     alone = [results["not gathered"] for results in ranks]
     assert alone == pytest.approx([PAIRS_LOSS, PAIRS_LOSS + 1])
 

@@ -1,0 +1,97 @@
+"""A run's state in one safetensors file, which holds no code."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from cl_geometry.core.storage.atomic import atomic_write
+
+FORMAT, VERSION = "cl_geometry.checkpoint", 1
+
+History = dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    settings: Mapping[str, Any]
+    """What defines the run, as JSON values. Only a run with the same may resume."""
+
+    def snapshot(
+        self, step: int, model: nn.Module, optimiser: torch.optim.Optimizer, history: History
+    ) -> bytes:
+        tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
+        for index, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
+        tensors |= {
+            f"history/{name}": torch.tensor(values, dtype=torch.float64)
+            for name, values in history.items()
+        }
+        header = {"format": FORMAT, "version": VERSION, "step": step, "settings": self.settings}
+        apart = {  # tied weights share memory, which safetensors refuses
+            name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
+            for name, value in tensors.items()
+        }
+        return safetensors.torch.save(apart, {"header": json.dumps(header)})
+
+    def write(self, snapshot: bytes) -> None:
+        with atomic_write(self.path) as file:
+            file.write(snapshot)
+
+    def restore(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, History]:
+        """The steps that were taken and their history; none if there is no file yet."""
+        if not self.path.exists():
+            return 0, {}
+        header, groups = self._read()
+        require_same(self.path, header["settings"], self.settings)
+        try:
+            model.load_state_dict(groups["model"])
+        except RuntimeError as error:
+            raise ValueError(f"{self.path} is of another model: {error}") from error
+        states: dict[int, dict[str, Tensor]] = {}
+        parameters = optimiser.param_groups[0]["params"]
+        for key, value in groups["optimiser"].items():
+            index, name = key.split("/")
+            like = parameters[int(index)]  # a fused optimiser needs its parameter's strides
+            laid_out = torch.empty_like(like).copy_(value) if value.shape == like.shape else value
+            states.setdefault(int(index), {})[name] = laid_out
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
+        return header["step"], {name: values.tolist() for name, values in groups["history"].items()}
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
+        groups: dict[str, dict[str, Tensor]] = {"model": {}, "optimiser": {}, "history": {}}
+        try:
+            with safetensors.safe_open(self.path, "pt") as file:
+                header = json.loads((file.metadata() or {})["header"])
+                for key in file.keys() if header["version"] == VERSION else ():
+                    group, name = key.split("/", maxsplit=1)
+                    groups[group][name] = file.get_tensor(key).clone()
+        except (safetensors.SafetensorError, KeyError, ValueError) as error:
+            raise ValueError(
+                f"{self.path} is damaged, or is no checkpoint ({error}); move it to start again"
+            ) from error
+        require_format(self.path, header, FORMAT, VERSION)
+        return header, groups
+
+
+def require_format(path: Path, header: Any, name: str, version: int) -> None:
+    if not isinstance(header, dict) or header.get("format") != name:
+        raise ValueError(f"{path} is not in the format {name}")
+    if header.get("version") != version:
+        raise ValueError(
+            f"{path} has format version {header.get('version')}, and this release reads "
+            f"{version}; upgrade cl_geometry"
+        )
+
+
+def require_same(path: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    if changed := [name for name in {**asked, **stored} if stored.get(name) != asked.get(name)]:
+        changes = ", ".join(f"{n} {stored.get(n)!r}, not {asked.get(n)!r}" for n in changed)
+        raise ValueError(f"{path} is of a run with other settings ({changes}); choose another out")

@@ -1,0 +1,139 @@
+"""Learned embeddings beside what ``realize`` predicts from the labels alone."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cl_geometry.core.arrays import Floats, Indices, means_by, unit_rows
+from cl_geometry.core.distance.simplex import regular_simplex
+from cl_geometry.core.geometry import Geometry
+from cl_geometry.core.metrics.r2 import procrustes_r2, similarity_r2
+from cl_geometry.core.realize import realize
+from cl_geometry.training.losses.report import BatchReport
+from cl_geometry.training.objective import Objective
+from cl_geometry.training.split import Split
+
+LOSS_SAMPLES = 5_000  # a loss costs n², so it is of a fixed sample; each r² is of every sample
+_SOLVER_STEPS = 300  # of each descent: on MNIST, more change r² by under 1e-4
+_PROBE_STEPS = 200
+_SIMPLEX_CLASSES = 2_000
+
+Metrics = dict[str, float | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Where the optimum puts each sample of a split."""
+
+    objective: Objective
+    split: Split
+    geometry: Geometry
+    optimum: Floats
+
+    @classmethod
+    def solve(cls, objective: Objective, split: Split, dim: int) -> "Prediction":
+        geometry = realize(
+            split.weights,
+            objective.metric,
+            objective.temperature,
+            dim,
+            max_iterations=None if objective.for_classes else _SOLVER_STEPS,
+            progress=False,
+        )
+        return cls(objective, split, geometry, geometry.embedding)
+
+    def for_held_out(self, split: Split) -> "Prediction":
+        """A class belongs where training put it, whatever its size among held-out samples."""
+        classes = self.geometry.classes.tolist() if self.objective.for_classes else []
+        known = {label: row for row, label in enumerate(classes)}
+        if not known or not known.keys() >= set(split.weights.classes.tolist()):
+            return self.solve(self.objective, split, self.geometry.dim)
+        rows = [known[label] for label in split.labels.tolist()]
+        return Prediction(self.objective, split, self.geometry, self.geometry.prototypes[rows])
+
+    def sample(self, size: int) -> Indices:
+        return np.random.default_rng(0).permutation(len(self.split))[:size]
+
+    def report(self, embeddings: Floats, rows: Indices) -> BatchReport:
+        """The loss of these samples as one batch, where ``embeddings`` has a row for each."""
+        loss = self.objective.loss()
+        loss(torch.tensor(embeddings, dtype=torch.float64), self.split.labels_at(rows))
+        assert loss.last_batch is not None
+        return loss.last_batch
+
+    def agreement(self, embeddings: Floats, rows: Indices | slice) -> Metrics:
+        return _both_r2(points(embeddings, self.objective), self.optimum[rows], scale=False)
+
+    def metrics(self, embeddings: Floats) -> Metrics:
+        rows = self.sample(LOSS_SAMPLES)
+        learned, best = (self.report(z[rows], rows) for z in (embeddings, self.optimum))
+        losses = {"entropic_gap": learned.gap, "excess": learned.loss - best.loss}
+        z = points(embeddings, self.objective)
+        found = {"loss": learned.loss} | losses | self.agreement(embeddings, slice(None))
+        if self.split.classes is not None:
+            _, index = np.unique(self.split.classes, return_inverse=True)
+            means = means_by(index, z), means_by(index, self.optimum)
+            found["class_mean_r2"] = _r2(procrustes_r2, *means)
+        return found | (
+            self._against_simplex if self.objective.for_classes else self._against_labels
+        )(z)
+
+    def _against_simplex(self, z: Floats) -> Metrics:
+        index, count = self.split.weights.class_index, self.split.weights.class_count
+        if not 2 <= count <= _SIMPLEX_CLASSES:
+            return {}
+        simplex = regular_simplex(count)
+        rows = self.sample(len(z) if count <= z.shape[1] + 1 else LOSS_SAMPLES)
+        return {
+            "simplex_r2": _r2(procrustes_r2, z[rows], simplex[index[rows]], scale=True),
+            "class_mean_simplex_r2": _r2(procrustes_r2, means_by(index, z), simplex, scale=True),
+        }
+
+    def _against_labels(self, z: Floats) -> Metrics:
+        labels = self.split.labels.reshape(len(z), -1).astype(np.float64)
+        xclr = self.objective.name == "xclr"
+        labels = unit_rows(labels) if xclr else labels / np.ravel(self.objective.sigma)
+        return {f"label_{name}": r2 for name, r2 in _both_r2(z, labels, scale=True).items()}
+
+
+def points(embeddings: Floats, objective: Objective) -> Floats:
+    """As the loss sees them: on the sphere under cosine."""
+    wide = embeddings.astype(np.float64)
+    if objective.metric != "cosine":
+        return wide
+    lengths = np.linalg.norm(wide, axis=1, keepdims=True)
+    on_sphere: Floats = wide / np.where(lengths == 0, 1, lengths)
+    return on_sphere
+
+
+def linear_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
+    """Fit a logistic regression on standardised points, and return its accuracy on any others."""
+    # Imported here, so that those who want only the losses do not wait for scikit-learn.
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=_PROBE_STEPS))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the budget is part of the method
+        model.fit(z.astype(np.float32), classes)
+    return lambda others, truth: float(model.score(others.astype(np.float32), truth))
+
+
+def _both_r2(z: Floats, target: Floats, scale: bool) -> Metrics:
+    return {
+        "similarity_r2": _r2(similarity_r2, z, target, metric="euclidean"),  # on a sphere, cosine's
+        "procrustes_r2": _r2(procrustes_r2, z, target, scale=scale),
+    }
+
+
+def _r2(measure: Callable[..., float], z: Floats, target: Floats, **options: Any) -> float | None:
+    try:
+        return measure(z, target, **options)
+    except ValueError:  # the inputs are sound, so the target has no variance to explain
+        return None

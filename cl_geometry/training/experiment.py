@@ -1,0 +1,185 @@
+"""Train any encoder with an objective, and put what it learns beside the prediction."""
+
+import functools
+import hashlib
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cl_geometry.core.arrays import Floats, Indices
+from cl_geometry.core.inputs import as_integer
+from cl_geometry.training import processes
+from cl_geometry.training.checkpoint import Checkpoint, History, require_same
+from cl_geometry.training.evaluation import Prediction, linear_probe, points
+from cl_geometry.training.loop import Readings, Schedule, fit
+from cl_geometry.training.objective import Objective
+from cl_geometry.training.run import CHECKPOINT, RESULT, Run, load_run
+from cl_geometry.training.split import Split, batch_rows
+
+_WATCHED_SAMPLES = 500  # embedded at each pause, for the metrics over time
+_OPTIMUM_BATCHES = 50
+_EMBEDDED_AT_ONCE = 256
+
+
+def train_encoder(
+    encoder: nn.Module,
+    objective: Objective | str,
+    train: Any,
+    test: Any = None,
+    *,
+    steps: int = 1_000,
+    batch_size: int = 256,
+    learning_rate: float = 0.003,
+    weight_decay: float = 0.0,
+    augment: Callable[[Tensor], Tensor] | None = None,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    notes: Mapping[str, Any] | None = None,
+) -> Run:
+    """Train ``encoder`` in place, and compare its embeddings with the objective's optimum.
+
+    ``train`` and ``test`` are ``(inputs, labels)``, with classes for a linear probe as an optional
+    third. ``out`` is a folder for checkpoints and results: the same call resumes a run that was
+    stopped, and loads one that finished. ``notes`` are JSON values to keep with the settings.
+    Under torchrun, ``batch_size`` is that of all processes together.
+    """
+    if not isinstance(encoder, nn.Module):
+        raise TypeError(f"encoder must be a torch.nn.Module, got {type(encoder).__name__}")
+    objective = objective if isinstance(objective, Objective) else Objective(objective)
+    schedule = Schedule.checked(steps, learning_rate, weight_decay, seed)
+    batch_size = as_integer(batch_size, "batch_size", least=3)
+    given = {"train": train} if test is None else {"train": train, "test": test}
+    splits = {name: Split.checked(data, name, objective) for name, data in given.items()}
+    place = processes.as_device(device)
+    processes.join(place)
+    job = _Job(encoder.to(place), objective, splits, batch_size, schedule.seed, augment)
+
+    settings = dict(notes or {}) | objective.settings() | asdict(schedule) | job.settings()
+    settings = json.loads(json.dumps(settings, allow_nan=False))  # as a file will hold them
+    folder, finished = None if out is None else Path(out), None
+    if folder and (folder / RESULT).exists():
+        finished = load_run(folder)
+        require_same(folder / RESULT, finished.settings, settings)
+    elif folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    checkpoint = Checkpoint(folder / CHECKPOINT, settings) if folder else None
+    description = objective.name if progress else None
+    history = fit(encoder, job.loss_at, schedule, job.watch, checkpoint, description)
+    if finished:
+        return replace(finished, encoder=encoder)
+    run = job.result(settings, history)
+    if folder and processes.rank() == 0:
+        run.save(folder)
+    return run
+
+
+class _Job:
+    """The batches, loss and evaluation that the loop is given."""
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        objective: Objective,
+        splits: dict[str, Split],
+        batch_size: int,
+        seed: int,
+        augment: Callable[[Tensor], Tensor] | None,
+    ) -> None:
+        self.encoder, self.objective, self.splits, self.augment = (
+            encoder,
+            objective,
+            splits,
+            augment,
+        )
+        self.train, self.batch_size = splits["train"], batch_size
+        self.rows_at = functools.partial(batch_rows, len(self.train), batch_size, seed)
+        self.loss = objective.loss(gather_distributed=True)
+        self.like = next(encoder.parameters(), torch.empty(0))
+        encoder.eval()
+        self.dim = self._embed(self.train, np.arange(2)).shape[1]
+        if len({split.inputs.shape[1:] for split in splits.values()}) > 1:
+            shapes = " and ".join(str(split.inputs.shape) for split in splits.values())
+            raise ValueError(f"train and test must have inputs of one shape, got {shapes}")
+
+    def settings(self) -> dict[str, Any]:
+        layers = [type(layer).__name__ for layer in self.encoder.modules()]
+        shapes = [tuple(parameter.shape) for parameter in self.encoder.parameters()]
+        digest = hashlib.sha256(repr((layers, shapes)).encode()).hexdigest()[:12]
+        augment = self.augment
+        own_repr = augment is None or " at 0x" not in repr(augment)  # no address, which changes
+        return {
+            "batch_size": self.batch_size,
+            "dim": self.dim,
+            "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
+            "augment": repr(augment) if own_repr else getattr(augment, "__name__", "a function"),
+        } | {name: split.fingerprint() for name, split in self.splits.items()}
+
+    @functools.cached_property
+    def prediction(self) -> Prediction:
+        return Prediction.solve(self.objective, self.train, self.dim)
+
+    def loss_at(self, step: int) -> tuple[Tensor, Readings]:
+        rows = self.rows_at(step)[processes.rank() :: processes.world_size()]
+        inputs = self.train.inputs_at(rows, self.like)
+        z = self.encoder(inputs if self.augment is None else self.augment(inputs))
+        loss = self.loss(z, self.train.labels_at(rows))
+        report = self.loss.last_batch
+        assert report is not None
+        return loss, {"floor": report.floor, "gap": report.gap}
+
+    def watch(self) -> Readings:
+        rows = self.prediction.sample(_WATCHED_SAMPLES)
+        found = self.prediction.agreement(self._embed(self.train, rows), rows)
+        return {name: math.nan if r2 is None else r2 for name, r2 in found.items()}
+
+    def result(self, settings: dict[str, Any], history: History) -> Run:
+        arrays, metrics, probe = {}, {}, None
+        for name, split in self.splits.items():
+            held_out = split is not self.train
+            prediction = self.prediction.for_held_out(split) if held_out else self.prediction
+            embeddings = self._embed(split, np.arange(len(split)))
+            if not np.isfinite(embeddings).all():
+                raise FloatingPointError(f"the trained encoder gives NaN or inf on {name}'s inputs")
+            metrics[name] = prediction.metrics(embeddings)
+            arrays[f"{name}_embeddings"], arrays[f"{name}_labels"] = embeddings, split.labels
+            arrays[f"{name}_optimum"] = prediction.optimum.astype(embeddings.dtype)
+            if split.classes is not None:
+                arrays[f"{name}_classes"], z = split.classes, points(embeddings, self.objective)
+                if not held_out and len(np.unique(split.classes)) > 1:
+                    probe = linear_probe(z, split.classes)
+                metrics[name]["probe_accuracy"] = probe(z, split.classes) if probe else None
+
+        batches = [self.rows_at(step) for step in range(_OPTIMUM_BATCHES)]
+        gaps = [self.prediction.report(self.prediction.optimum[b], b).gap for b in batches]
+        series = {name: np.array(values) for name, values in history.items()}
+        series["optimum"] = series["floor"] + np.mean(gaps)
+        solved = self.prediction.geometry
+        verdict = {
+            "verdict": solved.verdict.value,
+            "reason": solved.reason,
+            "method": solved.method,
+        }
+        return Run(settings, metrics, arrays, series, verdict, encoder=self.encoder)
+
+    @torch.no_grad()
+    def _embed(self, split: Split, rows: Indices) -> Floats:
+        blocks = []
+        for block in np.split(rows, range(_EMBEDDED_AT_ONCE, len(rows), _EMBEDDED_AT_ONCE)):
+            z = self.encoder(split.inputs_at(block, self.like))
+            if not isinstance(z, Tensor) or z.ndim != 2 or len(z) != len(block):
+                got = tuple(z.shape) if isinstance(z, Tensor) else type(z).__name__
+                raise ValueError(
+                    f"encoder must map {len(block)} inputs to ({len(block)}, d), got {got}"
+                )
+            blocks.append(z.to("cpu", torch.promote_types(z.dtype, torch.float32)).numpy())
+        return np.concatenate(blocks)

@@ -1,0 +1,62 @@
+"""The processes of one run: one, or those that ``torchrun`` started."""
+
+import atexit
+import os
+from collections.abc import Iterable
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from cl_geometry.training.losses.ranks import is_distributed
+
+
+def rank() -> int:
+    return dist.get_rank() if is_distributed() else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if is_distributed() else 1
+
+
+def as_device(device: str | torch.device) -> torch.device:
+    """The name "auto" is a GPU if there is one. Under torchrun, each process takes its own."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        chosen = torch.device(device)
+        if chosen.type == "cuda" and chosen.index is None:
+            chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.zeros(1, device=chosen).item()
+    except (RuntimeError, AssertionError, ImportError) as error:  # each backend has its own
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"device {str(device)!r} cannot be used: {cause}") from error
+    return chosen
+
+
+def join(device: torch.device) -> None:
+    """Join torchrun's other processes, unless there are none or the caller has done so."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+
+
+def copy_from_first(tensors: Iterable[Tensor]) -> None:
+    for tensor in tensors if is_distributed() else ():
+        shared = tensor.detach().contiguous()
+        dist.broadcast(shared, src=0)
+        tensor.detach().copy_(shared)
+
+
+def average_gradients(parameters: list[Tensor]) -> None:
+    """What DDP does, but for any way of calling the model."""
+    if not is_distributed():
+        return
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+    flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
+    dist.all_reduce(flat)
+    pieces = torch.split(flat / world_size(), [parameter.numel() for parameter in parameters])
+    for parameter, gradient, piece in zip(parameters, gradients, pieces, strict=True):
+        parameter.grad = gradient.copy_(piece.view(gradient.shape))

@@ -1,0 +1,96 @@
+"""The result of a training run, and its folder."""
+
+import json
+import os
+import platform
+import zipfile
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+from cl_geometry.core.storage.atomic import atomic_write
+from cl_geometry.training.checkpoint import require_format
+
+FORMAT, VERSION = "cl_geometry.run", 1
+RESULT, ARRAYS, CHECKPOINT = "result.json", "arrays.npz", "checkpoint.safetensors"
+_HISTORY = "history_"
+_PACKAGES = ("torch", "numpy", "scipy", "scikit-learn")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What was trained, and how close it came to the predicted geometry."""
+
+    settings: dict[str, Any]
+    metrics: dict[str, dict[str, float | None]]
+    """By split, then by name."""
+    arrays: dict[str, NDArray[Any]]
+    """For each split: its embeddings, its labels and its optimum, as in ``train_embeddings``."""
+    history: dict[str, NDArray[Any]]
+    prediction: dict[str, Any]
+    """The verdict, reason and method of ``realize`` for the training labels at this width."""
+    versions: dict[str, str] = field(default_factory=lambda: _versions())
+    encoder: nn.Module | None = None
+    """None in a run that ``load_run`` read."""
+
+    def __repr__(self) -> str:
+        head = "{objective}, {metric}, τ = {temperature:g}, {steps:,} steps".format(**self.settings)
+        data = f" on {self.settings['data']}" if "data" in self.settings else ""
+        lines = [head + data, f"  verdict: {self.prediction['verdict']}"]
+        lines.append(" " * 24 + "".join(f"{split:>10}" for split in self.metrics))
+        for name in self.metrics["train"]:
+            values = [found.get(name) for found in self.metrics.values()]
+            cells = ("-" if value is None else f"{value:.4f}" for value in values)
+            lines.append(f"  {name:<22}" + "".join(f"{cell:>10}" for cell in cells))
+        return "\n".join(lines)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the run's files, of which result.json is last and marks the run as finished."""
+        path = Path(folder)
+        path.mkdir(parents=True, exist_ok=True)
+        header = {"format": FORMAT, "version": VERSION, "settings": self.settings}
+        result = header | {
+            name: getattr(self, name) for name in ("versions", "prediction", "metrics")
+        }
+        text = json.dumps(result, indent=2, allow_nan=False)
+        history = {_HISTORY + name: values for name, values in self.history.items()}
+        with atomic_write(path / ARRAYS) as file:
+            np.savez(file, allow_pickle=False, format_version=VERSION, **self.arrays, **history)
+        with atomic_write(path / RESULT) as file:
+            file.write(f"{text}\n".encode())
+
+
+def load_run(folder: str | os.PathLike[str]) -> Run:
+    """The finished run in a folder that ``out`` named."""
+    path = Path(folder)
+    if not (path / RESULT).is_file():
+        raise FileNotFoundError(f"{path} holds no finished run: it has no {RESULT}")
+    try:
+        result = json.loads((path / RESULT).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path / RESULT} is damaged: {error}") from error
+    require_format(path / RESULT, result, FORMAT, VERSION)
+    try:
+        with (path / ARRAYS).open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            named = {name: stored[name] for name in stored if name != "format_version"}
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path / ARRAYS} is damaged: {error}") from error
+    arrays = {name: values for name, values in named.items() if not name.startswith(_HISTORY)}
+    history = {name.removeprefix(_HISTORY): named[name] for name in named if name not in arrays}
+    try:
+        fields = {name: result[name] for name in ("settings", "metrics", "prediction", "versions")}
+    except KeyError as error:
+        raise ValueError(f"{path / RESULT} is damaged: it has no {error}") from error
+    return Run(arrays=arrays, history=history, **fields)
+
+
+def _versions() -> dict[str, str]:
+    import cl_geometry  # its own, also where it is not installed
+
+    others = {name: metadata.version(name) for name in _PACKAGES}
+    return {"python": platform.python_version(), "cl_geometry": cl_geometry.__version__} | others

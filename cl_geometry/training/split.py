@@ -1,0 +1,95 @@
+"""The samples of one split, and the batches that a run draws from them."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cl_geometry.core.arrays import Indices, row_blocks
+from cl_geometry.core.inputs import as_numbers, as_rows, name_rows
+from cl_geometry.core.weights.labels import encode_labels
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.training.objective import Objective
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    inputs: NDArray[Any]
+    labels: NDArray[Any]
+    """As the loss sees them."""
+    classes: NDArray[Any] | None
+    """What a linear probe is to predict."""
+    weights: Weights
+
+    @classmethod
+    def checked(cls, data: Any, name: str, objective: Objective) -> "Split":
+        if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+            raise TypeError(f"{name} must be (inputs, labels) or (inputs, labels, classes)")
+        inputs = as_numbers(data[0], f"{name}'s inputs")
+        if inputs.ndim < 2 or len(inputs) < 3 or not inputs.size:
+            raise ValueError(f"{name}'s inputs must be (n, ...) with n ≥ 3, got {inputs.shape}")
+        if inputs.dtype.kind == "f":
+            blocks = row_blocks(len(inputs), inputs[0].size)
+            sound = [np.isfinite(inputs[b]).reshape(-1, inputs[0].size).all(1) for b in blocks]
+            if (broken := ~np.concatenate(sound)).any():
+                raise ValueError(
+                    f"{name}'s inputs has missing or infinite values in {name_rows(broken)}"
+                )
+        if objective.for_classes:
+            labels = _plain(data[1], "labels")
+        else:
+            rows = as_rows(data[1], f"{name}'s labels")
+            labels = rows[:, 0] if rows.shape[1] == 1 else rows
+        classes = labels if objective.for_classes else None
+        classes = _plain(data[2], "classes") if len(data) == 3 else classes
+        for what, values in (("labels", labels), ("classes", classes)):
+            if values is not None and len(values) != len(inputs):
+                raise ValueError(f"{name} has {len(inputs)} inputs, but {len(values)} {what}")
+        return cls(inputs, labels, classes, objective.weights(labels))
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def fingerprint(self) -> str:
+        """Tells this data from other data, so that a run resumes only on its own."""
+        digest = hashlib.sha256()
+        for values in (self.inputs, self.labels, self.classes):
+            if values is not None:
+                for block in row_blocks(len(values), values[0].size):
+                    digest.update(np.ascontiguousarray(values[block]).tobytes())
+        return f"{len(self)} samples, {digest.hexdigest()[:12]}"
+
+    def inputs_at(self, rows: Indices, like: Tensor) -> Tensor:
+        """On the device of ``like``. Bytes become values in [0, 1]; other integers stay ids."""
+        inputs = torch.from_numpy(self.inputs[rows]).to(like.device)
+        if inputs.dtype == torch.uint8:
+            return inputs.to(like.dtype) / 255
+        return inputs.to(like.dtype) if inputs.is_floating_point() else inputs
+
+    def labels_at(self, rows: Indices) -> Tensor:
+        for_classes = self.weights.log_epsilon is not None
+        return torch.from_numpy((self.weights.class_index if for_classes else self.labels)[rows])
+
+
+def batch_rows(samples: int, batch_size: int, seed: int, step: int) -> Indices:
+    """Each epoch is a new shuffle, less the samples that would not fill a batch."""
+    epoch, place = divmod(step, max(samples // batch_size, 1))
+    return _shuffle(samples, seed, epoch)[place * batch_size : (place + 1) * batch_size]
+
+
+@functools.lru_cache(maxsize=1)
+def _shuffle(samples: int, seed: int, epoch: int) -> Indices:
+    return np.random.default_rng([seed, epoch]).permutation(samples)
+
+
+def _plain(labels: Any, name: str) -> NDArray[Any]:
+    """Numbers or text, which a file can hold without pickling."""
+    classes, index = encode_labels(labels, name)
+    if classes.dtype.kind == "O":
+        classes = np.array([repr(label) for label in classes])
+    return classes[index]

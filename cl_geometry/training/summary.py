@@ -1,0 +1,55 @@
+"""The mean and spread of metrics over seeds, as a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cl_geometry.training.run import Run
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Prints as a Markdown table, which a notebook renders."""
+
+    metrics: tuple[str, ...]
+    cells: dict[tuple[str, str], dict[str, tuple[float, float]]]
+    """By experiment and split, then by metric: the mean, and the sample standard deviation."""
+
+    def __repr__(self) -> str:
+        rows = [["experiment", "split", *self.metrics], ["---"] * (2 + len(self.metrics))]
+        for key, found in self.cells.items():
+            rows.append(
+                [*key, *(_cell(*found[name]) if name in found else "" for name in self.metrics)]
+            )
+        return "\n".join(
+            "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows
+        )
+
+    def _repr_markdown_(self) -> str:
+        return repr(self)
+
+
+def summarise(experiments: Mapping[str, Sequence[Run]], metrics: Sequence[str]) -> Summary:
+    """A row for each experiment and split. A metric that some run lacks is left blank."""
+    runs = [run for group in experiments.values() for run in group]
+    if not experiments or not all(experiments.values()):
+        raise ValueError("each experiment needs at least one run")
+    known = {name: None for run in runs for found in run.metrics.values() for name in found}
+    names = (metrics,) if isinstance(metrics, str) else tuple(metrics)
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"no run has the metric {unknown[0]!r}: choose from {', '.join(known)}")
+    cells: dict[tuple[str, str], dict[str, tuple[float, float]]] = {}
+    for experiment, group in experiments.items():
+        for split in group[0].metrics:
+            cells[experiment, split] = {}
+            for name in names:
+                values = np.array([run.metrics.get(split, {}).get(name) for run in group], float)
+                if not np.isnan(values).any():
+                    spread = values.std(ddof=1) if len(values) > 1 else np.nan
+                    cells[experiment, split][name] = float(values.mean()), float(spread)
+    return Summary(names, cells)
+
+
+def _cell(mean: float, spread: float) -> str:
+    return f"{mean:.4f}" if np.isnan(spread) else f"{mean:.4f} ± {spread:.4f}"

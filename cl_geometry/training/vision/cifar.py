@@ -1,0 +1,99 @@
+"""CIFAR-100, with its classes or the meaning of their names as labels."""
+
+import os
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from cl_geometry.core.inputs import as_integer
+from cl_geometry.datasets.cifar import load_cifar100
+from cl_geometry.datasets.files import Folder, find
+from cl_geometry.training.experiment import train_encoder
+from cl_geometry.training.objective import Objective
+from cl_geometry.training.run import Run
+from cl_geometry.training.vision.augment import ShiftAndFlip
+from cl_geometry.training.vision.class_names import DEFAULT_MODEL, class_name_embeddings
+from cl_geometry.training.vision.encoders import cnn
+from cl_geometry.training.vision.selection import Selection, chosen_encoder
+
+_STORED_NAMES = "cifar100_minilm.npy"  # the default model's output, if a data folder has it
+_WEIGHT_DECAY = 0.05
+
+
+def train_cifar100(
+    objective: str = "xclr",
+    *,
+    metric: str = "cosine",
+    temperature: float = 0.1,
+    epsilon: float = 0.01,
+    sigma: float = 0.1**0.5,
+    label_temperature: float = 0.1,
+    class_embeddings: Any = None,
+    label_dim: int = 8,
+    imbalance: float | None = None,
+    imbalance_profile: str = "long-tail",
+    samples: int | None = None,
+    full: bool = False,
+    encoder: str | nn.Module = "cnn",
+    dim: int = 128,
+    steps: int = 3_000,
+    batch_size: int = 256,
+    learning_rate: float = 0.003,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    out: str | os.PathLike[str] | None = None,
+    data_dir: Folder = None,
+    progress: bool = True,
+) -> Run:
+    """Train on CIFAR-100 with "xclr", "supcon", "soft-supcon" or "y-aware".
+
+    X-CLR's labels lie on a sphere: they are the embeddings of the class names, from
+    ``class_embeddings`` (see ``class_name_embeddings``). y-Aware's lie in flat space: the leading
+    ``label_dim`` principal components of those, scaled to the same variance. ``encoder`` is "cnn",
+    "large-cnn" or a module. ``full`` downloads the whole data set though a subset is at hand.
+    """
+    goal = Objective(objective, metric, temperature, epsilon, sigma, label_temperature)
+    selection = Selection.checked(samples, imbalance, imbalance_profile, seed)
+    dim = as_integer(dim, "dim")
+    train, test = (load_cifar100(split, data_dir, full) for split in ("train", "test"))
+    table: Any = np.arange(len(train.class_names))
+    if not goal.for_classes:
+        if class_embeddings is None:
+            class_embeddings = find(data_dir, _STORED_NAMES) or DEFAULT_MODEL
+        table = class_name_embeddings(train.class_names, class_embeddings)
+        table = flat_labels(table, label_dim) if goal.name == "y-aware" else table
+
+    rows, held_out = selection.training_rows(train.labels), selection.test_rows(test.labels)
+    encoders = {
+        "cnn": lambda: cnn(3, (32, 64, 128), dim, depth=2, metric=metric),
+        "large-cnn": lambda: cnn(3, (128, 256, 512), dim, depth=3, metric=metric),
+    }
+    return train_encoder(
+        chosen_encoder(encoder, encoders, seed),
+        goal,
+        (train.images[rows], table[train.labels[rows]], train.labels[rows]),
+        (test.images[held_out], table[test.labels[held_out]], test.labels[held_out]),
+        steps=steps,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        weight_decay=_WEIGHT_DECAY,
+        augment=ShiftAndFlip(shift=3, flip=True),
+        seed=seed,
+        device=device,
+        out=out,
+        progress=progress,
+        notes={"data": train.description} | selection.notes(),
+    )
+
+
+def flat_labels(embeddings: Any, label_dim: int) -> Any:
+    """Principal components with the variance of the whole, so that the weights are as sharp."""
+    count, most = as_integer(label_dim, "label_dim"), min(embeddings.shape)
+    if count > most:
+        raise ValueError(f"label_dim must be at most {most} for these embeddings, got {count}")
+    centred = embeddings.astype(np.float64) - embeddings.mean(axis=0, dtype=np.float64)
+    axes, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+    kept = axes[:, :count] * sizes[:count] * np.linalg.norm(sizes) / np.linalg.norm(sizes[:count])
+    return (kept * np.where(kept[0] < 0, -1, 1)).astype(np.float32)  # LAPACK's signs vary

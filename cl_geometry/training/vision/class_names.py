@@ -1,0 +1,67 @@
+"""Embeddings of class names, as X-CLR's labels."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cl_geometry.core.inputs import as_rows, directions
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_TEXT_FILES = {".csv": ",", ".tsv": "\t", ".txt": None}
+
+
+def class_name_embeddings(
+    names: Sequence[str], source: Any = DEFAULT_MODEL, template: str = "a photo of a {}"
+) -> NDArray[np.float32]:
+    """A unit row for each class.
+
+    ``source`` is the hub name or folder of a sentence-transformers model, which embeds each name
+    in ``template``; or an array, or a .npy, .csv, .tsv or .txt file, with a row for each name.
+    """
+    if isinstance(names, str) or not len(names):
+        raise ValueError("names must be a sequence with the name of each class")
+    described = "the class embeddings"
+    if isinstance(source, str | os.PathLike):
+        path, described = Path(source), str(source)
+        if path.suffix.lower() in (".npy", *_TEXT_FILES) or os.path.isfile(path):
+            source = _read(path)
+        else:
+            source = _embed([template.format(str(n).replace("_", " ")) for n in names], described)
+    rows = as_rows(source, described, nonzero=True)
+    if len(rows) != len(names):
+        raise ValueError(f"{described} has {len(rows)} rows, but there are {len(names)} classes")
+    return directions(rows).astype(np.float32)
+
+
+def _read(path: Path) -> Any:
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing; it should hold a row for each class")
+    try:
+        if path.suffix.lower() in _TEXT_FILES:
+            delimiter = _TEXT_FILES[path.suffix.lower()]
+            return np.loadtxt(path, delimiter=delimiter, ndmin=2, encoding="utf-8-sig")
+        return np.array(np.lib.format.open_memmap(path, mode="r"))  # which never unpickles
+    except (ValueError, EOFError) as error:
+        raise ValueError(f"cannot read {path} as a table of numbers: {error}") from error
+
+
+def _embed(sentences: list[str], model: str) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            "embedding class names needs sentence-transformers: in a clone of cl_geometry, run "
+            'pip install ".[text]", or pass a file of embeddings',
+            name="sentence_transformers",
+        ) from error
+    try:
+        encoder = SentenceTransformer(model, device="cpu")
+    except OSError as error:
+        raise OSError(
+            f"cannot load the model {model!r} from a folder or the hub: {error}"
+        ) from error
+    return encoder.encode(sentences, show_progress_bar=False)

@@ -1,0 +1,114 @@
+"""MNIST, with its digits or the thickness and slant of its strokes as labels."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from cl_geometry.core.inputs import as_choice, as_integer
+from cl_geometry.datasets.files import Folder
+from cl_geometry.datasets.images import SPLITS
+from cl_geometry.datasets.mnist import load_mnist
+from cl_geometry.datasets.morphometrics import load_morphometrics
+from cl_geometry.training.experiment import train_encoder
+from cl_geometry.training.objective import Objective
+from cl_geometry.training.run import Run
+from cl_geometry.training.vision.encoders import measuring_cnn, mlp
+from cl_geometry.training.vision.selection import Selection, chosen_encoder
+
+_OBJECTIVES, _MEASURES = ("supcon", "soft-supcon", "y-aware"), ("thickness", "slant")
+# Digits take large batches, in which the rarest class still has pairs.
+_FOR_DIGITS = {"encoder": "mlp", "dim": 16, "steps": 1_500, "batch_size": 1_024}
+_FOR_MEASURES = {"encoder": "cnn", "dim": 8, "steps": 1_600, "batch_size": 128}
+_WEIGHT_DECAY_FOR_MEASURES = 0.05
+
+
+def train_mnist(
+    objective: str = "supcon",
+    label: str | Sequence[str] | None = None,
+    *,
+    metric: str = "cosine",
+    temperature: float = 0.2,
+    epsilon: float = 0.01,
+    sigma: Any = 0.75,
+    imbalance: float | None = None,
+    imbalance_profile: str = "long-tail",
+    samples: int | None = None,
+    encoder: str | nn.Module | None = None,
+    dim: int | None = None,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float = 0.005,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    out: str | os.PathLike[str] | None = None,
+    data_dir: Folder = None,
+    progress: bool = True,
+) -> Run:
+    """Train on MNIST with "supcon", "soft-supcon" or "y-aware".
+
+    ``label`` is "digit", "thickness", "slant" or "thickness,slant"; by default, thickness for
+    y-Aware and otherwise the digit. Measures are standardised on the training images. ``encoder``
+    is "mlp", "cnn" or a module. Arguments that are None get a default that suits the label.
+    """
+    goal = Objective(
+        as_choice(objective, "objective", _OBJECTIVES), metric, temperature, epsilon, sigma
+    )
+    measures = _measures(label, goal)
+    selection = Selection.checked(samples, imbalance, imbalance_profile, seed)
+    given = {"encoder": encoder, "dim": dim, "steps": steps, "batch_size": batch_size}
+    chosen: dict[str, Any] = (_FOR_MEASURES if measures else _FOR_DIGITS) | {
+        name: value for name, value in given.items() if value is not None
+    }
+    width = as_integer(chosen["dim"], "dim")
+    encoders = {"mlp": lambda: mlp(28 * 28, 256, width), "cnn": lambda: measuring_cnn(1, 24, width)}
+    model = chosen_encoder(chosen["encoder"], encoders, seed)
+
+    train, test = (load_mnist(split, data_dir) for split in SPLITS)
+    rows = selection.training_rows(train.labels), selection.test_rows(test.labels)
+    notes = {"data": train.description, "label": ",".join(measures) or "digit"} | selection.notes()
+    labels: list[Any] = [train.labels[rows[0]], test.labels[rows[1]]]
+    if measures:
+        tables = [load_morphometrics(split, data_dir) for split in SPLITS]
+        columns = [
+            np.stack([getattr(table, name) for name in measures], axis=1) for table in tables
+        ]
+        seen = columns[0][rows[0]]
+        labels = [
+            (y[own] - seen.mean(0)) / seen.std(0) for y, own in zip(columns, rows, strict=True)
+        ]
+        notes["morphometrics"] = [table.source for table in tables]
+    return train_encoder(
+        model,
+        goal,
+        (train.images[rows[0]], labels[0]),
+        (test.images[rows[1]], labels[1]),
+        steps=chosen["steps"],
+        batch_size=chosen["batch_size"],
+        learning_rate=learning_rate,
+        weight_decay=_WEIGHT_DECAY_FOR_MEASURES if measures else 0.0,
+        seed=seed,
+        device=device,
+        out=out,
+        progress=progress,
+        notes=notes,
+    )
+
+
+def _measures(label: str | Sequence[str] | None, goal: Objective) -> list[str]:
+    """The columns of the morphometrics that are asked for: none for the digit."""
+    if label is None:
+        return [] if goal.for_classes else ["thickness"]
+    names = [name.strip() for name in label.split(",")] if isinstance(label, str) else list(label)
+    if names == ["digit"]:
+        return []
+    for name in names or [""]:
+        as_choice(name, "label", ("digit", *_MEASURES))
+    if "digit" in names or len(set(names)) < len(names):
+        raise ValueError(f"label must be the digit alone, or distinct measures, got {label!r}")
+    if goal.for_classes:
+        raise ValueError(f"{goal.name} needs classes, and {names[0]} is continuous; use y-aware")
+    return names
