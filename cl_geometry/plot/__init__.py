@@ -1,1 +1,14 @@
-"""Figures that take results and draw on Matplotlib axes."""
+"""Figures that take results and return Matplotlib axes. Pass your own axes to compose them."""
+
+from cl_geometry.plot.curves import training_curves
+from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
+from cl_geometry.plot.sweeps import gap_sweep, verdict_map
+
+__all__ = [
+    "aligned_embeddings",
+    "gap_sweep",
+    "similarity_maps",
+    "similarity_scatter",
+    "training_curves",
+    "verdict_map",
+]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrays import Floats, row_blocks, squared_norms
+from cl_geometry.core.arrays import Floats, Selection, row_blocks, squared_norms
 from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.inputs import as_choice, as_rows, directions
 from cl_geometry.core.similarity import METRICS
@@ -50,7 +50,7 @@ class Rows:
     """An embedding read in float64 blocks, so that a large one is never copied whole."""
 
     shape: tuple[int, ...]
-    read: Callable[[slice], Floats]
+    read: Callable[[Selection], Floats]
 
     @classmethod
     def of(cls, value: Any, name: str, unit: bool) -> "Rows":

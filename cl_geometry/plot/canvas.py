@@ -1,0 +1,30 @@
+"""New axes, and the colours that every figure shares."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, VERMILION, SKY, GREY = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#56B4E9",
+    "0.55",
+)
+SEQUENTIAL = "viridis"
+
+
+def panels(given: Any, count: int, width: float = 4.4) -> Sequence[Axes]:
+    """The axes that were passed, or a new figure with ``count`` of them in a row."""
+    if given is None:
+        from matplotlib import pyplot  # only now, as it chooses a backend
+
+        _, given = pyplot.subplots(1, count, figsize=(width * count, 3.7), layout="constrained")
+    axes = list(np.ravel(given))
+    if len(axes) != count or not all(isinstance(one, Axes) for one in axes):
+        raise ValueError(f"this figure needs {count} Matplotlib axes, got {given!r}")
+    return axes
