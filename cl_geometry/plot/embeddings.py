@@ -142,8 +142,11 @@ def aligned_embeddings(
 
     (ax,) = panels(ax, 1)
     dots = ax.scatter(*_xy(learned), 7, sample.values, cmap=SEQUENTIAL, lw=0, label="learned")
-    targets, size = _xy(np.unique(predicted, axis=0)), 60 if sample.names else 4
-    ax.scatter(*targets, size, VERMILION, marker="+", lw=1, label="predicted")
+    # A few class points go on top; a target for each sample goes beneath, or it would hide Z.
+    corners: dict[str, Any] = {"s": 60, "c": VERMILION, "marker": "+"}
+    shadows: dict[str, Any] = {"s": 36, "c": "0.8", "lw": 0, "zorder": 0}
+    style = corners if sample.names else shadows
+    ax.scatter(*_xy(np.unique(predicted, axis=0)), label="predicted", **style)
     for rank, name in enumerate(sample.names or []):
         place = predicted[sample.ranks == rank].mean(axis=0)
         ax.annotate(name, place, (5, 5), textcoords="offset points", parse_math=False)

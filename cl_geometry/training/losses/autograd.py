@@ -48,7 +48,6 @@ class _Final(torch.autograd.Function):
 
 
 def with_gradient(value: Tensor, x: Tensor, gradient: Tensor) -> Tensor:
-    if not x.requires_grad:
-        return value.clone()
+    """Also where x needs no grad, so that forward-mode differentiation raises and is not 0."""
     known: Tensor = _Known.apply(x, value, gradient)  # type: ignore[no-untyped-call]
     return known

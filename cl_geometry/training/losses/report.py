@@ -62,10 +62,11 @@ class Monitor:
         self._on_its_way = copy, arrival, check
 
     def _inspect(self, summary: Tensor, check: Callable[[], None]) -> None:
-        if summary[1].isnan():
+        _, floor, anchors = summary.tolist()
+        if math.isnan(floor):
             check()
             raise ValueError("the weights must be finite and non-negative, but the batch's are NaN")
-        if not self._warned and not summary[2]:
+        if not self._warned and not anchors:
             self._warned = True
             warnings.warn(
                 "the batch has no positive pair, so its loss is 0; repeat a label within each "

@@ -51,14 +51,18 @@ def cnn(
     return _convolutional(channels, widths, depth, head)
 
 
-def measuring_cnn(channels: int, width: int, dim: int) -> nn.Module:
+def measuring_cnn(channels: int, width: int, dim: int, small_start: bool = True) -> nn.Module:
     """For continuous labels such as a stroke's thickness: one stage, which keeps fine detail.
 
-    Its head has no norm, whose noise would blur the measure. Its outputs start close together, as
-    a kernel sees only neighbours and would leave any initial bend in place.
+    Its head has no norm, whose noise would blur the measure. With ``small_start`` its outputs
+    start close together, as a kernel sees only neighbours and would leave any initial bend in
+    place. Otherwise they start spread around the origin, for an optimum that needs every axis.
     """
     last = nn.Linear(2 * width, dim)
-    last.weight.detach().mul_(0.01)
+    if small_start:
+        last.weight.detach().mul_(0.01)
+    else:
+        nn.init.zeros_(last.bias)
     return _convolutional(channels, [width], 3, [nn.Linear(width, 2 * width), nn.GELU(), last])
 
 

@@ -64,7 +64,11 @@ def train_mnist(
         name: value for name, value in given.items() if value is not None
     }
     width = as_integer(chosen["dim"], "dim")
-    encoders = {"mlp": lambda: mlp(28 * 28, 256, width), "cnn": lambda: measuring_cnn(1, 24, width)}
+    curled = metric == "cosine" and len(measures) > 1  # a plane needs many axes on the sphere
+    encoders = {
+        "mlp": lambda: mlp(28 * 28, 256, width),
+        "cnn": lambda: measuring_cnn(1, 24, width, small_start=not curled),
+    }
     model = chosen_encoder(chosen["encoder"], encoders, seed)
 
     train, test = (load_mnist(split, data_dir) for split in SPLITS)

@@ -46,6 +46,12 @@ def test_a_second_derivative_raises_and_a_first_may_keep_its_graph(z):
         torch.autograd.functional.hessian(loss, z)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of torch's own rules for jvp
+def test_forward_mode_raises(z):
+    with pytest.raises(NotImplementedError, match="jvp"):
+        torch.func.jvp(NTXentLoss(), (z,), (z,))
+
+
 def test_backward_scales_and_repeats_and_leaves_the_input_alone(z):
     before, (_, gradient) = z.clone(), value_and_gradient(NTXentLoss(), z)
     module = NTXentLoss()
