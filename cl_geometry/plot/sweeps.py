@@ -13,6 +13,7 @@ from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SKY, panels
 
 _VERDICTS = {"realizable": GREEN, "degenerate": SKY, "inconsistent": ORANGE, "saturated": "0.8"}
 _WRITTEN_CELLS = 80
+_LINEAR_BELOW = 1e-3  # nats; a logarithmic axis has no place for a gap of 0
 
 
 def _as_sweep(sweep: object) -> Sweep:
@@ -67,7 +68,8 @@ def gap_sweep(sweep: Sweep, measured: Any = None, *, ax: Axes | None = None) -> 
     name = "max_temperature" if by_temperature else "min_dim"
     if (limit := getattr(first, name)) is not None and np.isfinite(limit):
         ax.axvline(limit, color=GREY, ls=":", label=f"{name} = {limit:.3g}")
-    ax.set_yscale("symlog", linthresh=1e-3)
+    ax.set_yscale("symlog", linthresh=_LINEAR_BELOW)
+    ax.set_ylim(-0.2 * _LINEAR_BELOW, 2 * max(ax.dataLim.y1, _LINEAR_BELOW))
     ax.set(xlabel="temperature" if by_temperature else "dimension", ylabel="entropic gap (nats)")
     ax.legend(frameon=False)
     return ax

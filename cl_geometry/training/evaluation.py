@@ -35,23 +35,23 @@ class Prediction:
     optimum: Floats
 
     @classmethod
-    def solve(cls, objective: Objective, split: Split, dim: int) -> "Prediction":
+    def solve(cls, objective: Objective, split: Split, dim: int, progress: bool) -> "Prediction":
         geometry = realize(
             split.weights,
             objective.metric,
             objective.temperature,
             dim,
             max_iterations=None if objective.for_classes else _SOLVER_STEPS,
-            progress=False,
+            progress=progress,
         )
         return cls(objective, split, geometry, geometry.embedding)
 
-    def for_held_out(self, split: Split) -> "Prediction":
+    def for_held_out(self, split: Split, progress: bool) -> "Prediction":
         """A class belongs where training put it, whatever its size among held-out samples."""
         classes = self.geometry.classes.tolist() if self.objective.for_classes else []
         known = {label: row for row, label in enumerate(classes)}
         if not known or not known.keys() >= set(split.weights.classes.tolist()):
-            return self.solve(self.objective, split, self.geometry.dim)
+            return self.solve(self.objective, split, self.geometry.dim, progress)
         rows = [known[label] for label in split.labels.tolist()]
         return Prediction(self.objective, split, self.geometry, self.geometry.prototypes[rows])
 

@@ -62,7 +62,8 @@ def train_encoder(
     splits = {name: Split.checked(data, name, objective) for name, data in given.items()}
     place = processes.as_device(device)
     processes.join(place)
-    job = _Job(encoder.to(place), objective, splits, batch_size, schedule.seed, augment)
+    progress = progress and processes.rank() == 0
+    job = _Job(encoder.to(place), objective, splits, batch_size, schedule.seed, augment, progress)
 
     settings = dict(notes or {}) | objective.settings() | asdict(schedule) | job.settings()
     settings = json.loads(json.dumps(settings, allow_nan=False))  # as a file will hold them
@@ -72,6 +73,8 @@ def train_encoder(
         require_same(folder / RESULT, finished.settings, settings)
     elif folder:
         folder.mkdir(parents=True, exist_ok=True)
+    if not finished:
+        job.prediction  # noqa: B018 (solved now, so that its time is not the first step's)
     checkpoint = Checkpoint(folder / CHECKPOINT, settings) if folder else None
     description = objective.name if progress else None
     history = fit(encoder, job.loss_at, schedule, job.watch, checkpoint, description)
@@ -94,14 +97,11 @@ class _Job:
         batch_size: int,
         seed: int,
         augment: Callable[[Tensor], Tensor] | None,
+        progress: bool,
     ) -> None:
-        self.encoder, self.objective, self.splits, self.augment = (
-            encoder,
-            objective,
-            splits,
-            augment,
-        )
-        self.train, self.batch_size = splits["train"], batch_size
+        self.encoder, self.objective, self.augment = encoder, objective, augment
+        self.splits, self.train = splits, splits["train"]
+        self.batch_size, self.progress = batch_size, progress
         self.rows_at = functools.partial(batch_rows, len(self.train), batch_size, seed)
         self.loss = objective.loss(gather_distributed=True)
         self.like = next(encoder.parameters(), torch.empty(0))
@@ -126,7 +126,7 @@ class _Job:
 
     @functools.cached_property
     def prediction(self) -> Prediction:
-        return Prediction.solve(self.objective, self.train, self.dim)
+        return Prediction.solve(self.objective, self.train, self.dim, self.progress)
 
     def loss_at(self, step: int) -> tuple[Tensor, Readings]:
         rows = self.rows_at(step)[processes.rank() :: processes.world_size()]
@@ -146,7 +146,9 @@ class _Job:
         arrays, metrics, probe = {}, {}, None
         for name, split in self.splits.items():
             held_out = split is not self.train
-            prediction = self.prediction.for_held_out(split) if held_out else self.prediction
+            prediction = (
+                self.prediction.for_held_out(split, self.progress) if held_out else self.prediction
+            )
             embeddings = self._embed(split, np.arange(len(split)))
             if not np.isfinite(embeddings).all():
                 raise FloatingPointError(f"the trained encoder gives NaN or inf on {name}'s inputs")

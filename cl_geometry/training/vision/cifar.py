@@ -38,7 +38,7 @@ def train_cifar100(
     full: bool = False,
     encoder: str | nn.Module = "cnn",
     dim: int = 128,
-    steps: int = 3_000,
+    steps: int = 2_400,
     batch_size: int = 256,
     learning_rate: float = 0.003,
     seed: int = 0,
