@@ -23,8 +23,8 @@ benchmarks: .venv/installed
 	$(BIN)/python -m benchmarks
 
 notebooks: .venv/installed
-	PATH="$(CURDIR)/$(BIN):$$PATH" TQDM_DISABLE=1 jupyter execute --inplace \
-		--NotebookClient.record_timing=False notebooks/*.ipynb
+	PATH="$(CURDIR)/$(BIN):$$PATH" TQDM_DISABLE=1 PYTHONWARNINGS="ignore:IProgress not found" \
+		jupyter execute --inplace --NotebookClient.record_timing=False notebooks/*.ipynb
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
