@@ -61,6 +61,7 @@ def add_train_commands(train: argparse.ArgumentParser) -> None:
             parser.add_argument(f"--{option}", type=kind, help=text)
         if name == "cifar100":
             parser.add_argument("--full", action="store_true", help="use all images, not a subset")
+            parser.add_argument("--mixed-precision", action="store_true", help="train in bfloat16")
         parser.set_defaults(command=functools.partial(_train, name))
 
 

@@ -1,12 +1,13 @@
 """Train any encoder with an objective, and put what it learns beside the prediction."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ def train_encoder(
     learning_rate: float = 0.003,
     weight_decay: float = 0.0,
     augment: Callable[[Tensor], Tensor] | None = None,
+    mixed_precision: bool = False,
     seed: int = 0,
     device: str | torch.device = "auto",
     out: str | os.PathLike[str] | None = None,
@@ -51,6 +53,7 @@ def train_encoder(
     ``train`` and ``test`` are ``(inputs, labels)``, with classes for a linear probe as an optional
     third. ``out`` is a folder for checkpoints and results: the same call resumes a run that was
     stopped, and loads one that finished. ``notes`` are JSON values to keep with the settings.
+    With ``mixed_precision`` the encoder trains in bfloat16; the loss and the metrics do not.
     Under torchrun, ``batch_size`` is that of all processes together.
     """
     if not isinstance(encoder, nn.Module):
@@ -63,7 +66,8 @@ def train_encoder(
     place = processes.as_device(device)
     processes.join(place)
     progress = progress and processes.rank() == 0
-    job = _Job(encoder.to(place), objective, splits, batch_size, schedule.seed, augment, progress)
+    feed = _Feed(batch_size, schedule.seed, augment, bool(mixed_precision))
+    job = _Job(encoder.to(place), objective, splits, feed, progress)
 
     settings = dict(notes or {}) | objective.settings() | asdict(schedule) | job.settings()
     settings = json.loads(json.dumps(settings, allow_nan=False))  # as a file will hold them
@@ -86,6 +90,16 @@ def train_encoder(
     return run
 
 
+@dataclass(frozen=True)
+class _Feed:
+    """How samples reach the encoder."""
+
+    batch_size: int
+    seed: int
+    augment: Callable[[Tensor], Tensor] | None
+    mixed_precision: bool
+
+
 class _Job:
     """The batches, loss and evaluation that the loop is given."""
 
@@ -94,15 +108,12 @@ class _Job:
         encoder: nn.Module,
         objective: Objective,
         splits: dict[str, Split],
-        batch_size: int,
-        seed: int,
-        augment: Callable[[Tensor], Tensor] | None,
+        feed: _Feed,
         progress: bool,
     ) -> None:
-        self.encoder, self.objective, self.augment = encoder, objective, augment
+        self.encoder, self.objective, self.feed, self.progress = encoder, objective, feed, progress
         self.splits, self.train = splits, splits["train"]
-        self.batch_size, self.progress = batch_size, progress
-        self.rows_at = functools.partial(batch_rows, len(self.train), batch_size, seed)
+        self.rows_at = functools.partial(batch_rows, len(self.train), feed.batch_size, feed.seed)
         self.loss = objective.loss(gather_distributed=True)
         self.like = next(encoder.parameters(), torch.empty(0))
         encoder.eval()
@@ -115,10 +126,11 @@ class _Job:
         layers = [type(layer).__name__ for layer in self.encoder.modules()]
         shapes = [tuple(parameter.shape) for parameter in self.encoder.parameters()]
         digest = hashlib.sha256(repr((layers, shapes)).encode()).hexdigest()[:12]
-        augment = self.augment
+        augment = self.feed.augment
         own_repr = augment is None or " at 0x" not in repr(augment)  # no address, which changes
-        return {
-            "batch_size": self.batch_size,
+        precision = {"mixed_precision": True} if self.feed.mixed_precision else {}
+        return precision | {
+            "batch_size": self.feed.batch_size,
             "dim": self.dim,
             "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
             "augment": repr(augment) if own_repr else getattr(augment, "__name__", "a function"),
@@ -131,7 +143,10 @@ class _Job:
     def loss_at(self, step: int) -> tuple[Tensor, Readings]:
         rows = self.rows_at(step)[processes.rank() :: processes.world_size()]
         inputs = self.train.inputs_at(rows, self.like)
-        z = self.encoder(inputs if self.augment is None else self.augment(inputs))
+        inputs = inputs if self.feed.augment is None else self.feed.augment(inputs)
+        mixed = torch.autocast(inputs.device.type, torch.bfloat16) if self.feed.mixed_precision else None
+        with mixed or contextlib.nullcontext():
+            z = self.encoder(inputs)
         loss = self.loss(z, self.train.labels_at(rows))
         report = self.loss.last_batch
         assert report is not None
