@@ -12,7 +12,7 @@ from cl_geometry.core.similarity import METRICS
 from cl_geometry.core.weights.schemes import Scheme
 from cl_geometry.training.losses import compiled
 from cl_geometry.training.losses.autograd import with_gradient
-from cl_geometry.training.losses.kernel import Logits, sum_over_anchors
+from cl_geometry.training.losses.kernel import Logits, Sums, sum_over_anchors
 from cl_geometry.training.losses.log_weights import Formula, LogWeights, Matrix
 from cl_geometry.training.losses.points import scaled_points
 from cl_geometry.training.losses.ranks import Whole, add_across_ranks
@@ -65,13 +65,14 @@ class Batch:
             return self.loss_with(weights)
         rows = slice(whole.own.start * views, whole.own.stop * views)
         sums = sum_over_anchors(x, weights, self.logits, rows, whole.needs_gradient)
-        summary, gradient = add_across_ranks(sums).means()
-        self.monitor.watch(summary, weights.check)
-        return self._result(summary, gradient)
+        return self._mean(add_across_ranks(sums), weights)
 
     def loss_with(self, weights: LogWeights) -> Tensor:
         x, rows = self.x.detach(), slice(0, len(self.x))
         sums = sum_over_anchors(x, weights, self.logits, rows, self.x.requires_grad)
+        return self._mean(sums, weights)
+
+    def _mean(self, sums: Sums, weights: LogWeights) -> Tensor:
         summary, gradient = sums.means()
         self.monitor.watch(summary, weights.check)
         return self._result(summary, gradient)
