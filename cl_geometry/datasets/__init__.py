@@ -3,16 +3,23 @@
 from cl_geometry.datasets.cifar import load_cifar100
 from cl_geometry.datasets.images import Images
 from cl_geometry.datasets.imbalance import long_tail, step_imbalance
+from cl_geometry.datasets.interactions.loading import load_interactions
+from cl_geometry.datasets.interactions.pairs import Interactions
+from cl_geometry.datasets.interactions.splits import InteractionSplit, split_interactions
 from cl_geometry.datasets.mnist import load_mnist
 from cl_geometry.datasets.morphometrics import Morphometrics, load_morphometrics, measure_strokes
 
 __all__ = [
     "Images",
+    "InteractionSplit",
+    "Interactions",
     "Morphometrics",
     "load_cifar100",
+    "load_interactions",
     "load_mnist",
     "load_morphometrics",
     "long_tail",
     "measure_strokes",
+    "split_interactions",
     "step_imbalance",
 ]

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -62,13 +63,21 @@ def download(source: Source, data_dir: Folder) -> Path:
 
 
 @contextlib.contextmanager
-def reading(path: Path, origin: str) -> Iterator[None]:
+def reading(path: Path, origin: str | None = None) -> Iterator[None]:
     """Turn whatever is wrong with a file into one error: its path, the cause and its origin."""
     try:
         yield
-    except (ValueError, EOFError, OSError, zlib.error, tarfile.TarError) as error:
+    except (
+        ValueError,
+        EOFError,
+        OSError,
+        zlib.error,
+        tarfile.TarError,
+        zipfile.BadZipFile,
+    ) as error:
         cause = "it is truncated" if isinstance(error, EOFError) else error
-        raise ValueError(f"cannot read {path}: {cause}. Replace it from {origin}") from error
+        remedy = f". Replace it from {origin}" if origin else ""
+        raise ValueError(f"cannot read {path}: {cause}{remedy}") from error
 
 
 def _cache() -> Path:

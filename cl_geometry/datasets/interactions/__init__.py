@@ -1,0 +1,1 @@
+"""Who interacted with what: read, filtered and split."""

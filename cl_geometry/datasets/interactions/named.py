@@ -1,0 +1,100 @@
+"""The public data sets, from their official archives or from copies of their tables."""
+
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+from cl_geometry.datasets.files import Folder, Source, data_folders, download, find, reading
+from cl_geometry.datasets.interactions.pairs import Events, Interactions
+from cl_geometry.datasets.interactions.readers import from_table
+from cl_geometry.datasets.tables import Table
+
+_GROUPLENS = "https://files.grouplens.org/datasets"
+_LIGHTGCN = "https://github.com/gusye1234/LightGCN-PyTorch/tree/master/data"
+
+
+class Archived(NamedTuple):
+    title: str
+    archive: Source
+    member: str
+    copy: str
+    """The member's name when it lies alone in the data folder, packed or not."""
+    rows: int
+
+
+def _grouplens(folder: str, name: str, sha256: str) -> Source:
+    return Source(f"interactions/{name}", (f"{_GROUPLENS}/{folder}/{name}",), sha256)
+
+
+ARCHIVED = {
+    "ml-100k": Archived(
+        "MovieLens-100K",
+        _grouplens(
+            "movielens",
+            "ml-100k.zip",
+            "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
+        ),
+        "ml-100k/u.data",
+        "interactions/ml-100k.u.data",
+        100_000,
+    ),
+    "ml-1m": Archived(
+        "MovieLens-1M",
+        _grouplens(
+            "movielens",
+            "ml-1m.zip",
+            "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
+        ),
+        "ml-1m/ratings.dat",
+        "interactions/ml-1m.tsv",
+        1_000_209,
+    ),
+    "lastfm": Archived(
+        "Last.fm",
+        _grouplens(
+            "hetrec2011",
+            "hetrec2011-lastfm-2k.zip",
+            "6738f48195667ff03caaab4d32ca9a3133d8cc026b7c3cdaf6ce1010e913c59c",
+        ),
+        "user_artists.dat",
+        "interactions/lastfm-2k.user_artists.dat",
+        92_834,
+    ),
+}
+LISTED = {"gowalla": "Gowalla", "yelp2018": "Yelp2018"}
+NAMES = (*ARCHIVED, *LISTED)
+
+
+def load_named(name: str, data_dir: Folder) -> Interactions:
+    if name in LISTED:
+        train, test = (_listed(name, part, data_dir) for part in ("train", "test"))
+        return train.merged(LISTED[name], test)
+    known = ARCHIVED[name]
+    path = find(data_dir, known.archive.path, f"{known.copy}.gz", known.copy)
+    path = path or download(known.archive, data_dir)
+    with reading(path, known.archive.urls[0]):
+        table = _member(path, known.member) if path.suffix == ".zip" else Table.read(path)
+        events = from_table(table, {}, "table")
+        if len(events.users) != known.rows:
+            raise ValueError(f"it has {len(events.users):,} rows, not {known.rows:,}")
+    return events.merged(known.title)
+
+
+def _member(path: Path, name: str) -> Table:
+    with zipfile.ZipFile(path) as archive:
+        if name not in archive.namelist():
+            raise ValueError(f"it has no {name}")
+        with archive.open(name) as file:
+            return Table.parse(file)
+
+
+def _listed(name: str, part: str, data_dir: Folder) -> Events:
+    place, origin = f"interactions/{name}/{part}.txt", f"{_LIGHTGCN}/{name}"
+    copy = f"interactions/{name}.{part}.txt"
+    if (path := find(data_dir, place, f"{copy}.gz", copy)) is None:
+        raise FileNotFoundError(
+            f"{data_folders(data_dir)[0] / place} is missing. It has no published checksum, so it "
+            f"is not downloaded: get it from {origin} and put it there"
+        )
+    with reading(path, origin):
+        return from_table(Table.read(path), {}, "adjacency")

@@ -1,0 +1,103 @@
+"""Each user's pairs, divided 80/10/10."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.core.arrays import Indices, Labels, ranks_within
+from cl_geometry.core.inputs import as_choice, as_integer
+from cl_geometry.datasets.interactions.pairs import Interactions
+
+SPLITS = ("train", "validation", "test")
+_FEWEST_TO_SPLIT = 3  # one pair for each split
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InteractionSplit:
+    """Three sets of (m, 2) rows of ``user_ids`` and ``item_ids``, with no pair in two."""
+
+    train: Indices
+    validation: Indices
+    test: Indices
+    user_ids: Labels
+    item_ids: Labels
+    description: str = "a split of your own"
+
+    def __post_init__(self) -> None:
+        for name in ("user_ids", "item_ids"):
+            ids = np.asarray(getattr(self, name))
+            if ids.ndim != 1 or ids.dtype.kind not in "iufU" or len(np.unique(ids)) < len(ids):
+                raise ValueError(f"{name} must be a vector of distinct numbers or text")
+            object.__setattr__(self, name, ids)
+        for name in SPLITS:
+            object.__setattr__(self, name, self._checked(name))
+        keys = np.concatenate([getattr(self, name) for name in SPLITS]) @ [self.shape[1], 1]
+        keys.sort()
+        if len(repeated := keys[1:][keys[1:] == keys[:-1]]):
+            pair = divmod(int(repeated[0]), self.shape[1])
+            raise ValueError(f"the pair {pair} is in two splits, or twice in one")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.user_ids), len(self.item_ids)
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{len(getattr(self, name)):,} {name}" for name in SPLITS)
+        return f"{self.description}: {self.shape[0]:,} users, {self.shape[1]:,} items; {sizes}"
+
+    def fingerprints(self) -> dict[str, str]:
+        """Tell this data from other data, so that a run resumes only on its own."""
+        found = {name: f"{len(getattr(self, name))} pairs, " for name in SPLITS}
+        found = {name: text + _digest(getattr(self, name)) for name, text in found.items()}
+        return found | {"ids": _digest(self.user_ids.astype(str), self.item_ids.astype(str))}
+
+    def _checked(self, name: str) -> Indices:
+        pairs = np.asarray(getattr(self, name))
+        if not pairs.size:
+            raise ValueError(
+                f"the {name} split of {self.description} is empty: a user needs at least "
+                f"{_FEWEST_TO_SPLIT} pairs for any to be held out"
+            )
+        if pairs.dtype.kind not in "iu" or pairs.shape[1:] != (2,):
+            raise ValueError(f"{name} must be (m, 2) integers, got {pairs.shape} {pairs.dtype}")
+        if pairs.min() < 0 or (pairs >= self.shape).any():
+            raise ValueError(f"{name} must hold rows of user_ids and item_ids, from 0")
+        pairs = pairs.astype(np.int64)
+        return pairs[np.argsort(pairs @ [self.shape[1], 1], kind="stable")]
+
+
+def split_interactions(data: Interactions, by: str = "random", seed: int = 0) -> InteractionSplit:
+    """Hold out a tenth of each user's pairs for validation, and a tenth for the test.
+
+    ``by`` is "random", or "time" for each user's latest pairs, with ties broken at random. Each
+    tenth is rounded, and at least 1; a user with under three pairs keeps them all for training.
+    Data that came with a test set keeps it.
+    """
+    if not isinstance(data, Interactions):
+        raise TypeError(f"data must be what load_interactions returns, got {type(data).__name__}")
+    by, seed = as_choice(by, "split", ("random", "time")), as_integer(seed, "seed", least=0)
+    rows = np.arange(len(data)) if data.in_test is None else np.flatnonzero(~data.in_test)
+    rows = np.random.default_rng(seed).permutation(rows)
+    if by == "time":
+        if data.times is None:
+            raise ValueError(f"a split by time needs times, and {data.description} has none")
+        rows = rows[np.argsort(-data.times[rows], kind="stable")]
+    pairs = data.pairs[rows]
+    sizes = np.bincount(pairs[:, 0])[pairs[:, 0]]
+    tenth = np.where(sizes < _FEWEST_TO_SPLIT, 0, np.maximum((sizes + 5) // 10, 1))
+    place = ranks_within(pairs[:, 0])
+    if data.in_test is None:
+        test, place = pairs[place < tenth], place - tenth
+    else:
+        test = data.pairs[data.in_test]
+    train, validation = pairs[place >= tenth], pairs[(place >= 0) & (place < tenth)]
+    return InteractionSplit(train, validation, test, data.user_ids, data.item_ids, data.description)
+
+
+def _digest(*arrays: Any) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).tobytes())
+    return digest.hexdigest()[:12]
