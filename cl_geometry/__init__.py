@@ -1,6 +1,6 @@
 """The geometry that a contrastive loss asks for: whether it exists, and the true optimum."""
 
-from cl_geometry import weights
+from cl_geometry import metrics, weights
 from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.design.loss_range import loss_range
 from cl_geometry.core.design.sweep import sweep
@@ -29,6 +29,7 @@ __all__ = [
     "gap_breakdown",
     "load",
     "loss_range",
+    "metrics",
     "procrustes_r2",
     "realize",
     "regular_simplex",

@@ -118,13 +118,13 @@ def name_rows(mask: ArrayLike) -> str:
     return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more}"
 
 
-def _as_scalar(value: Any) -> Any:
+def as_scalar(value: Any) -> Any:
     single = (is_tensor(value) or isinstance(value, np.ndarray)) and math.prod(value.shape) == 1
     return value.item() if single else value
 
 
 def as_real(value: Any, name: str) -> float:
-    value = _as_scalar(value)
+    value = as_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
     return float(value)
@@ -140,7 +140,7 @@ def as_positive(value: Any, name: str) -> float:
 
 
 def as_integer(value: Any, name: str, least: int = 1) -> int:
-    value = _as_scalar(value)
+    value = as_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if int(value) < least:

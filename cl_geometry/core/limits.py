@@ -32,6 +32,9 @@ SPLIT_POINTS = 1_000
 
 LANDMARKS = 600
 
+UNIFORM_POINTS = 10_000
+"""Points that ``most_uniform`` arranges."""
+
 FALLBACK_DIM = 128
 """The dimension solved in when ``dim=None`` would pass a limit."""
 
