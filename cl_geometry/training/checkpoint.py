@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,22 @@ from torch import Tensor, nn
 from cl_geometry.core.storage.atomic import atomic_write
 
 FORMAT, VERSION = "cl_geometry.checkpoint", 1
+_GROUPS = ("model", "optimiser", "history", "best")
 
 History = dict[str, list[float]]
+
+
+@dataclass
+class Record:
+    """What a run has seen so far."""
+
+    history: History = field(default_factory=dict)
+    best: dict[str, Tensor] = field(default_factory=dict)
+    """Under early stopping, the model's state at its best evaluation."""
+
+    def add(self, readings: Mapping[str, float]) -> None:
+        for name, value in readings.items():
+            self.history.setdefault(name, []).append(float(value))
 
 
 @dataclass(frozen=True)
@@ -25,14 +39,15 @@ class Checkpoint:
     """What defines the run, as JSON values. Only a run with the same may resume."""
 
     def snapshot(
-        self, step: int, model: nn.Module, optimiser: torch.optim.Optimizer, history: History
+        self, step: int, model: nn.Module, optimiser: torch.optim.Optimizer, record: Record
     ) -> bytes:
         tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
+        tensors |= {f"best/{name}": value for name, value in record.best.items()}
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
         tensors |= {
             f"history/{name}": torch.tensor(values, dtype=torch.float64)
-            for name, values in history.items()
+            for name, values in record.history.items()
         }
         header = {"format": FORMAT, "version": VERSION, "step": step, "settings": self.settings}
         apart = {  # tied weights share memory, which safetensors refuses
@@ -45,10 +60,10 @@ class Checkpoint:
         with atomic_write(self.path) as file:
             file.write(snapshot)
 
-    def restore(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, History]:
-        """The steps that were taken and their history; none if there is no file yet."""
+    def restore(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, Record]:
+        """The steps that were taken and their record; none if there is no file yet."""
         if not self.path.exists():
-            return 0, {}
+            return 0, Record()
         header, groups = self._read()
         require_same(self.path, header["settings"], self.settings)
         try:
@@ -63,10 +78,11 @@ class Checkpoint:
             laid_out = torch.empty_like(like).copy_(value) if value.shape == like.shape else value
             states.setdefault(int(index), {})[name] = laid_out
         optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
-        return header["step"], {name: values.tolist() for name, values in groups["history"].items()}
+        history = {name: values.tolist() for name, values in groups["history"].items()}
+        return header["step"], Record(history, groups["best"])
 
     def _read(self) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
-        groups: dict[str, dict[str, Tensor]] = {"model": {}, "optimiser": {}, "history": {}}
+        groups: dict[str, dict[str, Tensor]] = {group: {} for group in _GROUPS}
         try:
             with safetensors.safe_open(self.path, "pt") as file:
                 header = json.loads((file.metadata() or {})["header"])

@@ -65,7 +65,7 @@ class Prediction:
         assert loss.last_batch is not None
         return loss.last_batch
 
-    def agreement(self, embeddings: Floats, rows: Indices | slice) -> Metrics:
+    def agreement(self, embeddings: Floats, rows: Indices) -> Metrics:
         return _both_r2(points(embeddings, self.objective), self.optimum[rows], scale=False)
 
     def metrics(self, embeddings: Floats) -> Metrics:
@@ -73,7 +73,7 @@ class Prediction:
         learned, best = (self.report(z[rows], rows) for z in (embeddings, self.optimum))
         losses = {"entropic_gap": learned.gap, "excess": learned.loss - best.loss}
         z = points(embeddings, self.objective)
-        found = {"loss": learned.loss} | losses | self.agreement(embeddings, slice(None))
+        found = {"loss": learned.loss} | losses | _both_r2(z, self.optimum, scale=False)
         if self.split.classes is not None:
             _, index = np.unique(self.split.classes, return_inverse=True)
             means = means_by(index, z), means_by(index, self.optimum)

@@ -3,12 +3,10 @@
 import contextlib
 import functools
 import hashlib
-import json
 import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,11 +16,11 @@ from torch import Tensor, nn
 from cl_geometry.core.arrays import Floats, Indices
 from cl_geometry.core.inputs import as_integer
 from cl_geometry.training import processes
-from cl_geometry.training.checkpoint import Checkpoint, History, require_same
+from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Prediction, linear_probe, points
 from cl_geometry.training.loop import Readings, Schedule, fit
 from cl_geometry.training.objective import Objective
-from cl_geometry.training.run import CHECKPOINT, RESULT, Run, load_run
+from cl_geometry.training.run import Run, RunFolder, verdict_of
 from cl_geometry.training.split import Split, batch_rows
 
 _WATCHED_SAMPLES = 500  # embedded at each pause, for the metrics over time
@@ -70,23 +68,16 @@ def train_encoder(
     job = _Job(encoder.to(place), objective, splits, feed, progress)
 
     settings = dict(notes or {}) | objective.settings() | asdict(schedule) | job.settings()
-    settings = json.loads(json.dumps(settings, allow_nan=False))  # as a file will hold them
-    folder, finished = None if out is None else Path(out), None
-    if folder and (folder / RESULT).exists():
-        finished = load_run(folder)
-        require_same(folder / RESULT, finished.settings, settings)
-    elif folder:
-        folder.mkdir(parents=True, exist_ok=True)
+    folder = RunFolder.at(out, settings)
+    finished = folder.finished()
     if not finished:
-        job.prediction  # noqa: B018 (solved now, so that its time is not the first step's)
-    checkpoint = Checkpoint(folder / CHECKPOINT, settings) if folder else None
+        job.solve()  # now, so that its time is not the first step's
     description = objective.name if progress else None
-    history = fit(encoder, job.loss_at, schedule, job.watch, checkpoint, description)
+    history = fit(encoder, job.loss_at, schedule, job.watch, folder.checkpoint, description)
     if finished:
         return replace(finished, encoder=encoder)
-    run = job.result(settings, history)
-    if folder and processes.rank() == 0:
-        run.save(folder)
+    run = job.result(folder.settings, history)
+    folder.keep(run)
     return run
 
 
@@ -116,6 +107,7 @@ class _Job:
         self.rows_at = functools.partial(batch_rows, len(self.train), feed.batch_size, feed.seed)
         self.loss = objective.loss(gather_distributed=True)
         self.like = next(encoder.parameters(), torch.empty(0))
+        self._prediction: Prediction | None = None
         encoder.eval()
         self.dim = self._embed(self.train, np.arange(2)).shape[1]
         if len({split.inputs.shape[1:] for split in splits.values()}) > 1:
@@ -129,22 +121,33 @@ class _Job:
         augment = self.feed.augment
         own_repr = augment is None or " at 0x" not in repr(augment)  # no address, which changes
         precision = {"mixed_precision": True} if self.feed.mixed_precision else {}
-        return precision | {
-            "batch_size": self.feed.batch_size,
-            "dim": self.dim,
-            "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
-            "augment": repr(augment) if own_repr else getattr(augment, "__name__", "a function"),
-        } | {name: split.fingerprint() for name, split in self.splits.items()}
+        return (
+            precision
+            | {
+                "batch_size": self.feed.batch_size,
+                "dim": self.dim,
+                "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
+                "augment": repr(augment)
+                if own_repr
+                else getattr(augment, "__name__", "a function"),
+            }
+            | {name: split.fingerprint() for name, split in self.splits.items()}
+        )
 
-    @functools.cached_property
-    def prediction(self) -> Prediction:
-        return Prediction.solve(self.objective, self.train, self.dim, self.progress)
+    def solve(self) -> Prediction:
+        if self._prediction is None:
+            self._prediction = Prediction.solve(self.objective, self.train, self.dim, self.progress)
+        return self._prediction
 
     def loss_at(self, step: int) -> tuple[Tensor, Readings]:
         rows = self.rows_at(step)[processes.rank() :: processes.world_size()]
         inputs = self.train.inputs_at(rows, self.like)
         inputs = inputs if self.feed.augment is None else self.feed.augment(inputs)
-        mixed = torch.autocast(inputs.device.type, torch.bfloat16) if self.feed.mixed_precision else None
+        mixed = (
+            torch.autocast(inputs.device.type, torch.bfloat16)
+            if self.feed.mixed_precision
+            else None
+        )
         with mixed or contextlib.nullcontext():
             z = self.encoder(inputs)
         loss = self.loss(z, self.train.labels_at(rows))
@@ -153,17 +156,15 @@ class _Job:
         return loss, {"floor": report.floor, "gap": report.gap}
 
     def watch(self) -> Readings:
-        rows = self.prediction.sample(_WATCHED_SAMPLES)
-        found = self.prediction.agreement(self._embed(self.train, rows), rows)
+        rows = self.solve().sample(_WATCHED_SAMPLES)
+        found = self.solve().agreement(self._embed(self.train, rows), rows)
         return {name: math.nan if r2 is None else r2 for name, r2 in found.items()}
 
     def result(self, settings: dict[str, Any], history: History) -> Run:
-        arrays, metrics, probe = {}, {}, None
+        arrays, metrics, probe, trained = {}, {}, None, self.solve()
         for name, split in self.splits.items():
             held_out = split is not self.train
-            prediction = (
-                self.prediction.for_held_out(split, self.progress) if held_out else self.prediction
-            )
+            prediction = trained.for_held_out(split, self.progress) if held_out else trained
             embeddings = self._embed(split, np.arange(len(split)))
             if not np.isfinite(embeddings).all():
                 raise FloatingPointError(f"the trained encoder gives NaN or inf on {name}'s inputs")
@@ -177,16 +178,12 @@ class _Job:
                 metrics[name]["probe_accuracy"] = probe(z, split.classes) if probe else None
 
         batches = [self.rows_at(step) for step in range(_OPTIMUM_BATCHES)]
-        gaps = [self.prediction.report(self.prediction.optimum[b], b).gap for b in batches]
+        gaps = [trained.report(trained.optimum[b], b).gap for b in batches]
         series = {name: np.array(values) for name, values in history.items()}
         series["optimum"] = series["floor"] + np.mean(gaps)
-        solved = self.prediction.geometry
-        verdict = {
-            "verdict": solved.verdict.value,
-            "reason": solved.reason,
-            "method": solved.method,
-        }
-        return Run(settings, metrics, arrays, series, verdict, encoder=self.encoder)
+        return Run(
+            settings, metrics, arrays, series, verdict_of(trained.geometry), encoder=self.encoder
+        )
 
     @torch.no_grad()
     def _embed(self, split: Split, rows: Indices) -> Floats:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from cl_geometry.core.inputs import as_integer, as_positive, as_real
 from cl_geometry.training import processes
-from cl_geometry.training.checkpoint import Checkpoint, History
+from cl_geometry.training.checkpoint import Checkpoint, History, Record
 
 Readings: TypeAlias = Mapping[str, float]
 
@@ -49,6 +49,21 @@ class Schedule:
         return step % math.ceil(self.steps / _PAUSES) == 0
 
 
+@dataclass(frozen=True)
+class EarlyStopping:
+    """Stop once ``patience`` evaluations in a row have not raised ``reading``."""
+
+    reading: str
+    patience: int
+
+    def since_best(self, history: History) -> int:
+        values = history.get(self.reading, [0])
+        return len(values) - 1 - int(np.argmax(values))
+
+    def is_due(self, history: History) -> bool:
+        return self.since_best(history) >= self.patience
+
+
 @contextlib.contextmanager
 def seeded(device: torch.device, *keys: int) -> Iterator[None]:
     """Seed torch from these numbers, and give the caller its own random state back."""
@@ -66,6 +81,7 @@ def fit(
     evaluate: Callable[[], Readings] | None = None,
     checkpoint: Checkpoint | None = None,
     description: str | None = "training",
+    stopping: EarlyStopping | None = None,
 ) -> History:
     """Train ``model`` where it lies, resuming from ``checkpoint`` if its file exists.
 
@@ -74,7 +90,8 @@ def fit(
     Under torchrun the gradients are averaged, and rank 0 alone evaluates and writes.
 
     The history has "loss" and the readings for each step, and ``evaluate``'s values at the
-    steps in "evaluated". A ``description`` of None hides the progress bar.
+    steps in "evaluated". A ``description`` of None hides the progress bar. With ``stopping``, the
+    model ends in the state of its best evaluation.
     """
     parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
     if not parameters:
@@ -82,22 +99,22 @@ def fit(
     device, first = parameters[0].device, processes.rank() == 0
     fused = device.type in ("cpu", "cuda")
     optimiser = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=fused)
-    start, history = checkpoint.restore(model, optimiser) if checkpoint else (0, {})
+    start, record = checkpoint.restore(model, optimiser) if checkpoint else (0, Record())
+    history = record.history
     processes.copy_from_first(model.state_dict().values())
     saved = start if start else None
-
-    def record(readings: Readings) -> None:
-        for name, value in readings.items():
-            history.setdefault(name, []).append(float(value))
 
     def pause(step: int) -> bytes | None:
         model.eval()
         if evaluate and first:
             with torch.no_grad(), seeded(device, schedule.seed, step):
-                record({"evaluated": step, **evaluate()})
-        return (
-            checkpoint.snapshot(step, model, optimiser, history) if checkpoint and first else None
-        )
+                record.add({"evaluated": step, **evaluate()})
+            if stopping and stopping.since_best(history) == 0:
+                record.best = {name: value.clone() for name, value in model.state_dict().items()}
+        return checkpoint.snapshot(step, model, optimiser, record) if checkpoint and first else None
+
+    def has_stopped() -> bool:
+        return stopping is not None and processes.first_says(stopping.is_due(history), device)
 
     def require_finite(value: float, what: str, step: int) -> None:
         if not math.isfinite(value):
@@ -109,7 +126,7 @@ def fit(
                 f"or raise the temperature{kept}"
             )
 
-    steps = range(start, schedule.steps)
+    steps = range(start, start if has_stopped() else schedule.steps)
     with _progress(steps, description if first else None) as bar:
         for step in bar:
             due = schedule.pauses_at(step) and (step > start or not history)
@@ -125,19 +142,23 @@ def fit(
             if checkpoint and snapshot:  # only now is that state known to be good
                 checkpoint.write(snapshot)
                 saved = step
+            if due and has_stopped():
+                break
             optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
             optimiser.step()
-            record({"loss": loss.item(), **readings})
-            shown = [
-                f"{name} {history[name][-1]:.4f}" for name in ("loss", "gap") if name in history
-            ]
+            record.add({"loss": loss.item(), **readings})
+            names = ("loss", stopping.reading if stopping else "gap")
+            shown = [f"{name} {history[name][-1]:.4f}" for name in names if name in history]
             bar.set_postfix_str(", ".join(shown), refresh=False)
 
     processes.copy_from_first(model.buffers())
-    if steps:
+    if steps and not has_stopped():
         require_finite(_largest(list(parameters)), "a parameter", schedule.steps)
         if (snapshot := pause(schedule.steps)) and checkpoint:
             checkpoint.write(snapshot)
+    if stopping:
+        model.load_state_dict(record.best or model.state_dict())  # only rank 0 has it
+        processes.copy_from_first(model.state_dict().values())
     model.eval()
     return history
 

@@ -50,6 +50,13 @@ def copy_from_first(tensors: Iterable[Tensor]) -> None:
         tensor.detach().copy_(shared)
 
 
+def first_says(decision: bool, device: torch.device) -> bool:
+    """Rank 0's decision, on every rank."""
+    shared = torch.tensor(int(decision), device=device)
+    copy_from_first([shared])
+    return bool(shared)
+
+
 def average_gradients(parameters: list[Tensor]) -> None:
     """What DDP does, but for any way of calling the model."""
     if not is_distributed():

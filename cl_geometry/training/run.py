@@ -13,12 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.storage.atomic import atomic_write
-from cl_geometry.training.checkpoint import require_format
+from cl_geometry.training import processes
+from cl_geometry.training.checkpoint import Checkpoint, require_format, require_same
 
 FORMAT, VERSION = "cl_geometry.run", 1
 RESULT, ARRAYS, CHECKPOINT = "result.json", "arrays.npz", "checkpoint.safetensors"
 _HISTORY = "history_"
+_HEAD = {
+    "model": "{}",
+    "objective": "{}",
+    "metric": "{}",
+    "temperature": "τ = {:g}",
+    "steps": "{:,} steps",
+}
 _PACKAGES = ("torch", "numpy", "scipy", "scikit-learn")
 
 
@@ -33,20 +42,22 @@ class Run:
     """For each split: its embeddings, its labels and its optimum, as in ``train_embeddings``."""
     history: dict[str, NDArray[Any]]
     prediction: dict[str, Any]
-    """The verdict, reason and method of ``realize`` for the training labels at this width."""
+    """The verdict, reason and method of ``realize`` at this width; empty if nothing was solved."""
     versions: dict[str, str] = field(default_factory=lambda: _versions())
     encoder: nn.Module | None = None
     """None in a run that ``load_run`` read."""
 
     def __repr__(self) -> str:
-        head = "{objective}, {metric}, τ = {temperature:g}, {steps:,} steps".format(**self.settings)
+        given = (form.format(self.settings[n]) for n, form in _HEAD.items() if n in self.settings)
         data = f" on {self.settings['data']}" if "data" in self.settings else ""
-        lines = [head + data, f"  verdict: {self.prediction['verdict']}"]
-        lines.append(" " * 24 + "".join(f"{split:>10}" for split in self.metrics))
-        for name in self.metrics["train"]:
+        lines = [", ".join(given) + data]
+        lines += [f"  verdict: {self.prediction['verdict']}"] if self.prediction else []
+        width = max(10, 2 + max(map(len, self.metrics)))
+        lines.append(" " * 24 + "".join(split.rjust(width) for split in self.metrics))
+        for name in {name: None for found in self.metrics.values() for name in found}:
             values = [found.get(name) for found in self.metrics.values()]
             cells = ("-" if value is None else f"{value:.4f}" for value in values)
-            lines.append(f"  {name:<22}" + "".join(f"{cell:>10}" for cell in cells))
+            lines.append(f"  {name:<22}" + "".join(cell.rjust(width) for cell in cells))
         return "\n".join(lines)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -63,6 +74,11 @@ class Run:
             np.savez(file, allow_pickle=False, format_version=VERSION, **self.arrays, **history)
         with atomic_write(path / RESULT) as file:
             file.write(f"{text}\n".encode())
+
+
+def verdict_of(geometry: Geometry) -> dict[str, str]:
+    """What a run keeps as its ``prediction``."""
+    return {"verdict": geometry.verdict.value, "reason": geometry.reason, "method": geometry.method}
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
@@ -87,6 +103,36 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     except KeyError as error:
         raise ValueError(f"{path / RESULT} is damaged: it has no {error}") from error
     return Run(arrays=arrays, history=history, **fields)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Where the run with these settings is kept. With no path, nothing is kept."""
+
+    path: Path | None
+    settings: dict[str, Any]
+
+    @classmethod
+    def at(cls, out: str | os.PathLike[str] | None, settings: dict[str, Any]) -> "RunFolder":
+        as_stored = json.loads(json.dumps(settings, allow_nan=False))
+        if out is not None:
+            Path(out).mkdir(parents=True, exist_ok=True)
+        return cls(None if out is None else Path(out), as_stored)
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return Checkpoint(self.path / CHECKPOINT, self.settings) if self.path else None
+
+    def finished(self) -> Run | None:
+        if not self.path or not (self.path / RESULT).exists():
+            return None
+        run = load_run(self.path)
+        require_same(self.path / RESULT, run.settings, self.settings)
+        return run
+
+    def keep(self, run: Run) -> None:
+        if self.path and processes.rank() == 0:
+            run.save(self.path)
 
 
 def _versions() -> dict[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cl_geometry.core.inputs import as_choice
 from cl_geometry.training.run import Run
 
 
@@ -30,8 +31,10 @@ class Summary:
         return repr(self)
 
 
-def summarise(experiments: Mapping[str, Sequence[Run]], metrics: Sequence[str]) -> Summary:
-    """A row for each experiment and split. A metric that some run lacks is left blank."""
+def summarise(
+    experiments: Mapping[str, Sequence[Run]], metrics: Sequence[str], split: str | None = None
+) -> Summary:
+    """A row for each experiment and each split, or just ``split``. A metric that a run lacks is blank."""
     runs = [run for group in experiments.values() for run in group]
     if not experiments or not all(experiments.values()):
         raise ValueError("each experiment needs at least one run")
@@ -39,15 +42,17 @@ def summarise(experiments: Mapping[str, Sequence[Run]], metrics: Sequence[str]) 
     names = (metrics,) if isinstance(metrics, str) else tuple(metrics)
     if unknown := [name for name in names if name not in known]:
         raise ValueError(f"no run has the metric {unknown[0]!r}: choose from {', '.join(known)}")
+    if split is not None:
+        as_choice(split, "split", list({name: None for run in runs for name in run.metrics}))
     cells: dict[tuple[str, str], dict[str, tuple[float, float]]] = {}
     for experiment, group in experiments.items():
-        for split in group[0].metrics:
-            cells[experiment, split] = {}
+        for part in group[0].metrics if split is None else [split]:
+            cells[experiment, part] = {}
             for name in names:
-                values = np.array([run.metrics.get(split, {}).get(name) for run in group], float)
+                values = np.array([run.metrics.get(part, {}).get(name) for run in group], float)
                 if not np.isnan(values).any():
                     spread = values.std(ddof=1) if len(values) > 1 else np.nan
-                    cells[experiment, split][name] = float(values.mean()), float(spread)
+                    cells[experiment, part][name] = float(values.mean()), float(spread)
     return Summary(names, cells)
 
 

@@ -1,0 +1,121 @@
+"""``train_recommender``: from interactions to a fitted model and its scores."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from cl_geometry.core.inputs import as_integer
+from cl_geometry.datasets.files import Folder
+from cl_geometry.datasets.interactions.loading import load_interactions
+from cl_geometry.datasets.interactions.pairs import Interactions
+from cl_geometry.datasets.interactions.splits import SPLITS, InteractionSplit, split_interactions
+from cl_geometry.training import processes
+from cl_geometry.training.checkpoint import History
+from cl_geometry.training.evaluation import Metrics
+from cl_geometry.training.recommend import baselines, shape
+from cl_geometry.training.recommend.fitting import fit_model, new_model
+from cl_geometry.training.recommend.presets import settings_for
+from cl_geometry.training.recommend.ranking import as_cutoffs
+from cl_geometry.training.recommend.recommender import Recommender
+from cl_geometry.training.recommend.settings import EaseSettings, OptimumSettings, Settings
+from cl_geometry.training.run import RunFolder, verdict_of
+
+
+def train_recommender(
+    data: Any = "ml-100k",
+    model: str = "lightgcn",
+    *,
+    min_rating: float | None = None,
+    min_per_user: int = 1,
+    min_per_item: int = 1,
+    split: str = "random",
+    k: int | Sequence[int] = 20,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    out: str | os.PathLike[str] | None = None,
+    data_dir: Folder = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Recommender:
+    """Fit "lightgcn", "ncl", "protoau", "popularity", "ease" or the graph's "optimum".
+
+    ``data`` is what ``load_interactions`` takes or returns, and is filtered and then split with
+    ``seed``; or it is an ``InteractionSplit``. Training stops early on the validation NDCG at the
+    first ``k``. ``settings`` replace the model's own. ``out`` is a folder for checkpoints and
+    results: the same call resumes a run that was stopped, and loads one that finished.
+    """
+    cutoffs, seed = as_cutoffs(k), as_integer(seed, "seed", least=0)
+    parts = as_split(data, (min_rating, min_per_user, min_per_item), split, seed, data_dir)
+    chosen, place = settings_for(model, parts, settings), processes.as_device(device)
+    processes.join(place)
+    progress = progress and processes.rank() == 0
+    head = {"model": model, "data": parts.description, "seed": seed, "k": cutoffs}
+    folder = RunFolder.at(out, head | asdict(chosen) | parts.fingerprints())
+    if finished := folder.finished():
+        return Recommender(**vars(finished))
+
+    if isinstance(chosen, Settings):
+        network = new_model(parts.train, parts.shape, chosen, seed).to(place)
+        options = cutoffs[0], seed, folder.checkpoint, model if progress else None
+        history = fit_model(network, parts.train, parts.validation, *options)
+        with torch.no_grad():
+            fitted = _Fitted(_sides(network().cpu().numpy(), parts), history)
+            if (prototypes := network.prototypes()) is not None:
+                users, items = prototypes.cpu().numpy()
+                fitted.arrays |= {"user_prototypes": users, "item_prototypes": items}
+    elif isinstance(chosen, OptimumSettings):
+        rows, geometry = baselines.optimum(parts, chosen, seed, progress)
+        fitted = _Fitted(_sides(rows, parts), prediction=verdict_of(geometry))
+    elif isinstance(chosen, EaseSettings):
+        fitted = _Fitted({"item_weights": baselines.ease(parts, chosen.ridge)})
+    else:
+        fitted = _Fitted({"item_scores": baselines.popularity(parts)})
+    recommender = fitted.scored(parts, folder.settings)
+    folder.keep(recommender)
+    return recommender
+
+
+def as_split(
+    data: Any, filters: tuple[float | None, int, int], by: str, seed: int, data_dir: Folder
+) -> InteractionSplit:
+    if isinstance(data, InteractionSplit):
+        if filters != (None, 1, 1) or by != "random":
+            raise ValueError("data is split already: filter it before split_interactions")
+        return data
+    loaded = data if isinstance(data, Interactions) else load_interactions(data, data_dir=data_dir)
+    return split_interactions(loaded.filtered(*filters), by, seed)
+
+
+def _sides(rows: NDArray[Any], split: InteractionSplit) -> dict[str, NDArray[Any]]:
+    return {"user_embeddings": rows[: split.shape[0]], "item_embeddings": rows[split.shape[0] :]}
+
+
+@dataclass
+class _Fitted:
+    arrays: dict[str, NDArray[Any]]
+    history: History = field(default_factory=dict)
+    prediction: dict[str, str] = field(default_factory=dict)
+
+    def scored(self, split: InteractionSplit, settings: dict[str, Any]) -> Recommender:
+        arrays = self.arrays | {"user_ids": split.user_ids, "item_ids": split.item_ids}
+        arrays |= {f"{name}_pairs": getattr(split, name) for name in SPLITS}
+        series = {name: np.array(values) for name, values in self.history.items()}
+        model = Recommender(settings, {}, arrays, series, self.prediction)
+        metrics: dict[str, Metrics] = {
+            name: dict(model.evaluate(settings["k"], name)) for name in SPLITS[1:]
+        }
+        if "user_embeddings" in arrays:
+            sides = arrays["user_embeddings"], arrays["item_embeddings"]
+            metrics["train"] = {}
+            for name, found in metrics.items():
+                found["alignment"] = shape.pair_alignment(*sides, getattr(split, name))
+            metrics["train"] |= shape.spread(*sides, split.train)
+        if "user_prototypes" in arrays:
+            prototypes = arrays["user_prototypes"], arrays["item_prototypes"]
+            metrics["train"] |= shape.prototype_spread(*prototypes)
+        return replace(model, metrics=metrics)

@@ -1,0 +1,71 @@
+"""ProtoAU (Ou et al., 2024): LightGCN, with two views contrasted through trainable prototypes."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from cl_geometry.training.recommend.graph import Graph
+from cl_geometry.training.recommend.lightgcn import LightGCN, Terms, mean_of, sampled
+from cl_geometry.training.recommend.prototypes import (
+    prototype_alignment,
+    prototype_uniformity,
+    swapped_prediction,
+)
+from cl_geometry.training.recommend.settings import ProtoAUSettings
+
+
+class ProtoAU(LightGCN):
+    settings: ProtoAUSettings
+
+    def __init__(self, graph: Graph, settings: ProtoAUSettings) -> None:
+        super().__init__(graph, settings)
+        self.directions = nn.Parameter(torch.randn(2, settings.prototypes, settings.dim))
+
+    def prototypes(self) -> Tensor | None:
+        """Normalised as they are used, so that the optimiser keeps hold of its parameter."""
+        settings = self.settings
+        used = settings.contrast == "prototypes" and settings.prototype_weight
+        return normalize(self.directions, dim=2) if used else None
+
+    def forward(self) -> Tensor:
+        return mean_of(self.layers(self.settings.layers)[1:])
+
+    def noisy_layers(self, weights: Tensor | None = None) -> list[Tensor]:
+        """E₁ onwards. Each row moves ``noise`` in a random direction within its own orthant."""
+        layers: list[Tensor] = [self.table]
+        for _ in range(self.settings.layers):
+            layer = self.graph(layers[-1], weights)
+            if self.settings.noise:
+                shift = normalize(torch.rand_like(layer)).mul_(layer.detach().sign())
+                layer = layer.add(shift, alpha=self.settings.noise)
+            layers.append(layer)
+        return layers[1:]
+
+    def views(self) -> tuple[Tensor, Tensor]:
+        """The noisy embedding; and that of a thinned graph or, with no dropout, its first layer."""
+        layers = self.noisy_layers()
+        if not (dropout := self.settings.edge_dropout):
+            return mean_of(layers), layers[0]
+        return mean_of(layers), mean_of(self.noisy_layers(self.graph.thinned(dropout)))
+
+    def terms(self, triples: Tensor, epoch: int) -> Terms:
+        views, prototypes = self.views(), self.prototypes()
+        terms = self.ranking_terms(views[0], triples)
+        for side in range(2) if self.settings.prototype_weight else ():
+            nodes = sampled(triples[side].unique(), self.settings.anchors)
+            a, b = (normalize(view.index_select(0, nodes)) for view in views)
+            own = self._contrast(a, b, None if prototypes is None else prototypes[side])
+            terms |= {name: terms.get(name, 0) + term for name, term in own.items()}
+        return terms
+
+    def _contrast(self, a: Tensor, b: Tensor, prototypes: Tensor | None) -> Terms:
+        temperature = self.settings.temperature
+        if prototypes is None:
+            logits = a / temperature @ b.T
+            return {"prototype": cross_entropy(logits, torch.arange(len(a), device=a.device))}
+        a, b = a @ prototypes.T, b @ prototypes.T
+        return {
+            "prototype": swapped_prediction(a, b, temperature),
+            "alignment": prototype_alignment(a, b, prototypes),
+            "uniformity": prototype_uniformity(prototypes),
+        }

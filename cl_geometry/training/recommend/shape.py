@@ -1,0 +1,52 @@
+"""The geometry that a recommender learned, on the unit sphere."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.core import limits
+from cl_geometry.core.arrays import Floats, Indices
+from cl_geometry.core.inputs import directions
+from cl_geometry.core.metrics.spread import alignment, effective_rank, uniformity
+from cl_geometry.core.solvers.uniform import most_uniform
+from cl_geometry.training.evaluation import Metrics
+
+_PAIRS, _NODES = 100_000, 5_000  # more are represented by a fixed sample
+
+
+def pair_alignment(users: Floats, items: Floats, pairs: Indices) -> float | None:
+    """Over the pairs whose two ends have a direction."""
+    pairs = _sample(pairs[users.any(axis=1)[pairs[:, 0]] & items.any(axis=1)[pairs[:, 1]]], _PAIRS)
+    return alignment(users[pairs[:, 0]], items[pairs[:, 1]]) if len(pairs) else None
+
+
+def spread(users: Floats, items: Floats, train: Indices) -> Metrics:
+    """Of the users and items that have a training pair."""
+    users, items = (
+        rows[np.unique(ends)] for rows, ends in zip((users, items), train.T, strict=True)
+    )
+    sides = {"user": users[users.any(axis=1)], "item": items[items.any(axis=1)]}
+    found: Metrics = {
+        f"{side}_uniformity": uniformity(_sample(rows, _NODES)) if len(rows) > 1 else None
+        for side, rows in sides.items()
+    }
+    nodes = np.concatenate(list(sides.values()))
+    return found | {"effective_rank": effective_rank(directions(nodes)) if len(nodes) else None}
+
+
+def prototype_spread(users: Floats, items: Floats) -> Metrics:
+    """The mean of the two sides' uniformity, beside the best that as many points can reach."""
+    return {
+        "prototype_uniformity": (uniformity(users) + uniformity(items)) / 2,
+        "best_uniformity": _best(*users.shape) if len(users) <= limits.UNIFORM_POINTS else None,
+    }
+
+
+@functools.cache
+def _best(count: int, dim: int) -> float:
+    return most_uniform(count, dim).uniformity
+
+
+def _sample(rows: Any, most: int) -> Any:
+    return rows[np.random.default_rng(0).permutation(len(rows))[:most]]

@@ -1,0 +1,73 @@
+"""Choose among settings on validation, and repeat the choice over seeds."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cl_geometry.core.inputs import as_integer
+from cl_geometry.datasets.interactions.splits import InteractionSplit
+from cl_geometry.training.recommend.experiment import train_recommender
+from cl_geometry.training.recommend.presets import settings_for
+from cl_geometry.training.recommend.recommender import Recommender
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    trials: list[tuple[dict[str, Any], float]]
+    """Each trial's settings and validation NDCG. Test scores are left out, so as not to tempt."""
+    best: dict[str, Any]
+    runs: list[Recommender]
+    """Of ``best``, for each seed."""
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{'*' if settings is self.best else ' '} {score:.4f}  "
+            + ", ".join(f"{name}={value}" for name, value in settings.items())
+            for settings, score in self.trials
+        )
+
+
+def tune_recommender(
+    split: InteractionSplit,
+    model: str,
+    trials: Sequence[Mapping[str, Any]],
+    *,
+    seeds: Sequence[int] = (0, 1, 2),
+    k: int = 20,
+    device: Any = "auto",
+    out: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    **shared: Any,
+) -> Tuning:
+    """Train each trial with the first seed, and the best by validation NDCG@k with the others.
+
+    All use the one ``split``, so that no run is tested on pairs that chose its settings. ``shared``
+    are settings of every trial. Each run keeps its own folder under ``out``.
+    """
+    if not isinstance(split, InteractionSplit):
+        raise TypeError(f"split must come from split_interactions, got {type(split).__name__}")
+    own, k = [dict(trial) for trial in trials], as_integer(k, "k")
+    seeds = [as_integer(seed, "each seed", least=0) for seed in seeds]
+    if not own or not seeds:
+        raise ValueError("trials and seeds must each have an entry; {} is the model's defaults")
+    complete = [asdict(settings_for(model, split, shared | trial)) for trial in own]
+
+    def run(trial: int, seed: int) -> Recommender:
+        identity = json.dumps([complete[trial], split.fingerprints(), split.description, k])
+        name = f"{model}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}-{seed}"
+        options: dict[str, Any] = {"k": k, "seed": seed, "device": device, "progress": progress}
+        folder = None if out is None else Path(out, name)
+        return train_recommender(split, model, out=folder, **options, **complete[trial])
+
+    scores: list[float] = []
+    for trial in range(len(own)):
+        fitted = run(trial, seeds[0])
+        scores.append(fitted.metrics["validation"][f"ndcg@{k}"] or 0.0)
+        if scores.index(max(scores)) == trial:
+            best, first = trial, fitted
+    runs = [first, *(run(best, seed) for seed in seeds[1:])]
+    return Tuning(list(zip(own, scores, strict=True)), own[best], runs)
