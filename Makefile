@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/cl-geometry demo
 
-# The tests are small, so two processes of one thread finish far sooner than one of two.
+# The tests are too small to gain from threads, so each of two processes has one.
 test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 

@@ -120,19 +120,15 @@ class _Job:
         digest = hashlib.sha256(repr((layers, shapes)).encode()).hexdigest()[:12]
         augment = self.feed.augment
         own_repr = augment is None or " at 0x" not in repr(augment)  # no address, which changes
-        precision = {"mixed_precision": True} if self.feed.mixed_precision else {}
-        return (
-            precision
-            | {
-                "batch_size": self.feed.batch_size,
-                "dim": self.dim,
-                "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
-                "augment": repr(augment)
-                if own_repr
-                else getattr(augment, "__name__", "a function"),
-            }
-            | {name: split.fingerprint() for name, split in self.splits.items()}
-        )
+        settings = {
+            "batch_size": self.feed.batch_size,
+            "dim": self.dim,
+            "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
+            "augment": repr(augment) if own_repr else getattr(augment, "__name__", "a function"),
+        }
+        if self.feed.mixed_precision:  # a stored run without the key is in full precision
+            settings["mixed_precision"] = True
+        return settings | {name: split.fingerprint() for name, split in self.splits.items()}
 
     def solve(self) -> Prediction:
         if self._prediction is None:
@@ -143,12 +139,9 @@ class _Job:
         rows = self.rows_at(step)[processes.rank() :: processes.world_size()]
         inputs = self.train.inputs_at(rows, self.like)
         inputs = inputs if self.feed.augment is None else self.feed.augment(inputs)
-        mixed = (
-            torch.autocast(inputs.device.type, torch.bfloat16)
-            if self.feed.mixed_precision
-            else None
-        )
-        with mixed or contextlib.nullcontext():
+        with contextlib.ExitStack() as precision:
+            if self.feed.mixed_precision:
+                precision.enter_context(torch.autocast(inputs.device.type, torch.bfloat16))
             z = self.encoder(inputs)
         loss = self.loss(z, self.train.labels_at(rows))
         report = self.loss.last_batch

@@ -130,6 +130,17 @@ def test_two_processes_train_as_one_does(reference, tmp_path):
     assert_same(load_run(tmp_path), reference, tolerance=1e-9)
 
 
+def test_mixed_precision_is_for_the_encoders_training_steps_alone():
+    types, layer = set(), encoder().float()
+    layer.register_forward_hook(lambda module, _, z: types.add((module.training, z.dtype)))
+    run = train_encoder(
+        layer, SOFT, blobs([8] * 4), steps=100, learning_rate=0.1, mixed_precision=True
+    )
+    assert types == {(True, torch.bfloat16), (False, torch.float32)}
+    assert run.metrics["train"]["procrustes_r2"] > 0.99
+    assert run.settings["mixed_precision"]
+
+
 def test_a_run_of_format_1_loads_and_its_checkpoint_resumes(tmp_path):
     """Never regenerate these files: they stand for what users have saved."""
     stored = load_run(STORED)
