@@ -40,7 +40,7 @@ def most_uniform(count: int, dim: int, seed: int = 0) -> MostUniform:
     if count <= dim + 1:
         found = [regular_simplex(count, dim)]
     elif dim == 1:
-        found = [(-1.0) ** np.arange(count)[:, None]]
+        found = [np.resize([1.0, -1.0], (count, 1))]
     else:
         affordable = _WORK / (count**2 * (dim + 40))
         starts = int(np.clip(affordable / _ITERATIONS, 1, _MOST_STARTS))

@@ -61,14 +61,15 @@ class Interactions:
 
     def _subset(self, rows: Indices, description: str) -> "Interactions":
         (users, user_of), (items, item_of) = map(encode_labels, self.pairs[rows].T)
-        columns = {name: getattr(self, name) for name in ("ratings", "times", "in_test")}
         return replace(
             self,
             pairs=np.column_stack([user_of, item_of]),
             user_ids=self.user_ids[users],
             item_ids=self.item_ids[items],
             description=description,
-            **{name: None if values is None else values[rows] for name, values in columns.items()},
+            ratings=None if self.ratings is None else self.ratings[rows],
+            times=None if self.times is None else self.times[rows],
+            in_test=None if self.in_test is None else self.in_test[rows],
         )
 
 
