@@ -1,17 +1,14 @@
 """The training losses, forward and backward in float32 at d = 128, on a GPU too if there is one."""
 
 import multiprocessing
-import re
-import statistics
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import torch
 from pytorch_metric_learning import losses as pml
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from benchmarks.measure import Row, duration, timed
+from benchmarks.measure import Row, duration, mebibytes, race, timed
 from cl_geometry.training import SupConLoss, XCLRLoss, YAwareLoss
 
 ROWS, DIM, CLASSES, TEMPERATURE = 4_096, 128, 100, 0.1
@@ -31,15 +28,6 @@ def step(loss: Loss, z: Tensor, labels: Tensor) -> Callable[[], float]:
         return (value + 0 * gradient[0, 0]).item()  # waits for the device
 
     return run
-
-
-def race(ours: Callable[[], float], peer: Callable[[], float], rounds: int) -> tuple[float, float]:
-    """Median seconds of each, taking turns so that both meet the same load."""
-    for _ in range(2):
-        ours(), peer()
-    times = [(timed(ours)[0], timed(peer)[0]) for _ in range(rounds)]
-    first, second = map(statistics.median, zip(*times, strict=True))
-    return first, second
 
 
 def speed_up(ours: Loss, peer: Loss, z: Tensor, labels: Tensor, rounds: int = 11) -> str:
@@ -87,12 +75,9 @@ def _peak_growth(peer: bool, rows: int, device: str) -> tuple[float, float]:
         seconds, _ = timed(work)
         return (torch.cuda.max_memory_allocated() - before) / 2**20, seconds
 
-    def kibibytes(field: str) -> int:
-        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-    before = kibibytes("VmRSS")
+    before = mebibytes("VmRSS")
     seconds, _ = timed(work)
-    return (kibibytes("VmHWM") - before) / 2**10, seconds
+    return mebibytes("VmHWM") - before, seconds
 
 
 def extra_memory(peer: bool, rows: int, device: str) -> tuple[float, float]:

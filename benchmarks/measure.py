@@ -1,8 +1,10 @@
 """Timing and inputs that the benchmarks share."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +20,20 @@ def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
         result = function()
         times.append(time.perf_counter() - start)
     return statistics.median(times), result
+
+
+def race(ours: Callable[[], float], peer: Callable[[], float], rounds: int) -> tuple[float, float]:
+    """Median seconds of each, taking turns so that both meet the same load."""
+    for _ in range(2):
+        ours(), peer()
+    times = [(timed(ours)[0], timed(peer)[0]) for _ in range(rounds)]
+    first, second = map(statistics.median, zip(*times, strict=True))
+    return first, second
+
+
+def mebibytes(field: str) -> float:
+    """This process's memory: "VmRSS" now, or "VmHWM" at its peak. Linux only."""
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**10
 
 
 def eigendecomposition_seconds(size: int, repeats: int) -> float:
