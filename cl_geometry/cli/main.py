@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     demo.set_defaults(command=_demo)
     add_train_commands(
-        commands.add_parser("train", help="train an encoder, and compare it with the prediction")
+        commands.add_parser("train", help="train a model, and compare it with the prediction")
     )
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,14 +1,17 @@
 """Figures that take results and return Matplotlib axes. Pass your own axes to compose them."""
 
-from cl_geometry.plot.curves import training_curves
+from cl_geometry.plot.curves import seed_curves, training_curves
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
 from cl_geometry.plot.sweeps import gap_sweep, verdict_map
+from cl_geometry.plot.tsne_map import tsne_map
 
 __all__ = [
     "aligned_embeddings",
     "gap_sweep",
+    "seed_curves",
     "similarity_maps",
     "similarity_scatter",
     "training_curves",
+    "tsne_map",
     "verdict_map",
 ]

@@ -16,6 +16,8 @@ BLUE, ORANGE, GREEN, VERMILION, SKY, GREY = (
     "0.55",
 )
 SEQUENTIAL = "viridis"
+SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (SKY, "v"), (GREY, "x"))
+"""A colour and a marker for each of several things in one figure."""
 
 
 def panels(given: Any, count: int, width: float = 4.4) -> Sequence[Axes]:

@@ -1,5 +1,6 @@
-"""A training history beside the values that its loss could reach."""
+"""Curves of runs: a history beside what its loss could reach, and a metric over a setting."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cl_geometry.core.inputs import as_rows
-from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, panels
+from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, panels
 
 _POINTS = 100  # each the mean of a run of steps, as single batches are noisy
 _LOSSES = {
@@ -43,3 +44,27 @@ def training_curves(history: Mapping[str, Any], *, axes: Any = None) -> Sequence
         row[1].set(xlabel="step", ylabel="r² of training samples", ylim=(0, 1.03))
         row[1].legend(frameon=False)
     return row
+
+
+def seed_curves(
+    series: Mapping[str, Mapping[Any, Any]], xlabel: str, ylabel: str, *, ax: Any = None
+) -> Axes:
+    """A metric's mean and standard deviation over seeds, at each value of a setting.
+
+    ``series`` maps a curve's name to a mapping from the setting's values to the seeds' results.
+    The values are spaced evenly in the order given, and so may be names.
+    """
+    if not series or not all(series.values()):
+        raise ValueError("series needs at least one curve, and each curve at least one point")
+    ticks = list({value: None for curve in series.values() for value in curve})
+    (axes,) = panels(ax, 1)
+    for (name, curve), (colour, marker) in zip(series.items(), itertools.cycle(SERIES)):
+        seeds = [as_rows(np.ravel(curve[value]), f"{name} at {value}") for value in curve]
+        means = [found.mean() for found in seeds]
+        spreads = [found.std(ddof=1) if len(found) > 1 else 0 for found in seeds]
+        places = [ticks.index(value) for value in curve]
+        axes.errorbar(places, means, spreads, color=colour, marker=marker, capsize=3, label=name)
+    axes.set_xticks(range(len(ticks)), [str(value) for value in ticks])
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    axes.legend(frameon=False)
+    return axes

@@ -34,7 +34,7 @@ class Summary:
 def summarise(
     experiments: Mapping[str, Sequence[Run]], metrics: Sequence[str], split: str | None = None
 ) -> Summary:
-    """A row for each experiment and each split, or just ``split``. A metric that a run lacks is blank."""
+    """A row for each experiment and split, or ``split`` alone. A missing metric is blank."""
     runs = [run for group in experiments.values() for run in group]
     if not experiments or not all(experiments.values()):
         raise ValueError("each experiment needs at least one run")

@@ -2,14 +2,16 @@ import inspect
 import json
 import subprocess
 import sys
+from dataclasses import fields
 
 import numpy as np
 import pytest
 
 import cl_geometry as clg
-from cl_geometry.cli import train
+from cl_geometry.cli import train, train_options
 from cl_geometry.cli.main import main
-from cl_geometry.training import vision
+from cl_geometry.training.recommend.settings import MODELS
+from tests.training.recommend.cases import ranking_metrics
 
 
 def test_a_run_writes_what_its_metrics_can_be_recomputed_from(mnist, tmp_path, monkeypatch, capsys):
@@ -29,11 +31,30 @@ def test_a_run_writes_what_its_metrics_can_be_recomputed_from(mnist, tmp_path, m
     assert f"{comparison.procrustes_r2:.4f}" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("experiment", ["mnist", "cifar100"])
-def test_the_options_are_the_arguments_of_the_function(experiment):
-    options = {name.replace("-", "_") for name in train._OWN[experiment] | train._SHARED}
-    arguments = inspect.signature(getattr(vision, f"train_{experiment}")).parameters
-    assert options == arguments.keys() - {"progress", "full"}
+def test_a_recommender_trains_on_a_file_and_its_recall_can_be_recomputed(tmp_path, capsys):
+    rows = [f"u{u};{i};{1 + u * i % 5}" for u in range(20) for i in range(30) if (u + i) % 3]
+    (tmp_path / "log.csv").write_text("\n".join(["who;what;stars", *rows]))
+    options = "--user who --item 1 --min-rating 2 --model protoau --prototypes 4 --steps 5 --k 3,5"
+    places = ["--data", str(tmp_path / "log.csv"), "--out", str(tmp_path)]
+    assert main(["train", "recommend", *options.split(), *places]) == 0
+    result = json.loads((tmp_path / "result.json").read_text())
+    with np.load(tmp_path / "arrays.npz") as arrays:
+        scores = arrays["user_embeddings"] @ arrays["item_embeddings"].T
+        seen = np.concatenate([arrays["train_pairs"], arrays["validation_pairs"]])
+        expected = ranking_metrics(scores, seen, arrays["test_pairs"], 5)
+        assert arrays["user_ids"][0] == "u1"  # u0 rates everything 1
+    assert {name: result["metrics"]["test"][name] for name in expected} == pytest.approx(expected)
+    assert f"{expected['recall@5']:.4f}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", train.EXPERIMENTS)
+def test_the_options_are_the_arguments_of_the_function(name):
+    experiment = train.EXPERIMENTS[name]
+    arguments = set(inspect.signature(experiment.load()).parameters) - {"progress", "settings"}
+    if name == "recommend":
+        arguments |= {field.name for kind in MODELS.values() for field in fields(kind)}
+        arguments |= train_options.OWN_FILE.keys()
+    assert {option.replace("-", "_") for option in experiment.options} == arguments
 
 
 @pytest.mark.parametrize(
@@ -41,6 +62,8 @@ def test_the_options_are_the_arguments_of_the_function(experiment):
     [
         ("mnist --data-dir nowhere", "train-images-idx3-ubyte.gz is missing"),
         ("cifar100 --data-dir nowhere", "cifar-100-binary.tar.gz is missing"),
+        ("recommend --data-dir nowhere", "ml-100k.zip is missing"),
+        ("recommend --data ml-2m", "neither a file nor one of ml-100k"),
         ("mnist --imbalance 0.5", "imbalance"),
         ("mnist --temperature -1", "temperature"),
         ("mnist --samples 100 --device abacus", "abacus"),

@@ -9,7 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from cl_geometry.training.checkpoint import Checkpoint
-from cl_geometry.training.loop import Schedule, fit
+from cl_geometry.training.loop import EarlyStopping, Schedule, fit
 
 
 def noisy_model():
@@ -104,3 +104,42 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path):
     save_file({}, path, {"header": '{"format": "cl_geometry.checkpoint", "version": 99}'})
     with pytest.raises(ValueError, match=r"version 99.*upgrade"):
         run(noisy_model(), Checkpoint(path, {"seed": 0}))
+
+
+def climb(validation, checkpoint=None, fault=lambda step: 1):
+    """A weight that grows with every step, and is scored by the list."""
+    model, weights = nn.Linear(1, 1, bias=False), {}
+    nn.init.zeros_(model.weight)
+    model.register_buffer("steps", torch.tensor(0))
+
+    def loss_at(step):
+        model.steps.fill_(step + 1)
+        return -fault(step) * model.weight.sum(), {}
+
+    def evaluate():
+        weights[int(model.steps)] = model.weight.item()
+        return {"score": validation[int(model.steps)]}
+
+    schedule, stopping = Schedule(len(validation) - 1, 0.1), EarlyStopping("score", patience=2)
+    return model, weights, fit(model, loss_at, schedule, evaluate, checkpoint, None, stopping)
+
+
+@pytest.mark.parametrize(
+    ("validation", "best", "evaluations"),
+    [([0, 0.3, 0.2], 1, 3), ([0, 2, 1, 3, 3, 1, 9, 9], 3, 6), ([0, 1, 2], 2, 3), ([5, 1, 1], 0, 3)],
+)
+def test_early_stopping_ends_in_the_state_that_validated_best(validation, best, evaluations):
+    model, weights, history = climb(validation)
+    assert history["score"] == validation[:evaluations]
+    assert (model.steps, model.weight.item()) == (best, weights[best])
+
+
+@pytest.mark.parametrize("stop", [2, 4, 5])
+def test_the_best_state_and_the_patience_outlive_an_interruption(stop, tmp_path):
+    validation, checkpoint = [0, 2, 1, 3, 3, 1, 9, 9], Checkpoint(tmp_path / "state", {})
+    unbroken, _, expected = climb(validation)
+    with pytest.raises(KeyboardInterrupt):
+        climb(validation, checkpoint, interrupt_at(stop))
+    for _ in range(2):
+        model, _, history = climb(validation, checkpoint)
+        assert (history, model.weight.item()) == (expected, unbroken.weight.item())

@@ -51,7 +51,7 @@ def fit_model(
         return model.loss(terms), {name: term.item() for name, term in terms.items()}
 
     def evaluate() -> Readings:
-        scores = ranking.products(*model().split(shape))
+        scores = ranking.products(*model.sides(model()))
         return ranking.means(ranking.metrics_by_user(scores, seen, validation, [k])[1])
 
     schedule = Schedule(settings.steps, settings.learning_rate, seed=seed)

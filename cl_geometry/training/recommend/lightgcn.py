@@ -31,6 +31,10 @@ class LightGCN(nn.Module):
         """A row for each user and then each item. A score is the product of two."""
         return mean_of(self.layers(self.settings.layers))
 
+    def sides(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The users' rows, and the items'."""
+        return rows[: self.graph.shape[0]], rows[self.graph.shape[0] :]
+
     def prototypes(self) -> Tensor | None:
         """(2, K, dim) unit vectors, for users and for items, if the model uses any."""
         return None
@@ -66,7 +70,7 @@ class _BPR(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, z: Tensor, triples: Tensor) -> Tensor:
         total, gradient = z.new_zeros(()), torch.zeros_like(z)
-        for block in triples.split(_CACHED_TRIPLES if z.is_cpu else triples.shape[1], dim=1):
+        for block in torch.split(triples, _CACHED_TRIPLES if z.is_cpu else triples.shape[1], dim=1):
             users, seen, unseen = (z.index_select(0, nodes) for nodes in block)
             difference = unseen.sub_(seen)
             margins = torch.linalg.vecdot(users, difference)

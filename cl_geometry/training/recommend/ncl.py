@@ -38,7 +38,7 @@ class NCL(LightGCN):
         if settings.prototype_weight and epoch >= settings.warm_up and self.clustered_in != epoch:
             self._cluster(epoch)
         centroids, structure, prototype = self.prototypes(), [], []
-        for side, own in enumerate(normalize(self.table).split(self.graph.shape)):
+        for side, own in enumerate(self.sides(normalize(self.table))):
             nodes = sampled(triples[side], settings.anchors)
             rows = nodes - side * self.graph.shape[0]
             context = normalize(layers[2].index_select(0, nodes))
@@ -55,8 +55,8 @@ class NCL(LightGCN):
         from sklearn.cluster import KMeans
         from sklearn.exceptions import ConvergenceWarning
 
-        first, shape = bool(self.clustered_in == _NEVER), self.graph.shape
-        for side, rows in enumerate(self.table.detach().cpu().split(shape)):
+        first = bool(self.clustered_in == _NEVER)
+        for side, rows in enumerate(self.sides(self.table.detach().cpu())):
             if not rows.isfinite().all():  # the loop reports it
                 return
             means = KMeans(
@@ -70,6 +70,6 @@ class NCL(LightGCN):
                 warnings.simplefilter("ignore", ConvergenceWarning)  # equal rows share a cluster
                 means.fit(rows.numpy())
             self.centroids[side] = torch.from_numpy(means.cluster_centers_)
-            self.clusters.split(shape)[side].copy_(torch.from_numpy(means.labels_))
+            self.sides(self.clusters)[side].copy_(torch.from_numpy(means.labels_))
         self.clustered_in.fill_(epoch)
         processes.copy_from_first([self.centroids, self.clusters])

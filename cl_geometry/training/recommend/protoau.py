@@ -52,7 +52,7 @@ class ProtoAU(LightGCN):
         views, prototypes = self.views(), self.prototypes()
         terms = self.ranking_terms(views[0], triples)
         for side in range(2) if self.settings.prototype_weight else ():
-            nodes = sampled(triples[side].unique(), self.settings.anchors)
+            nodes = sampled(torch.unique(triples[side]), self.settings.anchors)
             a, b = (normalize(view.index_select(0, nodes)) for view in views)
             own = self._contrast(a, b, None if prototypes is None else prototypes[side])
             terms |= {name: terms.get(name, 0) + term for name, term in own.items()}

@@ -17,7 +17,9 @@ _PAIRS, _NODES = 100_000, 5_000  # more are represented by a fixed sample
 
 def pair_alignment(users: Floats, items: Floats, pairs: Indices) -> float | None:
     """Over the pairs whose two ends have a direction."""
-    pairs = _sample(pairs[users.any(axis=1)[pairs[:, 0]] & items.any(axis=1)[pairs[:, 1]]], _PAIRS)
+    directed = np.isin(pairs[:, 0], np.flatnonzero(users.any(axis=1)))
+    directed &= np.isin(pairs[:, 1], np.flatnonzero(items.any(axis=1)))
+    pairs = _sample(pairs[directed], _PAIRS)
     return alignment(users[pairs[:, 0]], items[pairs[:, 1]]) if len(pairs) else None
 
 

@@ -1,0 +1,44 @@
+"""Several groups of directions in one t-SNE."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from cl_geometry.core.inputs import as_integer, as_rows, directions
+from cl_geometry.plot.canvas import SERIES, panels
+
+_PERPLEXITY = 30
+
+
+def tsne_map(
+    groups: Mapping[str, Any], *, samples: int = 500, seed: int = 0, ax: Any = None
+) -> Axes:
+    """Up to ``samples`` rows of each named group, by direction. A row of zeros has none."""
+    from sklearn.manifold import TSNE
+
+    samples, seed = as_integer(samples, "samples"), as_integer(seed, "seed", least=0)
+    rng, shown = np.random.default_rng(seed), {}
+    for name, group in groups.items():
+        rows = as_rows(group, name)
+        shown[name] = directions(rows[rng.permutation(np.flatnonzero(rows.any(axis=1)))[:samples]])
+    sizes, widths = [len(rows) for rows in shown.values()], {r.shape[1] for r in shown.values()}
+    if len(widths) != 1 or sum(sizes) < 4:
+        raise ValueError(
+            f"groups must have one width and at least 4 nonzero rows, got the widths "
+            f"{sorted(widths)} and {sum(sizes)} rows"
+        )
+    perplexity = min(_PERPLEXITY, (sum(sizes) - 1) / 3)
+    start = "pca" if min(widths) > 1 else "random"
+    tsne = TSNE(perplexity=perplexity, init=start, random_state=seed)
+    places = np.split(tsne.fit_transform(np.concatenate(list(shown.values()))), np.cumsum(sizes))
+    (axes,) = panels(ax, 1)
+    for name, own, (colour, marker) in zip(shown, places, itertools.cycle(SERIES)):
+        axes.scatter(
+            own[:, 0], own[:, 1], s=7, color=colour, marker=marker, linewidths=0, label=name
+        )
+    axes.set(xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
+    axes.legend(markerscale=2)
+    return axes
