@@ -39,6 +39,15 @@ def find(data_dir: Folder, *paths: str) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
+def require(data_dir: Folder, path: str, origin: str) -> Path:
+    """A file that the user has to fetch, as we have no checksum to hold a download to."""
+    if found := find(data_dir, path):
+        return found
+    raise FileNotFoundError(
+        f"{data_folders(data_dir)[0] / path} is missing. Get it from {origin} and put it there"
+    )
+
+
 def download(source: Source, data_dir: Folder) -> Path:
     """To the first data folder that can be written. The file appears only if it is right."""
     folders = data_folders(data_dir)

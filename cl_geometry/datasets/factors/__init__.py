@@ -1,0 +1,1 @@
+"""Pairs of observations whose hidden factors are known."""

@@ -1,0 +1,65 @@
+"""3DIdent (Zimmermann et al., 2021): rendered teapots, whose pictures are read as they are used."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.spatial import KDTree
+
+from cl_geometry.core.arrays import Floats, Indices
+from cl_geometry.core.inputs import as_choice, as_integer, as_numbers, as_positive, as_rows
+from cl_geometry.datasets.factors.rejection import nearby
+from cl_geometry.datasets.files import Folder, reading, require
+
+_ORIGIN = "https://zenodo.org/record/4502485"
+
+
+@dataclass(frozen=True, eq=False)
+class Ident3D:
+    factors: Floats
+    """(pictures, 10), as in ``raw_latents.npy``."""
+    folder: Path
+
+    def images(self, rows: Any) -> NDArray[np.uint8]:
+        """(rows, height, width, 3)."""
+        rows, count = as_numbers(rows, "rows").ravel(), len(self.factors)
+        if not len(rows) or (rows % 1).any() or rows.min() < 0 or rows.max() >= count:
+            raise ValueError(f"rows must be one or more integers from 0 to {count - 1:,}")
+        digits = math.ceil(math.log10(count))
+        return np.stack([_picture(self.folder / f"{int(row):0{digits}}.png") for row in rows])
+
+    def pairs(
+        self, count: int, seed: Any = 0, beta: float = 1.0, sigma: float = 0.1
+    ) -> tuple[Indices, Indices]:
+        """Pictures, and for each the nearest other one to a draw from exp(-d) around it."""
+        beta, widths = as_positive(beta, "beta"), np.array(as_positive(sigma, "sigma"))
+        rng, low, high = np.random.default_rng(seed), self.factors.min(), self.factors.max()
+        first = rng.integers(len(self.factors), size=as_integer(count, "count"))
+        drawn = nearby(self.factors[first], beta, widths, lambda s: (low <= s) & (s <= high), rng)
+        nearest, second = self._tree.query(drawn, k=2)[1].T
+        return first, np.where(nearest == first, second, nearest)
+
+    @cached_property
+    def _tree(self) -> Any:
+        return KDTree(self.factors)
+
+
+def load_3dident(split: str = "train", data_dir: Folder = None) -> Ident3D:
+    """From ``3dident/train`` or ``3dident/test`` in the data folder, as the archives unpack."""
+    as_choice(split, "split", ("train", "test"))
+    path = require(data_dir, f"3dident/{split}/raw_latents.npy", _ORIGIN)
+    with reading(path, _ORIGIN):
+        stored = np.lib.format.open_memmap(path, mode="r")  # so the header cannot ask for memory
+        if stored.ndim != 2 or len(stored) < 2 or stored.dtype.kind != "f":
+            raise ValueError(f"it has {stored.dtype} of shape {stored.shape}, not rows of factors")
+        return Ident3D(np.array(as_rows(stored, "it"), np.float64), path.with_name("images"))
+
+
+def _picture(path: Path) -> NDArray[np.uint8]:
+    with reading(path, _ORIGIN), Image.open(path, formats=["PNG"]) as picture:
+        return np.asarray(picture.convert("RGB"))
