@@ -18,6 +18,13 @@ from cl_geometry.training.losses.modules import (
     XCLRLoss,
     YAwareLoss,
 )
+from cl_geometry.training.losses.pair_modules import (
+    DeltaINCELoss,
+    DeltaNCELoss,
+    DeltaNWJLoss,
+    DeltaSCLLoss,
+    SpectralLoss,
+)
 from cl_geometry.training.losses.report import BatchReport
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.run import Run, load_run
@@ -25,10 +32,15 @@ from cl_geometry.training.summary import summarise
 
 __all__ = [
     "BatchReport",
+    "DeltaINCELoss",
+    "DeltaNCELoss",
+    "DeltaNWJLoss",
+    "DeltaSCLLoss",
     "NTXentLoss",
     "Objective",
     "Run",
     "SoftSupConLoss",
+    "SpectralLoss",
     "SupConLoss",
     "XCLRLoss",
     "YAwareLoss",
