@@ -6,7 +6,7 @@ import pytest
 
 import cl_geometry as clg
 from cl_geometry import datasets, plot, training
-from cl_geometry.training import recommend, vision
+from cl_geometry.training import identify, recommend, vision
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -26,7 +26,7 @@ def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
 
 def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
-    modules = clg, clg.weights, clg.metrics, datasets, plot, training, vision, recommend
+    modules = clg, clg.weights, clg.metrics, datasets, plot, training, vision, recommend, identify
     names = [name for module in modules for name in module.__all__]
     assert [name for name in names if name not in reference] == []
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 from cl_geometry.cli import train_options
 
+_SWITCH = argparse.BooleanOptionalAction  # --name and --no-name
+
 
 class Experiment(NamedTuple):
     title: str
@@ -33,6 +35,9 @@ EXPERIMENTS = {
     "recommend": Experiment(
         "items for users", "recommend.train_recommender", train_options.RECOMMEND
     ),
+    "identify": Experiment(
+        "hidden factors, from pairs", "identify.train_identify", train_options.IDENTIFY
+    ),
 }
 
 
@@ -41,7 +46,7 @@ def add_train_commands(train: argparse.ArgumentParser) -> None:
     for name, (title, _, options) in EXPERIMENTS.items():
         parser = commands.add_parser(name, help=title, argument_default=argparse.SUPPRESS)
         for option, (kind, text) in options.items():
-            how: dict[str, Any] = {"action": "store_true"} if kind is bool else {"type": kind}
+            how: dict[str, Any] = {"action": _SWITCH} if kind is bool else {"type": kind}
             parser.add_argument(f"--{option}", help=text, **how)
         parser.set_defaults(command=functools.partial(_train, name))
 

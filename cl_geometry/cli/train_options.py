@@ -94,3 +94,16 @@ RECOMMEND: Options = {
     "ridge": (float, "EASE's penalty"),
     **_REAL_DATA,
 }
+IDENTIFY: Options = {
+    "scenario": (str, "box-simple (default), box-complex, hollow-ball, cube-grid or discs"),
+    "loss": (str, "ince (default), nce, scl, nwj, or spectral for the original spectral loss"),
+    "factors": (int, "how many are hidden (default 4; discs have 3)"),
+    "beta": (float, "the power in the distance of a pair, and of the loss (default 1)"),
+    "sigma": (_listed(float, "number"), "a pair's spread, or one for each factor (default 0.1)"),
+    "offsets": (bool, "learn α and α̃ (default), or only a constant"),
+    "learn-scales": (bool, "learn a scale for each column"),
+    "noise-ratio": (float, "how many times nce counts its negatives (default 100)"),
+    "mixture": (float, "bounds scl below by -1 / mixture (default 0.01); 0 is the plain loss"),
+    "width": (int, "of the encoder's hidden layers"),
+    **_EVERY_RUN,
+}

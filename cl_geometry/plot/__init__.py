@@ -2,11 +2,13 @@
 
 from cl_geometry.plot.curves import seed_curves, training_curves
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
+from cl_geometry.plot.factors import factor_scatter
 from cl_geometry.plot.sweeps import gap_sweep, verdict_map
 from cl_geometry.plot.tsne_map import tsne_map
 
 __all__ = [
     "aligned_embeddings",
+    "factor_scatter",
     "gap_sweep",
     "seed_curves",
     "similarity_maps",

@@ -20,12 +20,12 @@ SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (SKY, "v")
 """A colour and a marker for each of several things in one figure."""
 
 
-def panels(given: Any, count: int, width: float = 4.4) -> Sequence[Axes]:
+def panels(given: Any, count: int, width: float = 4.4, height: float = 3.7) -> Sequence[Axes]:
     """The axes that were passed, or a new figure with ``count`` of them in a row."""
     if given is None:
         from matplotlib import pyplot  # only now, as it chooses a backend
 
-        _, given = pyplot.subplots(1, count, figsize=(width * count, 3.7), layout="constrained")
+        _, given = pyplot.subplots(1, count, figsize=(width * count, height), layout="constrained")
     axes = list(np.ravel(given))
     if len(axes) != count or not all(isinstance(one, Axes) for one in axes):
         raise ValueError(f"this figure needs {count} Matplotlib axes, got {given!r}")

@@ -16,18 +16,23 @@ _LOSSES = {
     "optimum": (ORANGE, "--", "at the optimum"),
     "floor": (GREY, ":", "floor (entropic bound)"),
 }
-_SCORES = {"procrustes_r2": (BLUE, "o", "Procrustes"), "similarity_r2": (GREEN, "s", "similarity")}
+_SCORES = {  # by their axis; a recommender's names go on with "@k"
+    "r² of training samples": {"procrustes_r2": "Procrustes", "similarity_r2": "similarity"},
+    "score on validation": {"recall": "Recall", "ndcg": "NDCG"},
+    "score on fresh samples": {"affine_r2": "R²", "mcc": "MCC"},
+}
+_SCORE_STYLES = (BLUE, "o"), (GREEN, "s")
 
 
 def training_curves(history: Mapping[str, Any], *, axes: Any = None) -> Sequence[Axes]:
-    """The batch loss with its floor and optimum; and, if they were recorded, both r² over time.
+    """The batch loss with its floor and optimum; and, if they were recorded, the scores over time.
 
     ``history`` is a run's, or any mapping with "loss" and perhaps "floor" and "optimum" by step.
     """
     if "loss" not in history:
         raise ValueError(f"history must have a 'loss', but has only {list(history)}")
-    steps, scored = len(as_rows(history["loss"], "the loss")), "evaluated" in history
-    row = panels(axes, 1 + scored)
+    steps, (axis, scores) = len(as_rows(history["loss"], "the loss")), _scores_in(history)
+    row = panels(axes, 1 + bool(scores))
     runs = np.array_split(np.arange(steps), min(_POINTS, steps))
     for name, (colour, style, label) in _LOSSES.items():
         if name in history:
@@ -36,14 +41,27 @@ def training_curves(history: Mapping[str, Any], *, axes: Any = None) -> Sequence
             row[0].plot(*np.transpose(means), style, color=colour, label=label)
     row[0].set(xlabel="step", ylabel="batch loss (nats)")
     row[0].legend(frameon=False)
-    if scored:
-        for name, (colour, marker, label) in _SCORES.items():
-            row[1].plot(
-                history["evaluated"], history[name], color=colour, marker=marker, ms=3, label=label
-            )
-        row[1].set(xlabel="step", ylabel="r² of training samples", ylim=(0, 1.03))
+    if scores:
+        for label, (colour, marker) in zip(scores, itertools.cycle(_SCORE_STYLES)):
+            points = history["evaluated"], scores[label]
+            row[1].plot(*points, color=colour, marker=marker, ms=3, label=label)
+        row[1].set(xlabel="step", ylabel=axis, ylim=(0, 1.03))
         row[1].legend(frameon=False)
     return row
+
+
+def _scores_in(history: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """An axis label, and the values of each score by its label."""
+    for axis, labels in _SCORES.items() if "evaluated" in history else ():
+        scores = {
+            label + name.removeprefix(kind): values
+            for kind, label in labels.items()
+            for name, values in history.items()
+            if name.partition("@")[0] == kind
+        }
+        if scores:
+            return axis, scores
+    return "", {}
 
 
 def seed_curves(

@@ -82,6 +82,7 @@ def fit(
     checkpoint: Checkpoint | None = None,
     description: str | None = "training",
     stopping: EarlyStopping | None = None,
+    longest_gradient: float | None = None,
 ) -> History:
     """Train ``model`` where it lies, resuming from ``checkpoint`` if its file exists.
 
@@ -91,7 +92,7 @@ def fit(
 
     The history has "loss" and the readings for each step, and ``evaluate``'s values at the
     steps in "evaluated". A ``description`` of None hides the progress bar. With ``stopping``, the
-    model ends in the state of its best evaluation.
+    model ends in the state of its best evaluation. A gradient is cut to ``longest_gradient``.
     """
     parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
     if not parameters:
@@ -122,8 +123,8 @@ def fit(
             if checkpoint and saved is not None:
                 kept = f"; {checkpoint.path} keeps the last good state, of step {saved}"
             raise FloatingPointError(
-                f"training diverged at step {step}: {what} is {value}. Lower the learning rate "
-                f"or raise the temperature{kept}"
+                f"training diverged at step {step}: {what} is {value}. Lower the learning rate, "
+                f"or raise the temperature if the loss has one{kept}"
             )
 
     steps = range(start, start if has_stopped() else schedule.steps)
@@ -131,14 +132,19 @@ def fit(
         for step in bar:
             due = schedule.pauses_at(step) and (step > start or not history)
             snapshot = pause(step) if due else None
-            model.train()
+            if due or step == start:
+                model.train()
             optimiser.zero_grad()
             with seeded(device, schedule.seed, step, processes.rank()):
                 loss, readings = loss_at(step)
             loss.backward()  # type: ignore[no-untyped-call]
             processes.average_gradients(parameters)
             require_finite(loss.item(), "the loss", step)
-            require_finite(_largest([p.grad for p in parameters]), "the gradient", step)
+            if longest_gradient is None:
+                size = _largest([p.grad for p in parameters])
+            else:
+                size = nn.utils.clip_grad_norm_(parameters, longest_gradient).item()
+            require_finite(size, "the gradient", step)
             if checkpoint and snapshot:  # only now is that state known to be good
                 checkpoint.write(snapshot)
                 saved = step

@@ -24,6 +24,8 @@ _HISTORY = "history_"
 _HEAD = {
     "model": "{}",
     "objective": "{}",
+    "loss": "{}",
+    "beta": "β = {:g}",
     "metric": "{}",
     "temperature": "τ = {:g}",
     "steps": "{:,} steps",

@@ -10,6 +10,7 @@ import pytest
 import cl_geometry as clg
 from cl_geometry.cli import train, train_options
 from cl_geometry.cli.main import main
+from cl_geometry.metrics import mcc
 from cl_geometry.training.recommend.settings import MODELS
 from tests.training.recommend.cases import ranking_metrics
 
@@ -47,6 +48,16 @@ def test_a_recommender_trains_on_a_file_and_its_recall_can_be_recomputed(tmp_pat
     assert f"{expected['recall@5']:.4f}" in capsys.readouterr().out
 
 
+def test_identify_writes_the_true_factors_beside_the_learned_ones(tmp_path, capsys):
+    options = "--scenario hollow-ball --beta 3 --loss nce --factors 2 --no-offsets --steps 5"
+    assert main(["train", "identify", *options.split(), "--out", str(tmp_path)]) == 0
+    assert json.loads((tmp_path / "result.json").read_text())["settings"]["offsets"] is False
+    with np.load(tmp_path / "arrays.npz") as arrays:
+        assert np.linalg.norm(arrays["test_labels"], axis=1).min() == pytest.approx(0.5, abs=1e-3)
+        score = mcc(arrays["test_embeddings"], arrays["test_labels"])
+    assert f"{score:.4f}" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("name", train.EXPERIMENTS)
 def test_the_options_are_the_arguments_of_the_function(name):
     experiment = train.EXPERIMENTS[name]
@@ -64,6 +75,8 @@ def test_the_options_are_the_arguments_of_the_function(name):
         ("cifar100 --data-dir nowhere", "cifar-100-binary.tar.gz is missing"),
         ("recommend --data-dir nowhere", "ml-100k.zip is missing"),
         ("recommend --data ml-2m", "neither a file nor one of ml-100k"),
+        ("identify --beta 0", "beta must be"),
+        ("identify --loss scl --mixture 0 --learning-rate 30", "diverged"),
         ("mnist --imbalance 0.5", "imbalance"),
         ("mnist --temperature -1", "temperature"),
         ("mnist --samples 100 --device abacus", "abacus"),
