@@ -40,3 +40,9 @@ def cifar(data_file):
     """The data folder, if it has the two parts of CIFAR-100 and its names' embeddings."""
     data_file("cifar100_minilm.npy")
     return data_file("cifar-100/cifar-100-binary-part1.tar.gz").parents[1]
+
+
+@pytest.fixture
+def movielens(data_file):
+    """The data folder, if it has MovieLens-100K."""
+    return data_file("interactions/ml-100k.u.data.gz").parents[1]

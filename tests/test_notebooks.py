@@ -1,6 +1,7 @@
 """Each notebook runs top to bottom in its short setting, and is stored with a full run's output."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
+DATA = {"tour": None, "identify": None, "cifar100": "cifar", "recommenders": "movielens"}
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -23,9 +25,9 @@ def pictures(notebook):
 @each_notebook
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")  # Jupyter's
 def test_the_short_setting_draws_every_picture(path, request, tmp_path, monkeypatch):
-    if path.stem != "tour":
-        data = request.getfixturevalue("cifar" if "cifar" in path.stem else "mnist")
-        monkeypatch.setenv("CL_GEOMETRY_DATA", str(data.resolve()))
+    if fixture := DATA.get(path.stem, "mnist"):
+        monkeypatch.setenv("CL_GEOMETRY_DATA", str(request.getfixturevalue(fixture).resolve()))
+    shutil.copy(path.with_name("recommender_trials.toml"), tmp_path)
     monkeypatch.setenv("CL_GEOMETRY_SHORT", "1")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.delenv("MPLBACKEND", raising=False)

@@ -77,7 +77,7 @@ RECOMMEND: Options = {
     "min-per-item": (int, "drop the items with fewer pairs"),
     "split": (str, "random (default), or time to hold out each user's latest pairs"),
     "k": (_listed(int, "integer"), "the lengths of list to score, as in 20,50 (default 20)"),
-    "layers": (int, "of propagation (default 3)"),
+    "layers": (int, "of propagation"),
     "penalty": (float, "on the squared norms of the trainable embeddings"),
     "patience": (int, "stop after this many evaluations without a gain on validation"),
     "temperature": (float, "of NCL's, ProtoAU's or the optimum's contrast"),

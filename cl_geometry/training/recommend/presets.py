@@ -1,13 +1,75 @@
-"""The settings that a model starts from."""
+"""The settings that a model starts from: those that were best on the most similar data set."""
 
+import math
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from cl_geometry.core.inputs import as_choice
 from cl_geometry.datasets.interactions.splits import InteractionSplit
-from cl_geometry.training.recommend.settings import MODELS, NCLSettings, Options
+from cl_geometry.training.recommend.settings import MODELS, NCLSettings, Options, Settings
 
 _NODES_IN_A_CLUSTER = 4  # at least, unless NCL is asked for more clusters
+
+
+class Preset(NamedTuple):
+    pairs: int
+    """In training."""
+    nodes: int
+    schedule: dict[str, Any]
+    models: dict[str, dict[str, Any]]
+
+
+_TERMS = dict.fromkeys(("prototype_weight", "alignment_weight", "uniformity_weight"), 0.02)
+_PRESETS = {  # from notebooks/recommenders.ipynb, but for Gowalla's, which were not tuned
+    "ml-100k": Preset(
+        80_000,
+        2_600,
+        {"steps": 1_500, "learning_rate": 0.1, "layers": 2},
+        {
+            "lightgcn": {"penalty": 2e-3},
+            "ncl": {
+                "penalty": 2.5e-3,
+                "prototypes": 200,
+                "structure_weight": 2e-3,
+                "temperature": 0.05,
+            },
+            "protoau": {"penalty": 3e-4, "prototypes": 256, **_TERMS},
+            "ease": {"ridge": 400},
+        },
+    ),
+    "lastfm": Preset(
+        57_000,
+        4_700,
+        {"steps": 1_000, "learning_rate": 0.05},
+        {
+            "lightgcn": {"learning_rate": 0.1},
+            "ncl": {"prototypes": 400, "structure_weight": 1e-3, "prototype_weight": 1e-4},
+            "protoau": {"penalty": 3e-4, "noise": 0.1, "prototypes": 512, "anchors": 512},
+            "ease": {"ridge": 100},
+        },
+    ),
+    "ml-1m": Preset(
+        800_000,
+        9_700,
+        {"steps": 2_500, "batch_size": 32_768, "learning_rate": 0.2, "penalty": 8e-4},
+        {
+            "protoau": {
+                "learning_rate": 0.1,
+                "penalty": 7e-5,
+                "layers": 2,
+                "prototypes": 256,
+                **_TERMS,
+            },
+            "ease": {"ridge": 800},
+        },
+    ),
+    "gowalla": Preset(
+        730_000,
+        71_000,
+        {"steps": 1_000, "batch_size": 32_768, "learning_rate": 0.05, "penalty": 1e-4},
+        {},
+    ),
+}
 
 
 def settings_for(model: str, split: InteractionSplit, asked: dict[str, Any]) -> Options:
@@ -16,7 +78,9 @@ def settings_for(model: str, split: InteractionSplit, asked: dict[str, Any]) -> 
     if unknown := [name for name in asked if name not in names]:
         has = f"its settings are {', '.join(names)}" if names else "it has none"
         raise ValueError(f"{model} has no setting {unknown[0]!r}: {has}")
-    settings = kind(**asked)
+    preset = _nearest_preset(split)
+    schedule = preset.schedule if issubclass(kind, Settings) else {}
+    settings = kind(**schedule | preset.models.get(model, {}) | asked)
     if isinstance(settings, NCLSettings):
         fewest, side = min(zip(split.shape, ("users", "items"), strict=True))
         if "prototypes" not in asked:
@@ -28,3 +92,13 @@ def settings_for(model: str, split: InteractionSplit, asked: dict[str, Any]) -> 
                 f"use prototypes ≤ {fewest:,}"
             )
     return settings
+
+
+def _nearest_preset(split: InteractionSplit) -> Preset:
+    """By the size of the graph and by its mean degree, both on a logarithmic scale."""
+
+    def place(pairs: int, nodes: int) -> tuple[float, float]:
+        return math.log(pairs), math.log(pairs / nodes)
+
+    own = place(len(split.train), sum(split.shape))
+    return min(_PRESETS.values(), key=lambda it: math.dist(own, place(it.pairs, it.nodes)))

@@ -193,9 +193,8 @@ def test_a_diverged_run_says_so(model):
         train(model, learning_rate=1e30)
 
 
-def test_lightgcn_reaches_its_recall_on_movielens_100k(data_file):
-    folder = data_file("interactions/ml-100k.u.data.gz").parents[1]
-    run = train_recommender("ml-100k", "lightgcn", data_dir=folder)
+def test_lightgcn_reaches_its_recall_on_movielens_100k(movielens):
+    run = train_recommender("ml-100k", "lightgcn", data_dir=movielens)
     assert run.metrics["test"]["recall@20"] >= 0.39
 
 
