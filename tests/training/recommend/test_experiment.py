@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import cl_geometry as clg
-from cl_geometry.datasets import InteractionSplit
+from cl_geometry.datasets import InteractionSplit, load_interactions
 from cl_geometry.training.recommend import (
     baselines,
     load_recommender,
@@ -194,8 +194,10 @@ def test_a_diverged_run_says_so(model):
 
 
 def test_lightgcn_reaches_its_recall_on_movielens_100k(movielens):
-    run = train_recommender("ml-100k", "lightgcn", data_dir=movielens)
-    assert run.metrics["test"]["recall@20"] >= 0.39
+    """The mean of three splits, as one split's recall has a standard deviation of 0.006."""
+    data = load_interactions("ml-100k", data_dir=movielens)
+    runs = [train_recommender(data, "lightgcn", seed=seed) for seed in range(3)]
+    assert np.mean([run.metrics["test"]["recall@20"] for run in runs]) >= 0.39
 
 
 if __name__ == "__main__":
