@@ -68,8 +68,9 @@ def test_a_diverged_run_says_so_and_stores_no_score(tmp_path):
 
 
 def test_two_processes_train_as_one_does(tmp_path):
+    """With no α: Adam turns the rounding in a shift's zero gradient into steps, which α sees."""
     torchrun(__name__, tmp_path)
-    alone = train(loss="nwj", steps=10).history["loss"]
+    alone = train(loss="nwj", steps=10, offsets=False).history["loss"]
     assert load_run(tmp_path).history["loss"] == pytest.approx(alone, abs=1e-4)
 
 
@@ -90,4 +91,4 @@ def test_bad_input_is_named(options, message):
 
 
 if __name__ == "__main__":
-    train(loss="nwj", steps=10, out=Path(sys.argv[1]))
+    train(loss="nwj", steps=10, offsets=False, out=Path(sys.argv[1]))

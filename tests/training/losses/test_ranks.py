@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
-from cl_geometry.training import SupConLoss, YAwareLoss
+from cl_geometry.training import DeltaNWJLoss, SupConLoss, YAwareLoss
 from tests.training.losses.cases import PAIR_LABELS, PAIRS, PAIRS_LOSS, case, small_tiles
 from tests.training.two_ranks import torchrun
 
@@ -60,6 +60,17 @@ def step(module, z, labels, wrap):
     return [loss.detach(), evaluated, list(module.last_batch), gradients]
 
 
+def pair_step(z, wrap):
+    """The loss on pairs, and the gradients of the encoder and of the loss's own parameters."""
+    torch.manual_seed(0)
+    encoder = torch.nn.Linear(3, 3).double()
+    module = DeltaNWJLoss(3, learn_scales=True, gather_distributed=True).double()
+    model = wrap(encoder)
+    loss = module(*model(z).unbind(1))
+    loss.backward()
+    return [loss.detach(), *(p.grad for p in (*encoder.parameters(), *module.parameters()))]
+
+
 def refusals(rank):
     supcon, y_aware = SupConLoss(gather_distributed=True), YAwareLoss(gather_distributed=True)
     calls = [
@@ -86,6 +97,7 @@ def work(folder):
         compiled, TILTED[2 * rank :][:2], [torch.tensor([rank] * 2)], DistributedDataParallel
     )
     results["not gathered"] = SupConLoss(1)(PAIRS, [0, rank, 1, 1 - rank]).item()
+    results["pairs"] = pair_step(NOISE[3:] if rank else NOISE[:3], DistributedDataParallel)
     for name, (module, z, labels, split) in scenarios().items():
         own = slice(split, None) if rank else slice(split)
         with small_tiles(3):
@@ -109,6 +121,11 @@ def test_each_rank_gets_the_loss_and_gradient_of_one_process(name, ranks):
         assert_close(results[name][:3], expected[:3], rtol=1e-12, atol=1e-12)
         assert_close(results[name][3][0], expected[3][0], rtol=1e-12, atol=1e-12)
         assert_close(results[name][3][1:], expected[3][1:])  # of a float32 log τ
+
+
+def test_a_loss_on_pairs_has_the_gradients_of_one_process(ranks):
+    for results in ranks:
+        assert_close(results["pairs"], pair_step(NOISE, lambda e: e), rtol=1e-12, atol=1e-12)
 
 
 def test_known_values(ranks):
