@@ -68,10 +68,10 @@ def test_a_diverged_run_says_so_and_stores_no_score(tmp_path):
 
 
 def test_two_processes_train_as_one_does(tmp_path):
-    """With no α: Adam turns the rounding in a shift's zero gradient into steps, which α sees."""
+    """At β = 2 with no α. Otherwise Adam amplifies even the rounding of a reordered batch."""
     torchrun(__name__, tmp_path)
-    alone = train(loss="nwj", steps=10, offsets=False).history["loss"]
-    assert load_run(tmp_path).history["loss"] == pytest.approx(alone, abs=1e-4)
+    alone = train(loss="nwj", steps=10, beta=2, offsets=False).history["loss"]
+    assert load_run(tmp_path).history["loss"] == pytest.approx(alone, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -91,4 +91,4 @@ def test_bad_input_is_named(options, message):
 
 
 if __name__ == "__main__":
-    train(loss="nwj", steps=10, offsets=False, out=Path(sys.argv[1]))
+    train(loss="nwj", steps=10, beta=2, offsets=False, out=Path(sys.argv[1]))
