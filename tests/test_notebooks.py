@@ -25,7 +25,7 @@ def pictures(notebook):
 @each_notebook
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")  # Jupyter's
 def test_the_short_setting_draws_every_picture(path, request, tmp_path, monkeypatch):
-    if fixture := DATA.get(path.stem, "mnist"):
+    if fixture := DATA.get(path.stem.partition("_")[0], "mnist"):
         monkeypatch.setenv("CL_GEOMETRY_DATA", str(request.getfixturevalue(fixture).resolve()))
     shutil.copy(path.with_name("recommender_trials.toml"), tmp_path)
     monkeypatch.setenv("CL_GEOMETRY_SHORT", "1")
