@@ -39,12 +39,13 @@ def find(data_dir: Folder, *paths: str) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def require(data_dir: Folder, path: str, origin: str) -> Path:
-    """A file that the user has to fetch, as we have no checksum to hold a download to."""
-    if found := find(data_dir, path):
+def require(data_dir: Folder, origin: str, *paths: str) -> Path:
+    """The first of these that exists, for a file that the user has to fetch."""
+    if found := find(data_dir, *paths):
         return found
     raise FileNotFoundError(
-        f"{data_folders(data_dir)[0] / path} is missing. Get it from {origin} and put it there"
+        f"{data_folders(data_dir)[0] / paths[0]} is missing. Get it from {origin} and put it "
+        "there: it is not downloaded, as we have no checksum for it"
     )
 
 

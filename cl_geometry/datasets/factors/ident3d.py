@@ -52,7 +52,7 @@ class Ident3D:
 def load_3dident(split: str = "train", data_dir: Folder = None) -> Ident3D:
     """From ``3dident/train`` or ``3dident/test`` in the data folder, as the archives unpack."""
     as_choice(split, "split", ("train", "test"))
-    path = require(data_dir, f"3dident/{split}/raw_latents.npy", _ORIGIN)
+    path = require(data_dir, _ORIGIN, f"3dident/{split}/raw_latents.npy")
     with reading(path, _ORIGIN):
         stored = np.lib.format.open_memmap(path, mode="r")  # so the header cannot ask for memory
         if stored.ndim != 2 or len(stored) < 2 or stored.dtype.kind != "f":

@@ -36,7 +36,7 @@ class KittiMasks:
 
 def load_kitti_masks(data_dir: Folder = None) -> KittiMasks:
     """From ``kitti/kitti_peds_v2.pickle`` in the data folder, which is read but never unpickled."""
-    path = require(data_dir, _FILE, _ORIGIN)
+    path = require(data_dir, _ORIGIN, _FILE)
     with reading(path, _ORIGIN), path.open("rb") as file:
         content = read_pickled_arrays(file)
         lists = [content.get(key) if isinstance(content, dict) else None for key in _KEYS]

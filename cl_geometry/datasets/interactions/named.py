@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-from cl_geometry.datasets.files import Folder, Source, data_folders, download, find, reading
+from cl_geometry.datasets.files import Folder, Source, download, find, reading, require
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
 from cl_geometry.datasets.interactions.readers import from_table
 from cl_geometry.datasets.tables import Table
@@ -91,10 +91,6 @@ def _member(path: Path, name: str) -> Table:
 def _listed(name: str, part: str, data_dir: Folder) -> Events:
     place, origin = f"interactions/{name}/{part}.txt", f"{_LIGHTGCN}/{name}"
     copy = f"interactions/{name}.{part}.txt"
-    if (path := find(data_dir, place, f"{copy}.gz", copy)) is None:
-        raise FileNotFoundError(
-            f"{data_folders(data_dir)[0] / place} is missing. It has no published checksum, so it "
-            f"is not downloaded: get it from {origin} and put it there"
-        )
+    path = require(data_dir, origin, place, f"{copy}.gz", copy)
     with reading(path, origin):
         return from_table(Table.read(path), {}, "adjacency")
