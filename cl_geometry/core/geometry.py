@@ -14,6 +14,7 @@ from cl_geometry.core.arrays import Floats, Indices, Labels, squared_norms
 from cl_geometry.core.pairwise import Estimate, Pairs, standard_error_of, total
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.solution import Solution
+from cl_geometry.core.source import Source
 from cl_geometry.core.verdict import Verdict, dimensions
 from cl_geometry.core.weights.lazy import Weights
 
@@ -46,6 +47,7 @@ class Geometry:
     weights: Weights
     _solution: Solution
     _progress: bool = True
+    _source: Source | None = None
 
     @property
     def method(self) -> str:
@@ -65,6 +67,13 @@ class Geometry:
     def classes(self) -> Labels:
         """The distinct labels, sorted where they can be."""
         return self.weights.classes
+
+    @property
+    def ids(self) -> list[str] | None:
+        """Each sample's id, if the command line read its labels from a file that had them."""
+        if self._source is None or self._source.ids is None:
+            return None
+        return list(np.delete(np.array(self._source.ids, dtype=object), self._source.dropped))
 
     @cached_property
     def embedding(self) -> Floats:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from cl_geometry.core.arrays import Floats, row_blocks, unit_rows
+from cl_geometry.core.wording import name_rows
 
 FLOAT64_PRECISION = float(np.finfo(np.float64).eps)
 _LARGEST = 1e50
@@ -109,13 +110,6 @@ def directions(rows: NDArray[Any]) -> Floats:
     """Non-zero rows of any type and magnitude, as float64 unit vectors."""
     wide = rows.astype(np.float64)
     return unit_rows(wide / np.abs(wide).max(axis=1, keepdims=True))
-
-
-def name_rows(mask: ArrayLike) -> str:
-    """``row 3``, or ``rows 3, 8, 9, 12, 20 and 40 more``."""
-    rows = np.flatnonzero(mask)
-    more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more}"
 
 
 def as_scalar(value: Any) -> Any:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from cl_geometry.core.distance.demand import Demand
 from cl_geometry.core.distance.shape import Fit, Shape
 from cl_geometry.core.similarity import Similarity
+from cl_geometry.core.wording import counted
 
 
 class Verdict(StrEnum):
@@ -53,7 +54,7 @@ def judge(demand: Demand, similarity: Similarity, dim: int | None) -> tuple[Verd
 
 
 def dimensions(count: int) -> str:
-    return f"{count:,} dimension{'s' * (count != 1)}"
+    return counted(count, "dimension")
 
 
 def rounded(value: float, digits: int, up: bool) -> float:

@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-import pooch
-
 Folder: TypeAlias = str | os.PathLike[str] | None
 
 _TIMEOUT_SECONDS = 30
@@ -51,6 +49,8 @@ def require(data_dir: Folder, origin: str, *paths: str) -> Path:
 
 def download(source: Source, data_dir: Folder) -> Path:
     """To the first data folder that can be written. The file appears only if it is right."""
+    import pooch
+
     folders = data_folders(data_dir)
     target = next((folder for folder in folders if _is_writable(folder)), folders[0]) / source.path
     causes = []
@@ -91,6 +91,8 @@ def reading(path: Path, origin: str | None = None) -> Iterator[None]:
 
 
 def _cache() -> Path:
+    import pooch
+
     return Path(pooch.os_cache("cl_geometry"))
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from cl_geometry.core.arrays import Floats
-from cl_geometry.core.inputs import as_choice, as_numbers, name_rows
+from cl_geometry.core.inputs import as_choice, as_numbers
+from cl_geometry.core.wording import name_rows
 from cl_geometry.datasets.files import Folder, find, reading
 from cl_geometry.datasets.images import SPLITS
 from cl_geometry.datasets.mnist import PREFIXES, SIZES, load_mnist
@@ -64,6 +64,8 @@ def measure_strokes(images: Any) -> Morphometrics:
 
 def _enlarger(size: int) -> Any:
     """The matrix that interpolates and smooths one axis."""
+    from scipy import ndimage
+
     spline = ndimage.zoom(np.eye(size), (_ZOOM, 1), order=3, grid_mode=True, mode="reflect")
     return ndimage.gaussian_filter1d(spline, _ZOOM / 3, axis=0).astype(np.float32)
 

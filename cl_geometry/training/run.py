@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import zipfile
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -15,6 +14,7 @@ from torch import nn
 
 from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.storage.atomic import atomic_write
+from cl_geometry.core.storage.numpy_files import NpzArchive
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, require_format, require_same
 
@@ -90,13 +90,14 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
         raise FileNotFoundError(f"{path} holds no finished run: it has no {RESULT}")
     try:
         result = json.loads((path / RESULT).read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path / RESULT} is damaged: {error}") from error
     require_format(path / RESULT, result, FORMAT, VERSION)
     try:
-        with (path / ARRAYS).open("rb") as file, np.load(file, allow_pickle=False) as stored:
+        with (path / ARRAYS).open("rb") as file:
+            stored = NpzArchive(file, own=True)
             named = {name: stored[name] for name in stored if name != "format_version"}
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except ValueError as error:
         raise ValueError(f"{path / ARRAYS} is damaged: {error}") from error
     arrays = {name: values for name, values in named.items() if not name.startswith(_HISTORY)}
     history = {name.removeprefix(_HISTORY): named[name] for name in named if name not in arrays}

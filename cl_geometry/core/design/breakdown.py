@@ -9,6 +9,7 @@ from cl_geometry.core import limits, tolerances
 from cl_geometry.core.arrays import Floats, Indices, Labels, sums_by
 from cl_geometry.core.budget import Budget
 from cl_geometry.core.geometry import Geometry, as_geometry
+from cl_geometry.core.wording import label_text
 
 _SHOWN = 5
 
@@ -33,12 +34,7 @@ class GapBreakdown:
             lines.append("  of the gap  of the samples  label")
             for k in np.argsort(-self.by_class, kind="stable")[:_SHOWN]:
                 shares = self.by_class[k] / self.gap, self.class_sizes[k] / len(self.by_sample)
-                label = self.classes[k]
-                text = (
-                    np.array2string(label, precision=3, threshold=6)
-                    if isinstance(label, np.ndarray)
-                    else label
-                )
+                text = label_text(self.classes[k])
                 lines.append(f"  {shares[0]:>10.1%}  {shares[1]:>14.1%}  {text}")
         return "\n".join(lines)
 

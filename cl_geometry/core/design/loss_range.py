@@ -17,6 +17,7 @@ from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.matrix import as_objective, as_weights
 from cl_geometry.core.weights.zeros import has_positive_pair
+from cl_geometry.core.wording import counted
 
 _SAMPLED_PAIRS, _FEWEST_BATCHES, _MOST_BATCHES = 5e7, 4, 2_000
 
@@ -39,8 +40,8 @@ class LossRange:
     def __repr__(self) -> str:
         rows = self.batch_size * self.views
         return (
-            f"expected loss of a batch of {self.batch_size:,} samples in {self.views} "
-            f"view{'s' * (self.views > 1)} (± {self.standard_error:.4f}):\n"
+            f"expected loss of a batch of {counted(self.batch_size, 'sample')} in "
+            f"{counted(self.views, 'view')} (± {self.standard_error:.4f}):\n"
             f"  floor      {self.floor:.4f}   no encoder goes below this\n"
             f"  optimum    {self.optimum:.4f}   training is done when it gets here\n"
             f"  collapsed  {self.collapsed:.4f}   log({rows - 1}): every row looks the same"

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from cl_geometry.core.arrays import Floats, Indices
 from cl_geometry.core.inputs import as_integer, as_rows, precision_of
@@ -21,6 +20,8 @@ def affine_r2(Z: Any, factors: Any, seed: int = 0) -> float:
     >>> round(affine_r2(s @ [[1, 1], [1, -1]] + 3, s), 6)
     1.0
     """
+    from scipy import linalg
+
     z, s, _ = _standardised_pair(Z, factors)
     if len(z) < (least := 2 * (z.shape[1] + 2)):
         raise ValueError(

@@ -1,6 +1,7 @@
 """Write a file so that a crash leaves either the old one or the whole new one."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +9,28 @@ from pathlib import Path
 from typing import BinaryIO
 
 
-@contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def writable(path: str | os.PathLike[str]) -> Path:
+    """The file that writing to ``path`` would replace. Long work asks before it starts."""
     target = Path(path).resolve()
     if target.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    if Path(path).exists() and not target.is_file():
+        raise OSError(f"cannot write {path}: it is a device or a pipe, which is not replaced")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"cannot write {path}: its folder is read-only")
+    return target
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    target = writable(path)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
+            if target.exists():  # a private file stays private
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -2,8 +2,6 @@
 
 import json
 import os
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -14,10 +12,15 @@ from cl_geometry.core.advice import Remedy
 from cl_geometry.core.arrangement import Arrangement
 from cl_geometry.core.arrays import Labels
 from cl_geometry.core.geometry import Geometry
+from cl_geometry.core.inputs import as_integer
 from cl_geometry.core.pairwise import Estimate, standard_error_of
+from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.solution import Solution
+from cl_geometry.core.source import Source
 from cl_geometry.core.storage import weights_arrays
 from cl_geometry.core.storage.atomic import atomic_write
+from cl_geometry.core.storage.numpy_files import NpzArchive
+from cl_geometry.core.storage.refusal import Refusal, parsing
 from cl_geometry.core.verdict import Verdict
 
 FORMAT_VERSION = 1
@@ -27,19 +30,6 @@ _OF_GEOMETRY = ("reason", "dim", "min_dim", "metric", "temperature", "seed")
 _OF_SOLUTION = ("method", "gap_bound", "converged", "unique", "loose", "caveat")
 _OF_ARRANGEMENT = ("centres", "radii", "block_of_point", "point_of_sample")
 _LOSSES = ("entropic_bound", "gap")
-
-_DAMAGE = (
-    ValueError,
-    KeyError,
-    TypeError,
-    IndexError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def save(geometry: Geometry, path: str | os.PathLike[str]) -> None:
@@ -57,8 +47,11 @@ def save(geometry: Geometry, path: str | os.PathLike[str]) -> None:
         value = getattr(geometry, name)
         header[name] = [value, standard_error_of(value) if isinstance(value, Estimate) else None]
     arrays |= {name: getattr(solution.arrangement, name) for name in _OF_ARRANGEMENT}
+    if geometry._source is not None:
+        source = vars(geometry._source) | {"dropped": geometry._source.dropped.tolist()}
+        arrays["source"] = _as_bytes(source)
     arrays["format_version"] = np.array(FORMAT_VERSION)
-    arrays["header"] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
+    arrays["header"] = _as_bytes(header)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
@@ -67,30 +60,34 @@ def load(path: str | os.PathLike[str]) -> Geometry:
     """Read a geometry that ``Geometry.save`` wrote, in this release or any earlier one."""
     with open(os.fspath(path), "rb") as file:
         try:
-            if not zipfile.is_zipfile(file):
-                raise ValueError("it is not a complete .npz archive")
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as archive:
-                if "format_version" not in archive:
-                    raise ValueError("it has no format version, so Geometry.save did not write it")
+            archive = NpzArchive(file, own=True)
+            if "format_version" not in archive:
+                raise Refusal("it has no format version, so Geometry.save did not write it")
+            with parsing("saved geometry"):
                 version = int(archive["format_version"])
                 if version == FORMAT_VERSION:
                     return _geometry(dict(archive))
-        except _DAMAGE as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"{path} is not a readable geometry: {cause}") from error
+        except Refusal as error:
+            cause = error.__cause__
+            why = f"it lacks {cause}" if isinstance(cause, KeyError) else error
+            raise ValueError(f"{path} is not a readable geometry: {why}") from error
     raise ValueError(
         f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}; "
         "upgrade cl_geometry"
     )
 
 
+def _as_bytes(value: Any) -> Labels:
+    return np.frombuffer(json.dumps(value, allow_nan=False).encode(), np.uint8)
+
+
 def _geometry(arrays: Mapping[str, Labels]) -> Geometry:
     header: dict[str, Any] = json.loads(arrays["header"].tobytes())
     weights = weights_arrays.unpack(header["weights"], arrays)
     arrangement = Arrangement(*(arrays[name] for name in _OF_ARRANGEMENT))
-    if len(arrangement.point_of_sample) != len(weights) or arrangement.dim > header["dim"]:
-        raise ValueError("its points do not match its samples")
+    _check(arrangement, len(weights), as_integer(header["dim"], "dim"))
+    Similarity.checked(header["metric"], header["temperature"])
+    as_integer(header["seed"], "seed", least=0)
     limit = header["max_temperature"]
     geometry = Geometry(
         verdict=Verdict(header["verdict"]),
@@ -98,9 +95,36 @@ def _geometry(arrays: Mapping[str, Labels]) -> Geometry:
         max_temperature=None if limit is None else float(limit),
         weights=weights,
         _solution=Solution(arrangement, **{name: header[name] for name in _OF_SOLUTION}),
+        _source=_source(arrays["source"], len(weights)) if "source" in arrays else None,
         **{name: header[name] for name in _OF_GEOMETRY},
     )
     for name in _LOSSES:  # fill the caches, so that the numbers are the saved ones
         value, error = header[name]
-        vars(geometry)[name] = value if error is None else Estimate(value, error)
+        vars(geometry)[name] = float(value) if error is None else Estimate(value, float(error))
     return geometry
+
+
+def _check(arrangement: Arrangement, samples: int, dim: int) -> None:
+    centres, radii, blocks, points = (getattr(arrangement, name) for name in _OF_ARRANGEMENT)
+    if not (
+        centres.ndim == 2
+        and radii.shape == centres.shape[:1]
+        and all(part.dtype.kind == "f" and np.isfinite(part).all() for part in (centres, radii))
+        and weights_arrays.indexes(blocks, len(centres))
+        and weights_arrays.indexes(points, len(blocks))
+        and len(points) == samples
+        and arrangement.dim <= dim
+    ):
+        raise Refusal("its points do not match its samples")
+
+
+def _source(stored: Labels, samples: int) -> Source:
+    about = json.loads(stored.tobytes())
+    rows, ids, dropped = about["rows"], about["ids"], np.unique(np.array(about["dropped"], np.intp))
+    if not (
+        rows == samples + len(dropped)
+        and weights_arrays.indexes(dropped, rows)
+        and (ids is None or len(set(map(str, ids))) == len(ids) == rows)
+    ):
+        raise Refusal("its ids do not match its samples")
+    return Source(rows, dropped, tuple(about["columns"]), ids, about["id_column"])

@@ -9,6 +9,7 @@ import numpy as np
 from cl_geometry.core import limits
 from cl_geometry.core.arrays import Labels
 from cl_geometry.core.storage.label_json import from_json, to_json
+from cl_geometry.core.storage.refusal import Refusal
 from cl_geometry.core.weights.labels import object_array
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.schemes import XCLR, Jaccard, SameClass, Scheme, YAware
@@ -79,12 +80,31 @@ def unpack(description: Mapping[str, Any], arrays: Mapping[str, Labels]) -> Weig
             labels = object_array([from_json(label) for label in about["labels"]])
         scheme = _scheme(about, own)
         factors.append(Factor(about["name"], scheme, own["features"], labels, about["precision"]))
-    weights = Weights(tuple(factors), arrays["class_index"], description["log_scale"])
-    if not weights.class_sizes.all() or any(
-        len(f.features) != len(weights.class_sizes) for f in factors
+    classes = len(factors[0].features)
+    weights = Weights(tuple(factors), arrays["class_index"], float(description["log_scale"]))
+    if not (
+        indexes(weights.class_index, classes)
+        and np.count_nonzero(weights.class_sizes) == classes
+        and all(_has_classes(factor, classes) for factor in factors)
     ):
-        raise ValueError("its labels do not match its samples")
+        raise Refusal("its labels do not match its samples")
+    weights.log_table(slice(1), slice(1))  # a scheme with wrong parameters fails here, not later
     return weights
+
+
+def indexes(values: Labels, count: int) -> bool:
+    """Whether these are places among ``count`` things. Counting up to a huge one takes memory."""
+    is_vector = values.ndim == 1 and values.dtype.kind in "iu"
+    return is_vector and bool(((values >= 0) & (values < count)).all())
+
+
+def _has_classes(factor: Factor, count: int) -> bool:
+    if len(factor.features) != count or (factor.labels is not None and len(factor.labels) != count):
+        return False
+    if isinstance(factor.scheme, DenseTable | SparseTable):
+        rows, columns = factor.scheme.entries.shape
+        return rows == columns and indexes(factor.features, rows)
+    return factor.features.ndim == 2 and bool(np.isfinite(factor.features).all())
 
 
 def _scheme(about: Mapping[str, Any], own: Mapping[str, Labels]) -> Scheme:

@@ -16,7 +16,6 @@ from cl_geometry.core.inputs import (
     as_real,
     as_rows,
     directions,
-    name_rows,
     precision_of,
 )
 from cl_geometry.core.similarity import Similarity
@@ -24,6 +23,7 @@ from cl_geometry.core.weights.labels import encode_labels, encode_rows
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.matrix import LARGEST_LOG_WEIGHT
 from cl_geometry.core.weights.schemes import KERNELS, XCLR, Jaccard, SameClass, Scheme, YAware
+from cl_geometry.core.wording import name_rows
 
 
 def supcon(labels: Any) -> Weights:

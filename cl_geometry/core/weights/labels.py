@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.core.arrays import Indices, Labels, row_blocks
-from cl_geometry.core.inputs import as_array, is_missing, is_tensor, name_rows
+from cl_geometry.core.inputs import as_array, is_missing, is_tensor
+from cl_geometry.core.wording import name_rows
+
+_PADDED_CHARACTERS = 2**28  # a typed array pads every label to the longest
 
 
 def encode_labels(labels: Any, name: str = "labels") -> tuple[Labels, Indices]:
@@ -105,6 +108,8 @@ def _native(distinct: list[Any]) -> Labels:
     kind, *others = {type(label) for label in distinct}
     if not others and issubclass(kind, np.generic):
         return np.array(distinct)
+    if kind is str and not others and len(distinct) * max(map(len, distinct)) > _PADDED_CHARACTERS:
+        return object_array(distinct)
     if not others and kind in (bool, int, float, str):
         typed = np.array(distinct)
         if type(typed.item(0)) is kind and typed.tolist() == distinct:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from cl_geometry.core import limits
 from cl_geometry.core.arrays import Floats, Indices
@@ -13,10 +12,10 @@ from cl_geometry.core.inputs import (
     as_numbers,
     as_positive,
     as_rows,
-    name_rows,
 )
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.matrix import from_log
+from cl_geometry.core.wording import name_rows
 from cl_geometry.datasets.factors import observations
 from cl_geometry.datasets.factors.rejection import nearby, rejection_sample
 from cl_geometry.datasets.factors.scenarios import SCENARIOS
@@ -90,6 +89,8 @@ class FactorGenerator:
 
     def weights(self, s: Any) -> Weights:
         """W = exp(-d) between the rows, for ``realize``. It leaves Q out."""
+        from scipy.spatial.distance import cdist
+
         scaled = self._as_factors(s) / self.sigma
         limits.require_fits("the weights", len(scaled), len(scaled), "use fewer rows")
         return from_log(-(cdist(scaled, scaled, "minkowski", p=self.beta) ** self.beta))

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
-from scipy.spatial import KDTree
 
 from cl_geometry.core.arrays import Floats, Indices
 from cl_geometry.core.inputs import as_choice, as_integer, as_numbers, as_positive, as_rows
@@ -46,6 +44,8 @@ class Ident3D:
 
     @cached_property
     def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
         return KDTree(self.factors)
 
 
@@ -61,5 +61,7 @@ def load_3dident(split: str = "train", data_dir: Folder = None) -> Ident3D:
 
 
 def _picture(path: Path) -> NDArray[np.uint8]:
+    from PIL import Image
+
     with reading(path, _ORIGIN), Image.open(path, formats=["PNG"]) as picture:
         return np.asarray(picture.convert("RGB"))

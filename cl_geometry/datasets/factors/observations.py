@@ -3,7 +3,6 @@
 import functools
 
 import numpy as np
-from scipy.special import expit
 
 from cl_geometry.core.arrays import Floats
 
@@ -45,6 +44,8 @@ def mix(s: Floats, layers: Floats) -> Floats:
 
 def render_discs(s: Floats) -> Floats:
     """(n, 16, 16) pictures of a disc, whose three factors set its x, its y and its radius."""
+    from scipy.special import expit
+
     pixels = (np.arange(DISC_SIDE) + 0.5) / DISC_SIDE
     across, down = (np.square(pixels - (0.3 + 0.4 * s[:, axis, None])) for axis in (0, 1))
     distances = np.sqrt(across[:, None, :] + down[:, :, None])

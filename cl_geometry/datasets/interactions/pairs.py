@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cl_geometry.core.arrays import Floats, Indices, Labels
 from cl_geometry.core.inputs import as_integer, as_real
 from cl_geometry.core.weights.labels import encode_labels
+from cl_geometry.core.wording import counted
 
 _SIDES = ("user", "item")
 
@@ -33,8 +34,8 @@ class Interactions:
     def __repr__(self) -> str:
         merged = f" (repeats merged: {self.duplicates:,})" if self.duplicates else ""
         return (
-            f"{self.description}: {len(self.user_ids):,} users, {len(self.item_ids):,} items, "
-            f"{len(self):,} pairs{merged}"
+            f"{self.description}: {counted(len(self.user_ids), 'user')}, "
+            f"{counted(len(self.item_ids), 'item')}, {counted(len(self), 'pair')}{merged}"
         )
 
     def filtered(

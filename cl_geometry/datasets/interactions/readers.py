@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.core.arrays import Floats
-from cl_geometry.core.inputs import as_array, as_rows, name_rows
+from cl_geometry.core.inputs import as_array, as_rows
 from cl_geometry.core.weights.labels import encode_labels
+from cl_geometry.core.wording import name_rows
 from cl_geometry.datasets.interactions.columns import ROLES, Column, find_columns, names_a_role
 from cl_geometry.datasets.interactions.pairs import Events
 from cl_geometry.datasets.tables import Table, as_number, as_seconds

@@ -1,0 +1,19 @@
+"""Where the samples of a geometry came from, so that embeddings can be matched to them."""
+
+from dataclasses import dataclass
+
+from cl_geometry.core.arrays import Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The rows of a user's file."""
+
+    rows: int
+    dropped: Indices
+    """The rows that are no samples, as they had no label."""
+    columns: tuple[str, ...] = ()
+    """The names of its label columns."""
+    ids: list[str] | None = None
+    """One for each row, dropped or not."""
+    id_column: str | None = None
