@@ -8,16 +8,16 @@ from cl_geometry.plot.class_cosines import class_cosines, learned_beside_predict
 from cl_geometry.training.vision.digits import TEMPERATURE, Outcome, long_tail_digits
 
 
-def run_demo(seed: int, picture: Path) -> None:
-    kind = as_choice(picture.suffix.lower(), "picture format", (".png", ".pdf", ".svg"))
-    with atomic_write(picture) as file:  # opened first, so that a bad path fails before training
+def run_demo(seed: int = 0, out: Path = Path("demo.png")) -> None:
+    kind = as_choice(out.suffix.lower(), "picture format", (".png", ".pdf", ".svg"))
+    with atomic_write(out) as file:  # opened first, so that a bad path fails before training
         runs = {}
         for outcome in long_tail_digits(as_integer(seed, "seed", least=0)):
             print(_report(outcome), flush=True)
             runs[outcome.objective] = outcome.embeddings, outcome.geometry
         title = f"Handwritten digits with a long tail, at τ = {TEMPERATURE}"
         learned_beside_predicted(runs, title).savefig(file, format=kind[1:], dpi=100)
-    print(f"The picture is in {picture}")
+    print(f"The picture is in {out}")
 
 
 def _report(outcome: Outcome) -> str:

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cl_geometry.cli import train_options
-
-_SWITCH = argparse.BooleanOptionalAction  # --name and --no-name
+from cl_geometry.cli.notes import collecting
+from cl_geometry.cli.options import Options, add_command
 
 
 class Experiment(NamedTuple):
     title: str
     function: str
     """Under ``cl_geometry.training``. It is imported late, as --help needs no torch."""
-    options: train_options.Options
+    options: Options
 
     def load(self) -> Any:
         module, name = self.function.split(".")
@@ -44,10 +44,7 @@ EXPERIMENTS = {
 def add_train_commands(train: argparse.ArgumentParser) -> None:
     commands = train.add_subparsers(required=True)
     for name, (title, _, options) in EXPERIMENTS.items():
-        parser = commands.add_parser(name, help=title, argument_default=argparse.SUPPRESS)
-        for option, (kind, text) in options.items():
-            how: dict[str, Any] = {"action": _SWITCH} if kind is bool else {"type": kind}
-            parser.add_argument(f"--{option}", help=text, **how)
+        parser = add_command(commands, name, title, options)
         parser.set_defaults(command=functools.partial(_train, name))
 
 
@@ -56,11 +53,13 @@ def _train(experiment: str, out: Path | None = None, **options: Any) -> None:
     if out is None:  # the same options lead to the same folder, and so resume
         digest = hashlib.sha256(repr(sorted(options.items())).encode()).hexdigest()
         out = Path("runs", f"{experiment}-{digest[:8]}")
-    if reading := {name: options.pop(name) for name in train_options.OWN_FILE if name in options}:
-        from cl_geometry.datasets import load_interactions
+    reading = {name: options.pop(name) for name in train_options.OWN_FILE if name in options}
+    with collecting(at_once=True):
+        if reading:
+            from cl_geometry.datasets import load_interactions
 
-        options["data"] = load_interactions(options.get("data", "ml-100k"), **reading)
-    run = function(out=out, **options)
+            options["data"] = load_interactions(options.get("data", "ml-100k"), **reading)
+        run = function(out=out, **options)
     if os.environ.get("RANK", "0") == "0":
         print(run)
         print(f"The results are in {out}", file=sys.stderr)

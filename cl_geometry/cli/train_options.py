@@ -1,20 +1,8 @@
-"""The options of each ``cl-geometry train`` command: a type, or ``bool`` for a flag, and help."""
+"""The options of each ``cl-geometry train`` command."""
 
 from pathlib import Path
-from typing import Any, TypeAlias
 
-Options: TypeAlias = dict[str, tuple[Any, str]]
-
-
-def _listed(kind: type, name: str) -> Any:
-    """One value, or several with commas between."""
-
-    def parse(text: str) -> Any:
-        values = [kind(part) for part in text.split(",")]
-        return values[0] if len(values) == 1 else values
-
-    parse.__name__ = name  # argparse names the type in its message
-    return parse
+from cl_geometry.cli.options import TABLE, Options, comma_separated
 
 
 def _column(text: str) -> int | str:
@@ -38,7 +26,10 @@ _IMAGES: Options = {
     "metric": (str, "cosine (default) or euclidean"),
     "temperature": (float, "of the loss (default 0.2 on MNIST, and 0.1 on CIFAR-100)"),
     "epsilon": (float, "Soft SupCon's weight between classes (default 0.01)"),
-    "sigma": (_listed(float, "number"), "y-Aware's kernel width, or one for each label, as in 1,2"),
+    "sigma": (
+        comma_separated(float, "number"),
+        "y-Aware's kernel width, or one for each label, as in 1,2",
+    ),
     "imbalance": (float, "the largest training class over the smallest"),
     "imbalance-profile": (str, "long-tail (default), which falls geometrically, or step"),
     "samples": (int, "use at most this many images of each split"),
@@ -67,6 +58,7 @@ OWN_FILE: Options = {
         role: (_column, f"your file's {role} column: its name, or its position from 0")
         for role in ("user", "item", "rating", "time")
     },
+    **TABLE,
 }
 RECOMMEND: Options = {
     "data": (str, "ml-100k (default), ml-1m, lastfm, gowalla, yelp2018, or your own file"),
@@ -76,7 +68,10 @@ RECOMMEND: Options = {
     "min-per-user": (int, "drop the users with fewer pairs"),
     "min-per-item": (int, "drop the items with fewer pairs"),
     "split": (str, "random (default), or time to hold out each user's latest pairs"),
-    "k": (_listed(int, "integer"), "the lengths of list to score, as in 20,50 (default 20)"),
+    "k": (
+        comma_separated(int, "integer"),
+        "the lengths of list to score, as in 20,50 (default 20)",
+    ),
     "layers": (int, "of propagation"),
     "penalty": (float, "on the squared norms of the trainable embeddings"),
     "patience": (int, "stop after this many evaluations without a gain on validation"),
@@ -99,7 +94,10 @@ IDENTIFY: Options = {
     "loss": (str, "ince (default), nce, scl, nwj, or spectral for the original spectral loss"),
     "factors": (int, "how many are hidden (default 4; discs have 3)"),
     "beta": (float, "the power in the distance of a pair, and of the loss (default 1)"),
-    "sigma": (_listed(float, "number"), "a pair's spread, or one for each factor (default 0.1)"),
+    "sigma": (
+        comma_separated(float, "number"),
+        "a pair's spread, or one for each factor (default 0.1)",
+    ),
     "offsets": (bool, "learn α and α̃ (default), or only a constant"),
     "learn-scales": (bool, "learn a scale for each column"),
     "noise-ratio": (float, "how many times nce counts its negatives (default 100)"),

@@ -3,6 +3,15 @@
 ARRAY_BYTES = 4 * 2**30
 """The largest single array that is built: dense weights, an embedding or prototypes."""
 
+TABLE_BYTES = 2**29
+"""A text file or a workbook, once unpacked. Its cells take up to forty times as much."""
+
+SHEET_CELLS = 2**25
+"""The cells of a sheet, with the empty ones that precede a filled one in its row."""
+
+SPARSE_SAMPLES = 10**7
+"""The rows of a sparse matrix in a file, which a few bytes can declare."""
+
 EIGEN_CLASSES = 5_000
 """Distinct labels for which the table of log-weights is eigendecomposed."""
 

@@ -15,5 +15,5 @@ class Source:
     columns: tuple[str, ...] = ()
     """The names of its label columns."""
     ids: list[str] | None = None
-    """One for each row, dropped or not."""
-    id_column: str | None = None
+    """One for each row, dropped or not. They may repeat."""
+    id_column: str = ""

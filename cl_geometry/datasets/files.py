@@ -86,6 +86,7 @@ def reading(path: Path, origin: str | None = None) -> Iterator[None]:
         zipfile.BadZipFile,
     ) as error:
         cause = "it is truncated" if isinstance(error, EOFError) else error
+        cause = getattr(error, "strerror", None) or cause  # without the path again
         remedy = f". Replace it from {origin}" if origin else ""
         raise ValueError(f"cannot read {path}: {cause}{remedy}") from error
 

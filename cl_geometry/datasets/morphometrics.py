@@ -3,9 +3,7 @@
 Morpho-MNIST is by Castro, Tan, Kainz, Konukoglu and Glocker (JMLR 20(178), 2019).
 """
 
-import csv
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +11,14 @@ import numpy as np
 from cl_geometry.core.arrays import Floats
 from cl_geometry.core.inputs import as_choice, as_numbers
 from cl_geometry.core.wording import name_rows
-from cl_geometry.datasets.files import Folder, find, reading
+from cl_geometry.datasets.files import Folder, find
 from cl_geometry.datasets.images import SPLITS
 from cl_geometry.datasets.mnist import PREFIXES, SIZES, load_mnist
+from cl_geometry.datasets.tables.opening import open_table
+from cl_geometry.datasets.tables.table import Reading, Table
 
 _ORIGIN = "https://github.com/dccastro/Morpho-MNIST (the 'original' set), or remove it"
+_COLUMNS = "index", "thickness", "slant"
 _ZOOM, _EDGE_SOFTNESS, _BLOCK = 2, 0.1, 256
 
 
@@ -36,8 +37,8 @@ def load_morphometrics(split: str = "train", data_dir: Folder = None) -> Morphom
     path = find(data_dir, f"{stem}.csv", f"{stem}-recomputed.csv")
     if path is None:
         return measure_strokes(load_mnist(split, data_dir).images)
-    with reading(path, _ORIGIN):
-        return _read_table(path, SIZES[split])
+    with open_table(path, Reading(), _ORIGIN) as table:
+        return _from_table(table, SIZES[split], path.name)
 
 
 def measure_strokes(images: Any) -> Morphometrics:
@@ -85,20 +86,11 @@ def _measure(large: Any) -> Any:
     return np.stack([thickness / _ZOOM, np.arctan2(-shear[0], shear[1])])
 
 
-def _read_table(path: Path, size: int) -> Morphometrics:
-    lines = path.read_text("utf-8-sig").splitlines()
-    names = [name.strip().lower() for name in next(csv.reader(lines[:1]), [])]
-    if missing := [name for name in ("index", "thickness", "slant") if name not in names]:
-        raise ValueError(f"its comma-separated header has no column {missing[0]!r}")
-    rows = [line for line in lines[1:] if line.strip()]
-    if len(rows) != size:
-        raise ValueError(f"it has {len(rows):,} rows, and this split of MNIST has {size:,}")
-    table = np.loadtxt(rows, delimiter=",", quotechar='"')
-    if table.shape[1] != len(names):
-        raise ValueError(f"its header has {len(names)} columns, and its rows {table.shape[1]}")
-    column = dict(zip(names, table[np.argsort(table[:, names.index("index")])].T, strict=True))
-    if not np.array_equal(column["index"], np.arange(size)):
+def _from_table(table: Table, size: int, source: str) -> Morphometrics:
+    index, thickness, slant = (table.read(table.find(name)).numbers() for name in _COLUMNS)
+    if len(index) != size:
+        raise ValueError(f"it has {len(index):,} rows, and this split of MNIST has {size:,}")
+    order = np.argsort(index)
+    if not np.array_equal(index[order], np.arange(size)):
         raise ValueError(f"its index does not run from 0 to {size - 1:,}")
-    if (broken := ~np.isfinite(column["thickness"] + column["slant"])).any():
-        raise ValueError(f"it has a missing value in {name_rows(broken)}")
-    return Morphometrics(column["thickness"].copy(), column["slant"].copy(), path.name)
+    return Morphometrics(thickness[order], slant[order], source)

@@ -1,6 +1,6 @@
 """New axes, and the colours that every figure shares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,3 +30,10 @@ def panels(given: Any, count: int, width: float = 4.4, height: float = 3.7) -> S
     if len(axes) != count or not all(isinstance(one, Axes) for one in axes):
         raise ValueError(f"this figure needs {count} Matplotlib axes, got {given!r}")
     return axes
+
+
+def literal_legend(axes: Axes, entries: Mapping[Any, Any], **style: Any) -> None:
+    """Of artists by their names, as text: Matplotlib would read $ as mathematics, and hide _."""
+    legend = axes.legend(list(entries.values()), [""] * len(entries), **style)
+    for text, name in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=str(name), parse_math=False)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cl_geometry.core.inputs import as_rows
-from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, panels
+from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, literal_legend, panels
 
 _POINTS = 100  # each the mean of a run of steps, as single batches are noisy
 _LOSSES = {
@@ -75,14 +75,16 @@ def seed_curves(
     if not series or not all(series.values()):
         raise ValueError("series needs at least one curve, and each curve at least one point")
     ticks = list({value: None for curve in series.values() for value in curve})
-    (axes,) = panels(ax, 1)
+    (axes,), drawn = panels(ax, 1), {}
     for (name, curve), (colour, marker) in zip(series.items(), itertools.cycle(SERIES)):
         seeds = [as_rows(np.ravel(curve[value]), f"{name} at {value}") for value in curve]
         means = [found.mean() for found in seeds]
         spreads = [found.std(ddof=1) if len(found) > 1 else 0 for found in seeds]
         places = [ticks.index(value) for value in curve]
-        axes.errorbar(places, means, spreads, color=colour, marker=marker, capsize=3, label=name)
-    axes.set_xticks(range(len(ticks)), [str(value) for value in ticks])
+        drawn[name] = axes.errorbar(
+            places, means, spreads, color=colour, marker=marker, capsize=3, label=name
+        )
+    axes.set_xticks(range(len(ticks)), [str(value) for value in ticks], parse_math=False)
     axes.set(xlabel=xlabel, ylabel=ylabel)
-    axes.legend(frameon=False)
+    literal_legend(axes, drawn, frameon=False)
     return axes

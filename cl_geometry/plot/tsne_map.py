@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cl_geometry.core.inputs import as_integer, as_rows, directions
-from cl_geometry.plot.canvas import SERIES, panels
+from cl_geometry.plot.canvas import SERIES, literal_legend, panels
 
 _PERPLEXITY = 30
 
@@ -34,11 +34,11 @@ def tsne_map(
     start = "pca" if min(widths) > 1 else "random"
     tsne = TSNE(perplexity=perplexity, init=start, random_state=seed)
     places = np.split(tsne.fit_transform(np.concatenate(list(shown.values()))), np.cumsum(sizes))
-    (axes,) = panels(ax, 1)
+    (axes,), drawn = panels(ax, 1), {}
     for name, own, (colour, marker) in zip(shown, places, itertools.cycle(SERIES)):
-        axes.scatter(
+        drawn[name] = axes.scatter(
             own[:, 0], own[:, 1], s=7, color=colour, marker=marker, linewidths=0, label=name
         )
     axes.set(xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
-    axes.legend(markerscale=2)
+    literal_legend(axes, drawn, markerscale=2)
     return axes

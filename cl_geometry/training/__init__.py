@@ -1,7 +1,6 @@
 """Contrastive losses for PyTorch, with the analysis's definitions, and runs that test it."""
 
 try:
-    import safetensors  # noqa: F401
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(

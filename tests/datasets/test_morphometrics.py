@@ -52,10 +52,13 @@ def test_a_sorted_and_resaved_table_reads_the_same(data_file, tmp_path):
     ("change", "cause"),
     [
         (lambda lines: "\n".join(lines[:500]), "499 rows"),
-        (lambda lines: "\n".join(lines)[:-40], "number of columns"),
-        (lambda lines: "", "no column 'index'"),
+        (lambda lines: "\n".join(lines)[:-40], "line 10001 has . fields, not 7"),
+        (lambda lines: "", "it is empty"),
         (lambda lines: "\n".join([*lines[:-1], lines[1]]), "index does not run"),
-        (lambda lines: "\n".join([*lines[:-1], "9999,1,1,nan,1,1,1"]), "row 9999"),
+        (
+            lambda lines: "\n".join([*lines[:-1], "9999,1,1,nan,1,1,1"]),
+            "line 10001 has no thickness",
+        ),
     ],
 )
 def test_a_bad_table_is_named_with_its_cause_and_source(change, cause, data_file, tmp_path):

@@ -124,7 +124,7 @@ def _source(stored: Labels, samples: int) -> Source:
     if not (
         rows == samples + len(dropped)
         and weights_arrays.indexes(dropped, rows)
-        and (ids is None or len(set(map(str, ids))) == len(ids) == rows)
+        and (ids is None or (len(ids) == rows and {*map(type, ids)} == {str}))
     ):
         raise Refusal("its ids do not match its samples")
-    return Source(rows, dropped, tuple(about["columns"]), ids, about["id_column"])
+    return Source(rows, dropped, tuple(map(str, about["columns"])), ids, str(about["id_column"]))

@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 
 from cl_geometry.core.arrays import Floats, Indices
 from cl_geometry.core.inputs import as_choice, as_integer, as_numbers, as_positive, as_rows
+from cl_geometry.core.storage.numpy_files import read_npy, size_of
+from cl_geometry.core.storage.refusal import parsing, require_shape
 from cl_geometry.datasets.factors.rejection import nearby
 from cl_geometry.datasets.files import Folder, reading, require
 
 _ORIGIN = "https://zenodo.org/record/4502485"
+_PICTURE_BYTES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +56,8 @@ def load_3dident(split: str = "train", data_dir: Folder = None) -> Ident3D:
     """From ``3dident/train`` or ``3dident/test`` in the data folder, as the archives unpack."""
     as_choice(split, "split", ("train", "test"))
     path = require(data_dir, _ORIGIN, f"3dident/{split}/raw_latents.npy")
-    with reading(path, _ORIGIN):
-        stored = np.lib.format.open_memmap(path, mode="r")  # so the header cannot ask for memory
+    with reading(path, _ORIGIN), path.open("rb") as file:
+        stored = read_npy(file, size_of(file))
         if stored.ndim != 2 or len(stored) < 2 or stored.dtype.kind != "f":
             raise ValueError(f"it has {stored.dtype} of shape {stored.shape}, not rows of factors")
         return Ident3D(np.array(as_rows(stored, "it"), np.float64), path.with_name("images"))
@@ -63,5 +66,6 @@ def load_3dident(split: str = "train", data_dir: Folder = None) -> Ident3D:
 def _picture(path: Path) -> NDArray[np.uint8]:
     from PIL import Image
 
-    with reading(path, _ORIGIN), Image.open(path, formats=["PNG"]) as picture:
+    with reading(path, _ORIGIN), parsing("PNG file"), Image.open(path, formats=["PNG"]) as picture:
+        require_shape((*picture.size, 4), 1, _PICTURE_BYTES)
         return np.asarray(picture.convert("RGB"))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+from cl_geometry.datasets.tables import table
+
 Column: TypeAlias = str | int | None
 
 ROLES = ("user", "item", "rating", "time")
@@ -49,14 +51,7 @@ def find_columns(
 
 
 def _matches(cells: Sequence[object], role: str, column: Column) -> list[int]:
-    exact = [
-        place for place, cell in enumerate(cells) if isinstance(column, str) and cell == column
-    ]
-    pattern = re.escape(_plain(column)) if isinstance(column, str) else _USUAL_NAMES[role]
-    return exact or [
-        place for place, cell in enumerate(cells) if re.fullmatch(pattern, _plain(cell))
-    ]
-
-
-def _plain(name: object) -> str:
-    return re.sub(r"[\W_]", "", str(name)).casefold()
+    if isinstance(column, str):
+        return table.matches(cells, column)
+    usual = re.compile(_USUAL_NAMES[role])
+    return [place for place, cell in enumerate(cells) if usual.fullmatch(table.plain(cell))]

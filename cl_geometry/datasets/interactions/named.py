@@ -1,16 +1,22 @@
 """The public data sets, from their official archives or from copies of their tables."""
 
-import zipfile
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from cl_geometry.core import limits
+from cl_geometry.core.storage.numpy_files import open_zip
 from cl_geometry.datasets.files import Folder, Source, download, find, reading, require
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
-from cl_geometry.datasets.interactions.readers import from_table
-from cl_geometry.datasets.tables import Table
+from cl_geometry.datasets.interactions.readers import from_cells, reading_of
+from cl_geometry.datasets.tables.grid import Grid
+from cl_geometry.datasets.tables.opening import open_cells
+from cl_geometry.datasets.tables.text import read_text
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
 _LIGHTGCN = "https://github.com/gusye1234/LightGCN-PyTorch/tree/master/data"
+_HOW = reading_of({})
 
 
 class Archived(NamedTuple):
@@ -72,25 +78,27 @@ def load_named(name: str, data_dir: Folder) -> Interactions:
     known = ARCHIVED[name]
     path = find(data_dir, known.archive.path, f"{known.copy}.gz", known.copy)
     path = path or download(known.archive, data_dir)
-    with reading(path, known.archive.urls[0]):
-        table = _member(path, known.member) if path.suffix == ".zip" else Table.read(path)
-        events = from_table(table, {}, "table")
+    origin, is_archive = known.archive.urls[0], path.suffix == ".zip"
+    with _member(path, known) if is_archive else open_cells(path, _HOW, origin) as cells:
+        events = from_cells(cells, {}, _HOW, "table")
         if len(events.users) != known.rows:
             raise ValueError(f"it has {len(events.users):,} rows, not {known.rows:,}")
     return events.merged(known.title)
 
 
-def _member(path: Path, name: str) -> Table:
-    with zipfile.ZipFile(path) as archive:
-        if name not in archive.namelist():
-            raise ValueError(f"it has no {name}")
-        with archive.open(name) as file:
-            return Table.parse(file)
+@contextlib.contextmanager
+def _member(path: Path, known: Archived) -> Iterator[Grid]:
+    with reading(path, known.archive.urls[0]), path.open("rb") as file:
+        archive = open_zip(file, "zip file", limits.TABLE_BYTES)
+        if known.member not in archive.namelist():
+            raise ValueError(f"it has no {known.member}")
+        with archive.open(known.member) as member:
+            yield read_text(member, archive.getinfo(known.member).file_size, _HOW)
 
 
 def _listed(name: str, part: str, data_dir: Folder) -> Events:
     place, origin = f"interactions/{name}/{part}.txt", f"{_LIGHTGCN}/{name}"
     copy = f"interactions/{name}.{part}.txt"
     path = require(data_dir, origin, place, f"{copy}.gz", copy)
-    with reading(path, origin):
-        return from_table(Table.read(path), {}, "adjacency")
+    with open_cells(path, _HOW, origin) as cells:
+        return from_cells(cells, {}, _HOW, "adjacency")

@@ -1,6 +1,7 @@
-"""The events in a text file, an adjacency list, a DataFrame or an array."""
+"""The events in a table, an adjacency list, a DataFrame or an array."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,28 +12,37 @@ from cl_geometry.core.weights.labels import encode_labels
 from cl_geometry.core.wording import name_rows
 from cl_geometry.datasets.interactions.columns import ROLES, Column, find_columns, names_a_role
 from cl_geometry.datasets.interactions.pairs import Events
-from cl_geometry.datasets.tables import Table, as_number, as_seconds
+from cl_geometry.datasets.tables.grid import Grid
+from cl_geometry.datasets.tables.numerals import as_seconds, is_number
+from cl_geometry.datasets.tables.table import Reading, Table
 
 LAYOUTS = ("auto", "table", "adjacency")
-_TITLE_ROWS = 20  # searched for a header
 
 
-def from_table(table: Table, asked: Mapping[str, Column], layout: str) -> Events:
-    if layout == "adjacency" or (layout == "auto" and _is_adjacency(table)):
-        return _from_adjacency(table)
-    header, place = None, _header_row(table, asked)
-    if place is not None:
-        header, table = table.rows[place], table.below(place)
-    if not table.rows:
-        raise ValueError("it has a header, but no rows")
-    width = len(header or table.rows[0])
-    while not (header or table.rows[0])[width - 1]:  # a spreadsheet's unused columns
-        width -= 1
-    table.require_width(width)
-    read = {"user": table.ids, "item": table.ids, "rating": table.numbers, "time": table.times}
-    found = find_columns(header, width, asked)
-    columns: dict[str, Any] = {role: read[role](at, role) for role, at in found.items()}
-    return Events(*(columns.get(role) for role in ROLES))  # type: ignore[arg-type]
+def reading_of(asked: Mapping[str, Column], **given: Any) -> Reading:
+    return Reading(lambda cell: names_a_role([cell], asked), least_columns=2, **given)
+
+
+def from_cells(
+    cells: Grid | Table, asked: Mapping[str, Column], how: Reading, layout: str
+) -> Events:
+    if isinstance(cells, Grid):
+        if layout == "adjacency" or (layout == "auto" and _is_adjacency(cells)):
+            return _from_adjacency(cells)
+        cells = cells.table(how)
+    elif layout == "adjacency":
+        raise ValueError("an adjacency list must be a text file")
+    table = cells.unstacked()
+    found = find_columns(table.names, table.width, asked)
+    columns = {role: replace(table.read(at), name=role) for role, at in found.items()}
+    if len({len(column.single_values()) for column in columns.values()}) > 1:
+        raise ValueError("its columns must have one length")
+    return Events(
+        columns["user"].ids(),
+        columns["item"].ids(),
+        columns["rating"].numbers().astype(np.float64) if "rating" in columns else None,
+        columns["time"].times() if "time" in columns else None,
+    )
 
 
 def from_memory(source: Any, asked: Mapping[str, Column]) -> Events:
@@ -71,7 +81,7 @@ def _times(column: Any) -> Floats:
     values = as_array(column, "the time column")
     if values.dtype.kind == "M":
         seconds = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    elif np.isfinite(as_number(str(values[0]))):
+    elif is_number(str(values[0])):
         return _numbers(values, "the time column")
     else:
         seconds = np.array([as_seconds(value) for value in values])
@@ -80,31 +90,22 @@ def _times(column: Any) -> Floats:
     return np.asarray(seconds, np.float64)
 
 
-def _header_row(table: Table, asked: Mapping[str, Column]) -> int | None:
-    for place, row in enumerate(table.rows[:_TITLE_ROWS]):
-        if sum(map(bool, row)) > 1 and names_a_role(row, asked):
-            return place
-    first = table.rows[0]
-    if any(np.isfinite(as_number(cell)) for cell in first):
-        return None
-    # A row of text is data if any of it comes again, and otherwise a header with unusual names.
-    recurs = any(a == b != "" for row in table.rows[1:] for a, b in zip(first, row, strict=False))
-    return None if recurs else 0
-
-
-def _is_adjacency(table: Table) -> bool:
+def _is_adjacency(grid: Grid) -> bool:
     """A table repeats its users, and has at most a few columns."""
-    if table.delimiter != " " or len({row[0] for row in table.rows}) < len(table.rows):
+    if grid.delimiter != " " or not len(grid) or not grid.row(0)[0].isdecimal():
         return False
-    widths = {len(row) for row in table.rows}
-    return (len(widths) > 1 or max(widths) > len(ROLES)) and table.rows[0][0].isdecimal()
+    ragged_or_wide = np.ptp(grid.widths) > 0 or grid.widths[0] > len(ROLES)
+    return bool(ragged_or_wide) and len(set(grid.column(0))) == len(grid)
 
 
-def _from_adjacency(table: Table) -> Events:
-    for row, line in zip(table.rows, table.lines, strict=True):
+def _from_adjacency(grid: Grid) -> Events:
+    rows = [grid.row(index) for index in range(len(grid))]
+    for index, row in enumerate(rows):
         if bad := [cell for cell in row if not (cell.isdecimal() and len(cell) < 19)]:
-            raise ValueError(f"line {line} has {bad[0]!r}, but an adjacency list holds integers")
-    users = np.repeat([int(row[0]) for row in table.rows], [len(row) - 1 for row in table.rows])
+            raise ValueError(
+                f"{grid.places[[index]]} has {bad[0]!r}, but an adjacency list holds integers"
+            )
+    users = np.repeat([int(row[0]) for row in rows], grid.widths - 1)
     if not len(users):
         raise ValueError("it lists no items")
-    return Events(users, np.array([int(cell) for row in table.rows for cell in row[1:]]))
+    return Events(users, np.array([int(cell) for row in rows for cell in row[1:]]))

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.core.inputs import as_rows, directions
+from cl_geometry.datasets.samples.vectors import Choice, read_vectors
+from cl_geometry.datasets.tables.table import Reading
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-_TEXT_FILES = {".csv": ",", ".tsv": "\t", ".txt": None}
+_FILES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".safetensors", ".pt")
 
 
 def class_name_embeddings(
@@ -20,15 +22,15 @@ def class_name_embeddings(
     """A unit row for each class.
 
     ``source`` is the hub name or folder of a sentence-transformers model, which embeds each name
-    in ``template``; or an array, or a .npy, .csv, .tsv or .txt file, with a row for each name.
+    in ``template``; or an array, or a file of numbers, with a row for each name.
     """
     if isinstance(names, str) or not len(names):
         raise ValueError("names must be a sequence with the name of each class")
     described = "the class embeddings"
     if isinstance(source, str | os.PathLike):
         path, described = Path(source), str(source)
-        if path.suffix.lower() in (".npy", *_TEXT_FILES) or os.path.isfile(path):
-            source = _read(path)
+        if path.suffix.lower() in _FILES or os.path.isfile(path):
+            source = _read(path, len(names))
         else:
             source = _embed([template.format(str(n).replace("_", " ")) for n in names], described)
     rows = as_rows(source, described, nonzero=True)
@@ -37,16 +39,10 @@ def class_name_embeddings(
     return directions(rows).astype(np.float32)
 
 
-def _read(path: Path) -> Any:
+def _read(path: Path, rows: int) -> Any:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing; it should hold a row for each class")
-    try:
-        if path.suffix.lower() in _TEXT_FILES:
-            delimiter = _TEXT_FILES[path.suffix.lower()]
-            return np.loadtxt(path, delimiter=delimiter, ndmin=2, encoding="utf-8-sig")
-        return np.array(np.lib.format.open_memmap(path, mode="r"))  # which never unpickles
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"cannot read {path} as a table of numbers: {error}") from error
+    return read_vectors(path, Reading(), Choice(), expected=(rows,)).rows
 
 
 def _embed(sentences: list[str], model: str) -> Any:

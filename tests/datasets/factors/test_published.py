@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cl_geometry.datasets import load_3dident, load_kitti_masks
-from cl_geometry.datasets.factors.pickled_arrays import read_pickled_arrays
+from cl_geometry.datasets.tables.pickles import read_pickled_arrays
 
 RNG = np.random.default_rng(0)
 LENGTHS = 9, 1, 4
@@ -63,7 +63,7 @@ def test_a_call_in_a_pickle_is_refused_and_not_made(tmp_path, capsys):
             return print, ("called",)
 
     write_kitti(tmp_path, KITTI | {"note": Prints()})
-    with pytest.raises(ValueError, match=r"builtins\.print, and only arrays are read"):
+    with pytest.raises(ValueError, match=r"builtins\.print', and only arrays are read"):
         load_kitti_masks(tmp_path)
     assert capsys.readouterr().out == ""
 

@@ -7,7 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cl_geometry.datasets import load_interactions, tables
+from cl_geometry.core import limits
+from cl_geometry.datasets import load_interactions
 
 CLEAN = "user,item,rating,time\nZoë,500,4.5,3\nZoë,7,2,1\nAl,500,1,2\n"
 EVENTS = [("Al", 500, 1, 2), ("Zoë", 7, 2, 1), ("Zoë", 500, 4.5, 3)]
@@ -102,7 +103,7 @@ def test_a_folder_of_adjacency_lists_keeps_its_test_set(tmp_path):
     [
         ("", "it is empty"),
         ("user,item\n", "no rows"),
-        ("user,item\n1,2\n\n3\n", "line 4 has 1 fields"),
+        ("user,item\n1,2\n\n3\n", "line 4 has 1 field,"),
         ("user,item\n1,2\n3,4,5\n", "line 3 has 3 fields"),
         ("user,item\n1,2\nn/a,4\n", "line 3 has no user"),
         ("user,item,rating\n1,2,4 stars\n", "line 2 has '4 stars'"),
@@ -137,7 +138,7 @@ def test_a_malformed_table_is_named(source, message):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(tables, "TEXT_BYTES", 1_000)
+    monkeypatch.setattr(limits, "TABLE_BYTES", 1_000)
     with pytest.raises(ValueError, match="past the limit"):
         read(gzip.compress(b"1,2\n" * 251), "log.gz")
 

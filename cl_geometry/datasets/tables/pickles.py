@@ -1,4 +1,4 @@
-"""Read lists and dicts of NumPy arrays from a pickle file, and run none of it.
+"""Read the arrays that a pickle describes, and run none of it.
 
 Unpickling calls whatever a file names. Here a call is only noted, and the notes that describe an
 array are then turned into one from their bytes.
@@ -11,6 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from cl_geometry.core.storage.refusal import Refusal
+from cl_geometry.core.wording import quoted
+
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _EMPTY = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_TUPLE": tuple}
 _LITERALS = {
@@ -20,12 +23,12 @@ _LITERALS = {
 }
 _TAKES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3, "APPEND": 1, "SETITEM": 2}
 _TAKES_TO_MARK = ("TUPLE", "APPENDS", "SETITEMS")
-_IGNORED = ("PROTO", "FRAME", "STOP", "READONLY_BUFFER")
+_IGNORED = ("PROTO", "FRAME", "STOP", "READONLY_BUFFER", "BINPERSID")  # an id stands for itself
 _DEEPEST = 4  # a dict of lists of lists of rows
 
 
 @dataclass
-class _Call:
+class Call:
     name: str
     arguments: tuple[Any, ...]
     state: Any = None
@@ -34,12 +37,13 @@ class _Call:
 def read_pickled_arrays(file: IO[bytes]) -> Any:
     """What ``pickle.load`` would give, for protocols 3 to 5. Anything else is a ``ValueError``."""
     try:
-        return _built(_interpreted(file), _DEEPEST, set())
+        return _built(described(file, ("numpy",)), _DEEPEST, set())
     except (IndexError, KeyError, TypeError, AttributeError, OverflowError, MemoryError) as error:
         raise ValueError(f"it is no pickle of arrays ({error!r})") from error
 
 
-def _interpreted(file: IO[bytes]) -> Any:
+def described(file: IO[bytes], packages: tuple[str, ...]) -> Any:
+    """The containers and values, with a ``Call`` for each object of one of these packages."""
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[Any, Any] = {}
@@ -66,27 +70,28 @@ def _interpreted(file: IO[bytes]) -> Any:
             stack.append(memo[argument])
         elif code in ("GLOBAL", "STACK_GLOBAL"):
             name, module = str(argument).split()[::-1] if argument else (stack.pop(), stack.pop())
-            if module.partition(".")[0] != "numpy":
-                raise ValueError(f"it holds a {module}.{name}, and only arrays are read")
+            if module.partition(".")[0] not in packages:
+                raise Refusal(f"it holds a {quoted(f'{module}.{name}')}, and only arrays are read")
             stack.append(name)
         elif code == "REDUCE":
-            stack[-2:] = [_Call(*stack[-2:])]
+            stack[-2:] = [{} if stack[-2] == "OrderedDict" else Call(*stack[-2:])]
         elif code == "BUILD":
             state = stack.pop()
-            stack[-1].state = state
+            if not isinstance(stack[-1], dict):  # a state dict's attributes are of no use here
+                stack[-1].state = state
         elif code not in _IGNORED:
-            raise ValueError(f"it has the pickle instruction {code}, and only arrays are read")
+            raise Refusal(f"it has the pickle instruction {code}, and only arrays are read")
     return stack.pop()
 
 
-def _key(key: Any) -> str:
-    if not isinstance(key, str):
-        raise ValueError(f"it has a dict with a key of type {type(key).__name__}, not text")
+def _key(key: Any) -> str | int:
+    if not isinstance(key, str | int):
+        raise Refusal(f"it has a dict with a key of type {type(key).__name__}, not text")
     return key
 
 
 def _built(value: Any, depth: int, seen: set[int]) -> Any:
-    if isinstance(value, _Call):
+    if isinstance(value, Call):
         return _array(value)
     if not isinstance(value, (list, tuple, dict)) or not value:
         return value
@@ -98,7 +103,7 @@ def _built(value: Any, depth: int, seen: set[int]) -> Any:
     return [_built(item, depth - 1, seen) for item in value]
 
 
-def _array(call: _Call) -> Any:
+def _array(call: Call) -> Any:
     if call.name == "_reconstruct":
         _, shape, kind, fortran, data = call.state
     elif call.name == "_frombuffer":

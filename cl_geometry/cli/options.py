@@ -1,0 +1,45 @@
+"""Options as tables. One that is not given is left out, and so keeps its default in Python."""
+
+import argparse
+from typing import Any, TypeAlias
+
+Options: TypeAlias = dict[str, tuple[Any, str]]
+"""By name: a type, ``bool`` for a switch, or the keywords of ``add_argument``; and the help."""
+
+FLAG = {"action": "store_true"}
+REPEATED = {"action": "append"}
+
+
+def add_command(commands: Any, name: str, purpose: str, options: Options) -> Any:
+    """A name in capitals is positional, and ``a|b`` is an option with two names."""
+    parser = commands.add_parser(
+        name, help=purpose, description=purpose, argument_default=argparse.SUPPRESS
+    )
+    for option, (kind, text) in options.items():
+        switch = {"action": argparse.BooleanOptionalAction}  # --name and --no-name
+        how = kind if isinstance(kind, dict) else switch if kind is bool else {"type": kind}
+        if option.isupper():
+            parser.add_argument(option.lower(), metavar=option, help=text, **how)
+        else:
+            parser.add_argument(*(f"--{own}" for own in option.split("|")), help=text, **how)
+    return parser
+
+
+def comma_separated(kind: type, name: str, always_a_list: bool = False) -> Any:
+    """One value, or several with commas between."""
+
+    def parse(text: str) -> Any:
+        values = [kind(part) for part in text.split(",")]
+        return values if always_a_list or len(values) > 1 else values[0]
+
+    parse.__name__ = name  # argparse names the type in its message
+    return parse
+
+
+TABLE: Options = {
+    "sheet": (str, "of a workbook (default: the first that has the columns)"),
+    "decimal": (
+        {"choices": [".", ","], "metavar": "MARK"},
+        "the file's decimal mark, . or , if it has numbers such as 1,234 that could be either",
+    ),
+}

@@ -1,0 +1,84 @@
+"""Results as strict JSON, whose keys are the names of the fields, and as CSV."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.core.geometry import Geometry
+from cl_geometry.core.metrics.compare import Comparison
+from cl_geometry.core.wording import label_text
+
+VERSION = 1
+_LISTED_CLASSES, _LISTED_NUMBERS = 1_000, 20_000
+_OF_GEOMETRY = (
+    *("verdict", "reason", "metric", "temperature", "seed", "dim", "min_dim", "max_temperature"),
+    *("loss", "entropic_bound", "gap", "standard_error", "lower_bound"),
+    *("certified", "converged", "unique", "method"),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_json(command: str, result: Mapping[str, Any]) -> str:
+    header = {"format": f"cl_geometry.{command}", "version": VERSION}
+    return json.dumps(_strict(header | dict(result)), indent=2, allow_nan=False)
+
+
+def geometry_fields(geometry: Geometry) -> dict[str, Any]:
+    """The arrays are null when they are too long to read; ``--out`` has them all."""
+    weights = geometry.weights
+    few = weights.class_count <= _LISTED_CLASSES
+    narrow = few and weights.class_count * geometry.dim <= _LISTED_NUMBERS
+    return {name: getattr(geometry, name) for name in _OF_GEOMETRY} | {
+        "advice": [asdict(remedy) for remedy in geometry.advice],
+        "samples": len(weights),
+        "class_count": weights.class_count,
+        "classes": geometry.classes if few else None,
+        "class_sizes": weights.class_sizes if few else None,
+        "within_cosine": geometry.within_cosine if few else None,
+        "prototypes": geometry.prototypes if narrow else None,
+    }
+
+
+def comparison_fields(comparison: Comparison) -> dict[str, Any]:
+    found = {field.name: getattr(comparison, field.name) for field in fields(comparison)}
+    return found | {"optimum": {name: getattr(found["optimum"], name) for name in _OF_GEOMETRY}}
+
+
+def prototypes_csv(geometry: Geometry) -> bytes:
+    """With a byte-order mark, from which a spreadsheet knows that it is UTF-8."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(["label", "samples", "within_cosine", *(f"z{k}" for k in range(geometry.dim))])
+    columns = geometry.weights.class_sizes.tolist(), geometry.within_cosine.tolist()
+    for label, size, cosine, point in zip(
+        geometry.classes, *columns, geometry.prototypes, strict=True
+    ):
+        writer.writerow([_inert(label), size, cosine, *point.tolist()])
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")
+
+
+def _inert(label: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(label, np.number):
+        return label.item()
+    text = label_text(label)
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity, so it is the string "inf", as in a saved geometry."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    return value if value is None or isinstance(value, str | int) else str(value)

@@ -1,0 +1,1 @@
+"""What a user's files say of the samples: their labels, weights, embeddings and ids."""

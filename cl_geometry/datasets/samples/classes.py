@@ -1,0 +1,55 @@
+"""A column as class labels. Two spellings of what may be one class are never passed in silence."""
+
+import logging
+import math
+import unicodedata
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from cl_geometry.core.arrays import Labels
+from cl_geometry.core.wording import quoted
+from cl_geometry.datasets.tables.column import Column
+from cl_geometry.datasets.tables.numerals import as_number
+
+_INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\xad"))
+
+log = logging.getLogger(__name__)
+
+
+def class_labels(column: Column, verbatim: bool) -> Labels:
+    if not column.is_text:
+        column.numbers()  # an infinite label is no class
+    elif not verbatim:
+        if alike := _alike(column, _spelling):
+            raise ValueError(
+                f"{alike}, which differ only in letter case or spacing; spell them alike, or "
+                "pass --verbatim to keep them as two classes"
+            )
+        if alike := _alike(column, _value):
+            log.warning(f"{alike}: one number, but two classes, as labels are never retyped")
+    return column.labels()
+
+
+def _alike(column: Column, key: Callable[[str], Hashable]) -> str | None:
+    distinct, codes = column.coded
+    first: dict[Hashable, int] = {}
+    for code, cell in enumerate(distinct):
+        if (other := first.setdefault(key(cell), code)) != code:
+            one, two = (
+                f"{quoted(distinct[k])} in {column.places[np.flatnonzero(codes == k)[:1]]}"
+                for k in (other, code)
+            )
+            return f"{column.name} has {one} and {two}"
+    return None
+
+
+def _spelling(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).translate(_INVISIBLE)
+    return " ".join(cell.casefold().split())
+
+
+def _value(cell: str) -> float | str:
+    number = as_number(cell) if cell[-1].isdigit() else math.nan
+    return number if abs(number) < 2**53 else cell  # past that, distinct integers round together

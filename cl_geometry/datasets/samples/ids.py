@@ -1,0 +1,102 @@
+"""Find the column that identifies the rows, and put one file's rows in the order of another's."""
+
+import re
+from collections.abc import Collection
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from cl_geometry.core.arrays import Indices
+from cl_geometry.core.wording import counted, listed, quoted
+from cl_geometry.datasets.tables.column import NO_ID, Column
+from cl_geometry.datasets.tables.numerals import is_number
+from cl_geometry.datasets.tables.table import Table, matches, plain
+
+IdColumn: TypeAlias = str | Literal[False] | None
+"""A name or position; False for none; or None for the usual names."""
+
+_USUAL = re.compile(
+    r"(participant|subject|subj|sub|sample|patient|image|scan|record)?ids?"
+    r"|participant|subject|sample|filename"
+)
+_INDEX = re.compile(r"|unnamed0|index|idx|indexlevel0|level0|row|rownames")
+
+
+def is_id_name(cell: str) -> bool:
+    return bool(_USUAL.fullmatch(plain(cell)))
+
+
+def is_index_name(cell: str) -> bool:
+    return bool(_INDEX.fullmatch(plain(cell)))
+
+
+def find_ids(
+    table: Table,
+    asked: IdColumn,
+    like: str = "",
+    besides: Collection[int] = (),
+    or_first: bool = False,
+) -> int | None:
+    """By the name asked for, by the name ``like``, by a usual name, or as text under no name.
+
+    With ``or_first``, text in the first column serves under any name.
+    """
+    if asked is not None:
+        return None if asked is False else table.find(asked)
+    names = table.names or ("",)
+    if found := matches(names, like) if like else []:
+        return found[0]
+    usual = [k for k, name in enumerate(names) if is_id_name(name) and k not in besides]
+    if len(usual) > 1:  # of a participant's id and a scan's, the one that tells the rows apart
+        usual.sort(key=lambda place: -len(set(id_texts(table.read(place)))))
+    unnamed = [k for k, name in enumerate(names) if is_index_name(name) and k not in besides]
+    unnamed += [0] * or_first
+    textual = (k for k in unnamed if table.width > 1 and _holds_words(table.read(k)))
+    return usual[0] if usual else next(textual, None)
+
+
+def id_texts(column: Column) -> list[str]:
+    """As a text file would hold them, so that ids match across formats."""
+    values = column.single_values()
+    if values.dtype.kind == "f":
+        return [repr(value).removesuffix(".0") for value in values.tolist()]
+    return list(values if column.is_text else map(str, values.tolist()))
+
+
+def repeated(column: Column, ids: list[str]) -> str | None:
+    """A sentence on the first id that comes twice, if one does."""
+    if len(set(ids)) == len(ids):
+        return None
+    twice, rows = _first_repeat(ids)
+    return f"{column.name} has {quoted(twice)} in {column.places[rows]}"
+
+
+def require_distinct(column: Column, ids: list[str]) -> None:
+    column.refuse_missing(column.missing(NO_ID))
+    if repeat := repeated(column, ids):
+        raise ValueError(f"{repeat}, but an id must name one row")
+
+
+def rows_of(wanted: list[str], column: Column, whose: str) -> Indices:
+    """The row of ``column`` that has each of the ``wanted`` ids."""
+    ids = id_texts(column)
+    require_distinct(column, ids)
+    row_of = dict(zip(ids, range(len(ids)), strict=True))
+    if absent := [one for one in dict.fromkeys(wanted) if one not in row_of]:
+        known = set(wanted)
+        others = [one for one in ids if one not in known]
+        raise ValueError(
+            f"{column.name} lacks {counted(len(absent), 'value')} of {whose}: {listed(absent)}"
+            + (f"; it has {listed(others)} instead" if others else "")
+        )
+    return np.fromiter(map(row_of.__getitem__, wanted), np.intp, len(wanted))
+
+
+def _first_repeat(ids: list[str]) -> tuple[str, list[int]]:
+    first: dict[str, int] = {}
+    twice = next(one for row, one in enumerate(ids) if first.setdefault(one, row) != row)
+    return twice, [row for row, one in enumerate(ids) if one == twice]
+
+
+def _holds_words(column: Column) -> bool:
+    return column.is_text and not any(map(is_number, column.values.flat[:100]))

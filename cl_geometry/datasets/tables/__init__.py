@@ -1,0 +1,1 @@
+"""One reader for users' files: delimited text, workbooks, Parquet, and arrays or tensors."""

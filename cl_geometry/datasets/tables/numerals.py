@@ -1,0 +1,62 @@
+"""Numbers and dates as people write them."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import numpy as np
+
+MARKS = (".", ",")
+_OTHER = {".": ",", ",": "."}
+_GAPS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'’"
+_GROUPED = re.compile(
+    rf"[+-]?[1-9][0-9]{{0,2}}(?P<gap>[.,{_GAPS}])[0-9]{{3}}((?P=gap)[0-9]{{3}})*"
+    r"((?!(?P=gap))[.,][0-9]+)?"
+)
+_DOUBTFUL = r"[+-]?[1-9][0-9]{{0,2}}[{0}][0-9]{{3}}$"
+_DECIMAL = r"[+-]?([0-9]*|[0-9]{{1,3}}([{1}][0-9]{{3}})+)[{0}][0-9]+([eE][+-]?[0-9]+)?$"
+
+
+def as_number(cell: str) -> float:
+    """NaN for text. A lone point or comma is the decimal mark; 1.234,5 and 1 234 are grouped."""
+    if "_" in cell:  # float() would take 1_2 for 12
+        return np.nan
+    cell = cell.replace("\N{MINUS SIGN}", "-")
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        grouped = _GROUPED.fullmatch(cell)
+        return float(cell.replace(grouped["gap"], "").replace(",", ".")) if grouped else np.nan
+
+
+def is_number(cell: str) -> bool:
+    return bool(np.isfinite(as_number(cell)))
+
+
+def doubtful(mark: str) -> re.Pattern[str]:
+    """Finds the lines, such as 1,234, in which this mark could also group thousands."""
+    return re.compile(f"^{_DOUBTFUL.format(mark)}", re.MULTILINE)
+
+
+def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
+    """The marks that some cell shows to be decimal, as 2,5 does and 1,234 does not."""
+    text = "\n".join(cells)
+    return frozenset(
+        mark
+        for mark in MARKS
+        if mark in text
+        and re.search(
+            f"^(?!{_DOUBTFUL.format(mark)}){_DECIMAL.format(mark, _OTHER[mark])}",
+            text,
+            re.MULTILINE,
+        )
+    )
+
+
+def as_seconds(moment: object) -> float:
+    """Of a date or its ISO 8601 text, in UTC unless it names a zone. NaN for anything else."""
+    try:
+        parsed = datetime.fromisoformat(str(moment))
+    except ValueError:
+        return np.nan
+    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()

@@ -1,0 +1,74 @@
+"""Parquet, a column at a time. A column of lists of one length holds vectors."""
+
+import functools
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cl_geometry.core import limits
+from cl_geometry.core.storage.refusal import Refusal, parsing, require_bytes
+from cl_geometry.datasets.tables.column import Column, Places, as_cell
+from cl_geometry.datasets.tables.table import Table, title
+
+_KIND = "Parquet file"
+
+
+def read_parquet(file: IO[bytes]) -> Table:
+    from pyarrow import parquet
+
+    with parsing(_KIND):
+        schema = (opened := parquet.ParquetFile(file)).schema_arrow
+        names, metadata = tuple(schema.names), opened.metadata
+        groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+        chunks = [group.column(k) for group in groups for k in range(group.num_columns)]
+        texts = [leaf.path for leaf in opened.schema if leaf.physical_type == "BYTE_ARRAY"]
+        # As dictionaries, a long text that repeats is held once.
+        opened = parquet.ParquetFile(file, metadata=metadata, read_dictionary=texts)
+    if not metadata.num_rows or not names:
+        raise ValueError("it has no rows")
+    if len(set(names)) < len(names):
+        raise ValueError("two of its columns have one name")
+    read_so_far = {}
+
+    def read(place: int) -> Column:
+        name = names[place]
+        own = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(f"{name}.")]
+        size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in own)
+        read_so_far[name] = max(size, 8 * metadata.num_rows)
+        require_bytes(sum(read_so_far.values()), limits.ARRAY_BYTES, f"with {name!r}, it")
+        with parsing(_KIND):
+            column = opened.read([name], use_threads=False).column(name)
+            column.validate(full=True)
+            values = _values(column.combine_chunks(), title(names, place))
+        return Column(title(names, place), values, Places.of_array(len(values)))
+
+    stripped = tuple(name.strip() for name in names)
+    return Table(stripped, len(names), functools.lru_cache(1)(read), holds_vectors=True)
+
+
+def _values(array: Any, name: str) -> NDArray[Any]:
+    from pyarrow import types
+
+    kind = array.type
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return _vectors(array, name)
+    if types.is_nested(kind):
+        raise Refusal(f"{name} holds {kind}, not values or lists of numbers")
+    if types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
+        return np.asarray(array.to_numpy(zero_copy_only=False))
+    coded = array if types.is_dictionary(kind) else array.dictionary_encode()
+    cells = np.array([*map(as_cell, coded.dictionary.to_pylist()), ""], dtype=object)
+    return np.asarray(cells[coded.indices.cast("int64").fill_null(-1).to_numpy()])
+
+
+def _vectors(array: Any, name: str) -> NDArray[Any]:
+    lengths = array.value_lengths().fill_null(0).to_numpy()
+    if (other := np.flatnonzero((lengths != lengths.max()) | (lengths == 0))).size:
+        places = Places.of_array(len(lengths))[other]
+        raise Refusal(f"{name} has lists of {lengths.max()} numbers, but not in {places}")
+    flat = array.flatten().to_numpy(zero_copy_only=False)
+    if flat.dtype.kind not in "biuf":
+        raise Refusal(f"{name} holds {array.type}, not lists of numbers")
+    rows: NDArray[Any] = flat.reshape(len(lengths), -1)
+    return rows[:, 0] if rows.shape[1] == 1 else rows

@@ -1,0 +1,91 @@
+"""Delimited text, in the encoding and with the delimiter that it turns out to have."""
+
+import csv
+import io
+import logging
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from cl_geometry.core import limits
+from cl_geometry.core.storage.refusal import require_bytes
+from cl_geometry.datasets.tables.grid import HEAD_ROWS, Grid, is_blank
+from cl_geometry.datasets.tables.numerals import is_number
+from cl_geometry.datasets.tables.table import Reading
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_DELIMITERS = ("\t", "::", ";", ",", "|")  # a comma may be a decimal mark, so ";" comes first
+_ONE_COLUMN = "\0"  # a delimiter that no text has
+_HEAD_CHARACTERS = 2**20
+
+log = logging.getLogger(__name__)
+
+
+def read_text(file: IO[bytes], size: int, reading: Reading) -> Grid:
+    """Of a stream that is said to have ``size`` bytes, and is read no further."""
+    require_bytes(size, limits.TABLE_BYTES)
+    text = _decoded(file.read(size))
+    delimiter = _delimiter_of(text, reading)
+    if '" ' in text:  # the csv module takes no space after a closing quote
+        text = re.sub(f'(?m)" +(?={re.escape(delimiter)}|\r?$)', '"', text)
+    return _grid(text, delimiter, strict=True)
+
+
+def _decoded(content: bytes) -> str:
+    import charset_normalizer
+
+    found = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=_ENCODINGS)
+    # Windows-1252 takes nearly any bytes, so it is the answer only if nothing else is.
+    match = min(found, key=lambda match: match.encoding == "cp1252", default=None)
+    if match is None or "\0" in (text := str(match)):
+        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252, nor a known format")
+    return text
+
+
+def _grid(text: str, delimiter: str, strict: bool) -> Grid:
+    if delimiter == "::":
+        text, delimiter = text.replace("::", "\t"), "\t"
+    return Grid.of(_rows(text, delimiter, strict), delimiter)
+
+
+def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    # In one column, a writer quotes an empty cell to tell it from a blank line.
+    keeps_empty = delimiter == _ONE_COLUMN and re.search(r'(?m)^""\r?$', text)
+    spaced, line = delimiter == " ", 0
+    try:
+        for row in reader:
+            first, line = line + 1, reader.line_num
+            if row and (row[0].strip() or keeps_empty or not is_blank(row)):
+                if spaced and not row[-1]:
+                    row.pop()
+                if first < line and strict:
+                    log.info(f"a quoted cell runs from line {first} to line {line}")
+                yield first, row
+    except csv.Error as error:
+        if strict:
+            raise ValueError(f"line {line + 1} is malformed: {error}") from error
+
+
+def _delimiter_of(text: str, reading: Reading) -> str:
+    """One under which a row names a wanted column, or else the first that most lines have."""
+    lines = [line for line in text[:_HEAD_CHARACTERS].splitlines() if line.strip()][:HEAD_ROWS]
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    common = [d for d in _DELIMITERS if 2 * sum(d in line for line in unquoted) >= len(lines)]
+    head = "\n".join(lines)
+
+    def header_fields(delimiter: str) -> int:
+        grid = _grid(head, delimiter, strict=False)
+        header = grid.named_header(reading)
+        return 0 if header is None else int(grid.widths[header])
+
+    for delimiter in common:
+        if header_fields(delimiter) > 1:
+            return delimiter
+    if header_fields(_ONE_COLUMN) and not any(header_fields(d) > 1 for d in (*_DELIMITERS, " ")):
+        return _ONE_COLUMN
+    spaced = [line.split() for line in lines if len(line.split()) > 1]
+    numeric = 2 * sum(is_number(fields[-1]) for fields in spaced) > len(lines)
+    in_columns = reading.least_columns > 1 or numeric or header_fields(" ") > 1
+    return next(iter(common), " " if in_columns else _ONE_COLUMN)

@@ -1,0 +1,69 @@
+"""An HTML page that needs no other file. It is built as a tree, so that text stays text."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from importlib import resources
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_DOTS_PER_INCH = 140
+
+
+def add(parent: Element, tag: str, text: str = "", kind: str | None = None) -> Element:
+    child = SubElement(parent, tag, {"class": kind} if kind else {})
+    child.text = text
+    return child
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self._root = Element("html", lang="en")
+        head = add(self._root, "head")
+        SubElement(head, "meta", charset="utf-8")
+        SubElement(head, "meta", {"http-equiv": "Content-Security-Policy", "content": _POLICY})
+        SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
+        SubElement(head, "link", rel="icon", href="data:,")
+        add(head, "title", title)
+        add(head, "style", resources.files(__package__).joinpath("page.css").read_text("utf-8"))
+        self.body = add(add(self._root, "body"), "main")
+
+    def heading(self, text: str) -> None:
+        add(self.body, "h2", text)
+
+    def paragraph(self, text: str, kind: str | None = None) -> None:
+        add(self.body, "p", text, kind)
+
+    def items(self, texts: Iterable[str]) -> None:
+        listing = add(self.body, "ul")
+        for text in texts:
+            add(listing, "li", text)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], numeric: range) -> None:
+        table = add(add(self.body, "div", kind="scroll"), "table")
+        for tag, cells in [("th", header), *(("td", row) for row in rows)]:
+            row = add(table, "tr")
+            for place, cell in enumerate(cells):
+                add(row, tag, cell, "number" if place in numeric else None)
+
+    def figure(self, caption: str, panels: int, draw: Callable[[Any], object]) -> None:
+        """``draw`` is given one axes, or several in a row. The picture is pixels, not markup."""
+        picture = io.BytesIO()
+        with style.context("default"), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|.*does not support|.*constrained_layout")
+            figure = Figure(figsize=(5.4 if panels == 1 else 9.6, 4.2), layout="constrained")
+            draw(figure.subplots(1, panels))
+            figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH)
+        holder = add(self.body, "figure", kind="narrow" if panels == 1 else None)
+        source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+        SubElement(holder, "img", src=source, alt=caption.partition(".")[0])
+        add(holder, "figcaption", caption)
+
+    def content(self) -> bytes:
+        html = tostring(self._root, "unicode", method="html")
+        return f"<!DOCTYPE html>\n{html}\n".encode(errors="backslashreplace")
