@@ -1,4 +1,4 @@
-"""What ``import cl_geometry`` loads."""
+"""What ``import cl_geometry`` and ``cl-geometry --help`` load."""
 
 import subprocess
 import sys
@@ -6,12 +6,18 @@ from collections.abc import Iterator
 
 from benchmarks.measure import Row
 
-_PROBE = """
-import sys, cl_geometry
-print(", ".join(sorted({"torch", "cvxpy", "matplotlib"} & set(sys.modules))) or "none of them")
-"""
+
+def heavy_imports(*arguments: str) -> str:
+    command = [sys.executable, "-X", "importtime", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    return ", ".join(sorted({"torch", "cvxpy", "matplotlib"} & loaded)) or "none of them"
 
 
 def run() -> Iterator[Row]:
-    loaded = subprocess.check_output([sys.executable, "-c", _PROBE], text=True).strip()
-    yield "`import cl_geometry`", "loads no torch, cvxpy or matplotlib", f"loads {loaded}"
+    works = {
+        "`import cl_geometry`": ("-c", "import cl_geometry"),
+        "`cl-geometry --help`": ("-m", "cl_geometry", "--help"),
+    }
+    for work, arguments in works.items():
+        yield work, "loads no torch, cvxpy or matplotlib", f"loads {heavy_imports(*arguments)}"

@@ -29,7 +29,8 @@ def realize(
 ) -> None:
     _check_outputs([file, options.get("label_embeddings")], [out, prototypes, report])
     with collecting() as notes:
-        labelled = read_objective(file, _take(Recipe, options), _take(Reading, options))
+        how = _take(Recipe, options), _take(Reading, options)
+        labelled = read_objective(file, *how, ids_too=out is not None)
         geometry = replace(clg.realize(labelled.weights, **options), _source=labelled.source)
         about = f"{_described(labelled)}; {_similarity(geometry)}"
         if out:

@@ -13,6 +13,7 @@ from cl_geometry.core.wording import name_rows
 from cl_geometry.datasets.interactions.columns import ROLES, Column, find_columns, names_a_role
 from cl_geometry.datasets.interactions.pairs import Events
 from cl_geometry.datasets.tables.grid import Grid
+from cl_geometry.datasets.tables.header import table_in
 from cl_geometry.datasets.tables.numerals import as_seconds, is_number
 from cl_geometry.datasets.tables.table import Reading, Table
 
@@ -29,7 +30,7 @@ def from_cells(
     if isinstance(cells, Grid):
         if layout == "adjacency" or (layout == "auto" and _is_adjacency(cells)):
             return _from_adjacency(cells)
-        cells = cells.table(how)
+        cells = table_in(cells, how)
     elif layout == "adjacency":
         raise ValueError("an adjacency list must be a text file")
     table = cells.unstacked()

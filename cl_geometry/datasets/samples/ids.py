@@ -60,12 +60,13 @@ def id_texts(column: Column) -> list[str]:
     values = column.single_values()
     if values.dtype.kind == "f":
         return [repr(value).removesuffix(".0") for value in values.tolist()]
-    return list(values if column.is_text else map(str, values.tolist()))
+    return values.tolist() if column.is_text else list(map(str, values.tolist()))
 
 
 def repeated(column: Column, ids: list[str]) -> str | None:
     """A sentence on the first id that comes twice, if one does."""
-    if len(set(ids)) == len(ids):
+    hashes = np.sort(np.fromiter(map(hash, ids), np.int64, len(ids)))  # quicker than a set
+    if (hashes[1:] != hashes[:-1]).all() or len(set(ids)) == len(ids):
         return None
     twice, rows = _first_repeat(ids)
     return f"{column.name} has {quoted(twice)} in {column.places[rows]}"

@@ -33,7 +33,8 @@ class Labelled:
     """Such as "soft-supcon on site (ε = 0.01) × y-aware on age (σ = 5)"."""
 
 
-def read_objective(path: Path, recipe: Recipe, reading: Reading) -> Labelled:
+def read_objective(path: Path, recipe: Recipe, reading: Reading, ids_too: bool = False) -> Labelled:
+    """Ids are looked for only with ``ids_too``, as a million of them take longer than the rest."""
     terms = recipe.terms()
     for name in recipe.idle():
         log.warning(f"--{name.replace('_', '-')} has no effect under this --scheme")
@@ -44,10 +45,10 @@ def read_objective(path: Path, recipe: Recipe, reading: Reading) -> Labelled:
         if (scheme := terms[0].scheme) in MATRIX_SCHEMES:
             found = read_matrix(table, recipe.label, recipe.id, scheme == "log-matrix")
             return Labelled(*found, "its own matrix of weights")
-        return _from_labels(table.unstacked() if recipe.label else table, terms, recipe)
+        return _from_labels(table.unstacked() if recipe.label else table, terms, recipe, ids_too)
 
 
-def _from_labels(table: Table, terms: list[Term], recipe: Recipe) -> Labelled:
+def _from_labels(table: Table, terms: list[Term], recipe: Recipe, ids_too: bool) -> Labelled:
     places = [table.select(term.names) or _unnamed(table, term, recipe) for term in terms]
     columns = [[table.read(place) for place in own] for own in places]
     first, *others = every = [column for own in columns for column in own]
@@ -61,11 +62,10 @@ def _from_labels(table: Table, terms: list[Term], recipe: Recipe) -> Labelled:
         columns = [[column[~missing] for column in own] for own in columns]
     parts = _weighed(terms, columns, recipe)
     source = Source(len(first), np.flatnonzero(missing), tuple(column.name for column in every))
-    return Labelled(
-        functools.reduce(operator.mul, (part.weights for part in parts)),
-        _with_ids(source, table, recipe, {place for own in places for place in own}),
-        " × ".join(part.description for part in parts),
-    )
+    if ids_too or recipe.id:
+        source = _with_ids(source, table, recipe, {place for own in places for place in own})
+    weights = functools.reduce(operator.mul, (part.weights for part in parts))
+    return Labelled(weights, source, " × ".join(part.description for part in parts))
 
 
 def _unnamed(table: Table, term: Term, recipe: Recipe) -> list[int]:

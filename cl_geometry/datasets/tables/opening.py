@@ -18,6 +18,7 @@ from cl_geometry.core.storage.refusal import Refusal, parsing
 from cl_geometry.datasets import files
 from cl_geometry.datasets.tables.column import Column
 from cl_geometry.datasets.tables.grid import Grid
+from cl_geometry.datasets.tables.header import table_in
 from cl_geometry.datasets.tables.parquet import read_parquet
 from cl_geometry.datasets.tables.sparse import read_sparse
 from cl_geometry.datasets.tables.table import Reading, Table, title
@@ -34,7 +35,7 @@ _CHUNK = 2**20
 def open_table(path: Path, reading: Reading, origin: str | None = None) -> Iterator[Table]:
     """Whatever is found wrong while it is open becomes one ``ValueError`` that names the file."""
     with open_cells(path, reading, origin) as found:
-        yield found.table(reading) if isinstance(found, Grid) else found
+        yield table_in(found, reading) if isinstance(found, Grid) else found
 
 
 @contextlib.contextmanager

@@ -9,14 +9,17 @@ from typing import IO
 
 from cl_geometry.core import limits
 from cl_geometry.core.storage.refusal import require_bytes
-from cl_geometry.datasets.tables.grid import HEAD_ROWS, Grid, is_blank
+from cl_geometry.datasets.tables.bulk import Bulk
+from cl_geometry.datasets.tables.grid import HEAD_ROWS, Grid
+from cl_geometry.datasets.tables.header import named_header
 from cl_geometry.datasets.tables.numerals import is_number
 from cl_geometry.datasets.tables.table import Reading
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DELIMITERS = ("\t", "::", ";", ",", "|")  # a comma may be a decimal mark, so ";" comes first
-_ONE_COLUMN = "\0"  # a delimiter that no text has
+_ONE_COLUMN = "\x1f"  # a control character, which parts nothing
 _HEAD_CHARACTERS = 2**20
+_BULK_FROM = 2**17  # characters; title rows lie before it, and a short file is not worth Arrow
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,15 @@ def read_text(file: IO[bytes], size: int, reading: Reading) -> Grid:
     delimiter = _delimiter_of(text, reading)
     if '" ' in text:  # the csv module takes no space after a closing quote
         text = re.sub(f'(?m)" +(?={re.escape(delimiter)}|\r?$)', '"', text)
-    return _grid(text, delimiter, strict=True)
+    if delimiter == "::":
+        text, delimiter = text.replace("::", "\t"), "\t"
+    start = text[: text.find("\n", _BULK_FROM) + 1]
+    is_clean_cut = start.count('"') % 2 == 0 and start.count("\r") == start.count("\r\n")
+    is_long = start and is_clean_cut and delimiter != " "
+    if is_long and (bulk := Bulk.parse(text[len(start) :], delimiter)):
+        grid = Grid.of(_rows(start, delimiter, strict=True), delimiter)
+        return grid.followed_by(bulk, start.count("\n") + 1)
+    return Grid.of(_rows(text, delimiter, strict=True), delimiter)
 
 
 def _decoded(content: bytes) -> str:
@@ -42,12 +53,6 @@ def _decoded(content: bytes) -> str:
     return text
 
 
-def _grid(text: str, delimiter: str, strict: bool) -> Grid:
-    if delimiter == "::":
-        text, delimiter = text.replace("::", "\t"), "\t"
-    return Grid.of(_rows(text, delimiter, strict), delimiter)
-
-
 def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
     lines = io.StringIO(text, newline=None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
@@ -57,7 +62,7 @@ def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[s
     try:
         for row in reader:
             first, line = line + 1, reader.line_num
-            if row and (row[0].strip() or keeps_empty or not is_blank(row)):
+            if row and (row[0].strip() or keeps_empty or any(map(str.strip, row))):
                 if spaced and not row[-1]:
                     row.pop()
                 if first < line and strict:
@@ -76,8 +81,9 @@ def _delimiter_of(text: str, reading: Reading) -> str:
     head = "\n".join(lines)
 
     def header_fields(delimiter: str) -> int:
-        grid = _grid(head, delimiter, strict=False)
-        header = grid.named_header(reading)
+        tabbed = head.replace("::", "\t"), "\t"
+        grid = Grid.of(_rows(*(tabbed if delimiter == "::" else (head, delimiter)), strict=False))
+        header = named_header(grid, reading)
         return 0 if header is None else int(grid.widths[header])
 
     for delimiter in common:

@@ -12,6 +12,7 @@ from cl_geometry.core.storage.refusal import Refusal, parsing
 from cl_geometry.core.wording import listed, quoted
 from cl_geometry.datasets.tables.column import as_cell
 from cl_geometry.datasets.tables.grid import HEAD_ROWS, Grid
+from cl_geometry.datasets.tables.header import named_header
 from cl_geometry.datasets.tables.table import Reading, matches
 
 _KIND = ".xlsx workbook"
@@ -41,7 +42,7 @@ def _chosen(sheets: dict[str, Any], reading: Reading) -> Any:
         return sheets[titles[found[0]]]
     heads = {name: Grid.of(itertools.islice(_rows(s), HEAD_ROWS)) for name, s in sheets.items()}
     filled = [name for name in titles if len(heads[name])]
-    named = [name for name in filled if heads[name].named_header(reading) is not None]
+    named = [name for name in filled if named_header(heads[name], reading) is not None]
     name = next(iter(named or filled or titles))
     if len(filled) > 1:
         log.info(f"read the sheet {quoted(name)} of {listed(filled)}; --sheet chooses another")

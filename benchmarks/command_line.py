@@ -1,0 +1,52 @@
+"""``cl-geometry realize`` on a million class labels, against a process that only reads them."""
+
+import csv
+import functools
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import Row, duration, race
+
+_ROWS, _CLASSES, _ROUNDS = 10**6, 100, 7
+_PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1])"
+
+
+def python(*arguments: object) -> str:
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def tables() -> Iterator[tuple[str, pd.DataFrame, int]]:
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"label": rng.integers(_CLASSES, size=_ROWS)})
+    yield "one column of integers", table, csv.QUOTE_MINIMAL
+    ids = [f"sub-{row:07}" for row in range(_ROWS)]
+    table = pd.DataFrame({"id": ids, "label": "class " + table["label"].astype(str)})
+    yield "names, beside ids", table, csv.QUOTE_MINIMAL
+    others = {f"x{k}": rng.normal(size=_ROWS).round(4) for k in range(6)}
+    yield "quoted names, beside ids and six numbers", table.assign(**others), csv.QUOTE_NONNUMERIC
+
+
+def run() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "labels.csv")
+        realize = "-m", "cl_geometry", "realize", path, "--label", "label", "--scheme", "supcon"
+        for name, table, quoting in tables():
+            table.to_csv(path, index=False, quoting=quoting)
+            sizes = json.loads(python(*realize, "--json"))["class_sizes"]
+            assert sizes == table["label"].value_counts().sort_index().tolist()
+            peer = functools.partial(python, "-c", _PANDAS, path)
+            for options in (), ("--out", Path(folder, "geometry.npz")):
+                ours, theirs = race(functools.partial(python, *realize, *options), peer, _ROUNDS)
+                yield (
+                    "the same with `--out`" if options else f"`realize` on 10⁶ labels: {name}",
+                    "≤ 3× reading the file with pandas",
+                    f"{ours / theirs:.1f}× ({duration(ours)} against {duration(theirs)})",
+                )
