@@ -35,6 +35,10 @@ def collecting(at_once: bool = False) -> Iterator[list[str]]:
             warnings.filterwarnings("always", category=UserWarning)
             warnings.showwarning = collector.add  # type: ignore[assignment]
             yield collector.notes
+    except ValueError as error:  # what was assumed of a file may be the cause
+        if at_once or not collector.notes:
+            raise
+        raise ValueError(f"{error} (note: {'; '.join(collector.notes)})") from error
     finally:
         logger.removeHandler(collector)
         logger.setLevel(level)

@@ -4,10 +4,12 @@ import logging
 import math
 import unicodedata
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 import numpy as np
 
 from cl_geometry.core.arrays import Labels
+from cl_geometry.core.weights.labels import object_array
 from cl_geometry.core.wording import quoted
 from cl_geometry.datasets.tables.column import Column
 from cl_geometry.datasets.tables.numerals import as_number
@@ -21,6 +23,7 @@ def class_labels(column: Column, verbatim: bool) -> Labels:
     if not column.is_text:
         column.numbers()  # an infinite label is no class
     elif not verbatim:
+        column = _composed(column)
         if alike := _alike(column, _spelling):
             raise ValueError(
                 f"{alike}, which differ only in letter case or spacing; spell them alike, or "
@@ -29,6 +32,13 @@ def class_labels(column: Column, verbatim: bool) -> Labels:
         if alike := _alike(column, _value):
             log.warning(f"{alike}: one number, but two classes, as labels are never retyped")
     return column.labels()
+
+
+def _composed(column: Column) -> Column:
+    """An é is one letter, whether it came as one character or as two."""
+    distinct, codes = column.coded
+    composed = [unicodedata.normalize("NFC", cell) for cell in distinct]
+    return column if composed == distinct else replace(column, values=object_array(composed)[codes])
 
 
 def _alike(column: Column, key: Callable[[str], Hashable]) -> str | None:

@@ -34,7 +34,8 @@ def table_in(grid: Grid, reading: Reading) -> Table:
     if has_header and width > 1:
         _refuse_repeated(grid, top, body)
     if first:
-        log.info(f"skipped {grid.places[:first]}, above the table")
+        level = logging.INFO if has_header else logging.WARNING
+        log.log(level, f"skipped {grid.places[:first]}, above the table")
     marks = decimal_marks(cell for row in grid.head[body] for cell in row)
 
     def read(place: int) -> Column:
@@ -49,9 +50,21 @@ def named_header(grid: Grid, reading: Reading) -> int | None:
     named = [
         index
         for index, row in enumerate(grid.head)
-        if sum(map(bool, row)) >= reading.least_columns and any(map(reading.is_name, row))
+        if sum(map(bool, row)) >= reading.least_columns
+        and any(map(reading.is_name, row))
+        and not _is_amid_data(grid.head, index)
     ]
     return max(named, key=lambda index: len(grid.head[index]), default=None)
+
+
+def _is_amid_data(rows: list[Row], index: int) -> bool:
+    """A value may happen to be a column's name. Taking its row as the header would lose data."""
+    row = rows[index]
+    if not index or len(row) < 2 or len(rows[index - 1]) != len(row):
+        return False
+    others = (other for other in rows if other != row and len(other) == len(row))
+    recurs = any(a == b != "" for other in others for a, b in zip(row, other, strict=True))
+    return recurs or any(map(is_number, row))
 
 
 def _below_titles(grid: Grid) -> int:
@@ -75,8 +88,10 @@ def _is_caption(row: Row) -> bool:
 def _is_header(grid: Grid, index: int) -> bool:
     """A row of text is data if any of it comes again, and otherwise a header."""
     row, below = grid.head[index], slice(index + 1, None)
-    if len(row) > 1 and not row[0] and all(row[1:]) and not grid.has(0, "")[below].any():
+    if not row[0] and all(row[1:]) and grid.head[below] and not grid.has(0, "")[below].any():
         return True  # over an index column
+    if _lacks_row_names(grid, index):
+        return True
     if any(map(is_number, row)):
         return False
     return not any(cell and grid.has(place, cell)[below].any() for place, cell in enumerate(row))

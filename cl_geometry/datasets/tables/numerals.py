@@ -8,6 +8,7 @@ import numpy as np
 
 MARKS = (".", ",")
 _OTHER = {".": ",", ",": "."}
+_ASCII = str.maketrans("−－＋．，０１２３４５６７８９", "--+.,0123456789")
 _GAPS = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}'’"
 _GROUPED = re.compile(
     rf"[+-]?[1-9][0-9]{{0,2}}(?P<gap>[.,{_GAPS}])[0-9]{{3}}((?P=gap)[0-9]{{3}})*"
@@ -21,7 +22,7 @@ def as_number(cell: str) -> float:
     """NaN for text. A lone point or comma is the decimal mark; 1.234,5 and 1 234 are grouped."""
     if "_" in cell:  # float() would take 1_2 for 12
         return np.nan
-    cell = cell.replace("\N{MINUS SIGN}", "-")
+    cell = cell if cell.isascii() else cell.translate(_ASCII)
     try:
         return float(cell.replace(",", "."))
     except ValueError:

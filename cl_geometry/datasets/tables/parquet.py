@@ -24,7 +24,9 @@ def read_parquet(file: IO[bytes]) -> Table:
         chunks = [group.column(k) for group in groups for k in range(group.num_columns)]
         texts = [leaf.path for leaf in opened.schema if leaf.physical_type == "BYTE_ARRAY"]
         # As dictionaries, a long text that repeats is held once.
-        opened = parquet.ParquetFile(file, metadata=metadata, read_dictionary=texts)
+        opened = parquet.ParquetFile(
+            file, metadata=metadata, read_dictionary=texts, pre_buffer=False
+        )
     if not metadata.num_rows or not names:
         raise ValueError("it has no rows")
     if len(set(names)) < len(names):
@@ -57,6 +59,7 @@ def _values(array: Any, name: str) -> NDArray[Any]:
         raise Refusal(f"{name} holds {kind}, not values or lists of numbers")
     if types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
         return np.asarray(array.to_numpy(zero_copy_only=False))
+    array = array.cast("string") if types.is_temporal(kind) else array  # ISO 8601
     coded = array if types.is_dictionary(kind) else array.dictionary_encode()
     cells = np.array([*map(as_cell, coded.dictionary.to_pylist()), ""], dtype=object)
     return np.asarray(cells[coded.indices.cast("int64").fill_null(-1).to_numpy()])

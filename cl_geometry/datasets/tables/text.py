@@ -31,8 +31,7 @@ def read_text(file: IO[bytes], size: int, reading: Reading) -> Grid:
     delimiter = _delimiter_of(text, reading)
     if '" ' in text:  # the csv module takes no space after a closing quote
         text = re.sub(f'(?m)" +(?={re.escape(delimiter)}|\r?$)', '"', text)
-    if delimiter == "::":
-        text, delimiter = text.replace("::", "\t"), "\t"
+    text, delimiter = _with_one_character(text, delimiter)
     start = text[: text.find("\n", _BULK_FROM) + 1]
     is_clean_cut = start.count('"') % 2 == 0 and start.count("\r") == start.count("\r\n")
     is_long = start and is_clean_cut and delimiter != " "
@@ -78,20 +77,28 @@ def _delimiter_of(text: str, reading: Reading) -> str:
     lines = [line for line in text[:_HEAD_CHARACTERS].splitlines() if line.strip()][:HEAD_ROWS]
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
     common = [d for d in _DELIMITERS if 2 * sum(d in line for line in unquoted) >= len(lines)]
-    head = "\n".join(lines)
-
-    def header_fields(delimiter: str) -> int:
-        tabbed = head.replace("::", "\t"), "\t"
-        grid = Grid.of(_rows(*(tabbed if delimiter == "::" else (head, delimiter)), strict=False))
-        header = named_header(grid, reading)
-        return 0 if header is None else int(grid.widths[header])
-
-    for delimiter in common:
-        if header_fields(delimiter) > 1:
-            return delimiter
-    if header_fields(_ONE_COLUMN) and not any(header_fields(d) > 1 for d in (*_DELIMITERS, " ")):
-        return _ONE_COLUMN
+    header_lines = {d: _header_line(lines, d, reading) for d in (*_DELIMITERS, _ONE_COLUMN, " ")}
+    if fitting := [delimiter for delimiter in common if header_lines[delimiter]]:
+        return fitting[0]
+    latest = max(header_lines, key=header_lines.__getitem__)  # a title may name a column too
+    if header_lines[latest] and (latest == _ONE_COLUMN or not common):
+        return latest
     spaced = [line.split() for line in lines if len(line.split()) > 1]
     numeric = 2 * sum(is_number(fields[-1]) for fields in spaced) > len(lines)
-    in_columns = reading.least_columns > 1 or numeric or header_fields(" ") > 1
-    return next(iter(common), " " if in_columns else _ONE_COLUMN)
+    return next(iter(common), " " if reading.least_columns > 1 or numeric else _ONE_COLUMN)
+
+
+def _header_line(lines: list[str], delimiter: str, reading: Reading) -> int:
+    """The line that this delimiter parts into names, of which one is wanted; or 0."""
+    text = "\n".join(lines)
+    if delimiter != _ONE_COLUMN and delimiter not in text:
+        return 0
+    grid = Grid.of(_rows(*_with_one_character(text, delimiter), strict=False))
+    header = named_header(grid, reading)
+    if header is None or (grid.widths[header] == 1 and delimiter != _ONE_COLUMN):
+        return 0
+    return int(grid.places.numbers[header])
+
+
+def _with_one_character(text: str, delimiter: str) -> tuple[str, str]:
+    return (text.replace("::", "\t"), "\t") if delimiter == "::" else (text, delimiter)

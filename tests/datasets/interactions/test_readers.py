@@ -75,6 +75,24 @@ def test_columns_are_chosen_by_name_or_position(read):
     assert events(read("what,who\na,b\n", user="Who", item=0)) == [("b", "a")]
 
 
+def test_workbooks_parquet_and_arrays_read_as_the_text(tmp_path):
+    frame = pd.DataFrame(EVENTS, columns=["user", "item", "rating", "time"])
+    frame.to_excel(tmp_path / "log.xlsx", sheet_name="May")
+    frame.assign(time=pd.to_datetime(frame.time, unit="s")).to_parquet(tmp_path / "log.parquet")
+    np.save(tmp_path / "log.npy", [[10, 500], [10, 7]])
+    assert events(load_interactions(tmp_path / "log.xlsx", sheet="may")) == EVENTS
+    assert events(load_interactions(tmp_path / "log.parquet")) == EVENTS
+    assert events(load_interactions(tmp_path / "log.npy")) == [(10, 7), (10, 500)]
+
+
+def test_a_value_that_is_also_a_name_is_no_header(read):
+    assert events(read("1,hat\n2,book\n3,pen\n")) == [(1, "hat"), (2, "book"), (3, "pen")]
+
+
+def test_the_decimal_mark_can_be_given(read):
+    assert read("user;item;plays\n1;2;1,234\n", decimal=".").ratings.tolist() == [1234]
+
+
 def test_ids_are_never_retyped(read):
     assert read("user,item\n007,1e3\n7,1000\n").user_ids.tolist() == ["007", "7"]
 

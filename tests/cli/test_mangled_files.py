@@ -1,0 +1,104 @@
+"""Whatever is done to a file, the commands give a result or one clear message."""
+
+import contextlib
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cl_geometry.cli.main import main
+from cl_geometry.datasets import load_interactions
+from tests.datasets.tables.cases import FILES, Z
+
+STORED = Path(__file__).parents[1] / "core/storage"
+GEOMETRY = STORED / "format_1_with_ids/geometry.npz"
+SPLICES = st.binary(max_size=4) | st.sampled_from(
+    [b"9", b"99999999999", b"-1", b"\xff\xff\xff\x7f", b"null", b'"', b"\n", b"[", b"1e999", b"O"]
+)
+
+
+@st.composite
+def spliced(draw, content):
+    at = draw(st.integers(0, len(content)))
+    new = draw(SPLICES)
+    cut = draw(st.sampled_from([len(new), len(new), 0, 1, 8, len(content)]))
+    return content[:at] + new + content[at + cut :]
+
+
+@st.composite
+def mangled(draw, content):
+    """An archive may be mangled inside, where no checksum gives the damage away."""
+    if not content.startswith(b"PK") or not draw(st.integers(0, 3)):
+        return draw(spliced(content))
+    source, target = zipfile.ZipFile(io.BytesIO(content)), io.BytesIO()
+    victim = draw(st.sampled_from(source.namelist()))
+    with zipfile.ZipFile(target, "w") as archive:
+        for name in source.namelist():
+            member = source.read(name)
+            archive.writestr(name, draw(spliced(member)) if name == victim else member)
+    return target.getvalue()
+
+
+def assert_clear(*line, path):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([*map(str, line), "--json"])
+    if status == 0:
+        assert '"nan"' not in out.getvalue().partition('"classes"')[0]
+    else:
+        assert (status, err.getvalue().count("\n")) == (2, 1), err.getvalue()
+        is_of_the_result = (
+            "cl-geometry: W " in err.getvalue() or "cl-geometry: Z " in err.getvalue()
+        )
+        assert path.name in err.getvalue() or is_of_the_result, err.getvalue()
+
+
+@pytest.mark.parametrize("kind", FILES)
+@given(data=st.data())
+def test_a_mangled_file_of_labels_weights_embeddings_or_pairs(kind, data, tmp_path_factory):
+    path = tmp_path_factory.getbasetemp() / "mangled"
+    path.write_bytes(data.draw(mangled(FILES[kind])))
+    flat = "--metric", "euclidean"
+    assert_clear("realize", path, "--label", "site", "--scheme", "soft-supcon", path=path)
+    assert_clear("realize", path, "--label", "2", "--scheme", "y-aware", *flat, path=path)
+    assert_clear("realize", path, *flat, path=path)
+    assert_clear("compare", path, GEOMETRY, path=path)
+    try:
+        outcome = repr(load_interactions(path, user=0, item=1))
+    except ValueError as error:
+        outcome = str(error)
+    assert "mangled" in outcome
+
+
+@pytest.mark.parametrize(
+    "name", ["format_1_with_ids/geometry", "format_1/product", "format_1/sparse"]
+)
+@given(data=st.data())
+def test_a_mangled_geometry(name, data, tmp_path_factory):
+    folder, original = tmp_path_factory.getbasetemp(), STORED / f"{name}.npz"
+    with np.load(original) as arrays:
+        np.save(folder / "z.npy", np.resize(Z, (len(arrays["class_index"]), 16)))
+    (path := folder / "mangled.npz").write_bytes(data.draw(mangled(original.read_bytes())))
+    assert_clear("compare", folder / "z.npy", path, path=path)
+
+
+@pytest.mark.parametrize("kind", sorted(set(FILES) - {"csv", "utf16"}))
+def test_a_binary_file_that_is_cut_short_is_never_taken_for_whole(kind, program):
+    for length in np.linspace(12, len(FILES[kind]) - 1, 25).astype(int):
+        Path("cut").write_bytes(FILES[kind][:length])
+        assert "truncated" in program.error(["compare", "cut", str(GEOMETRY)])
+
+
+@pytest.mark.parametrize("kind", ["npz", "xlsx", "pt"])
+def test_an_archive_writes_nothing_wherever_its_members_point(kind, program, tmp_path):
+    (folder := tmp_path / "inner").mkdir()
+    (path := folder / "archive").write_bytes(FILES[kind])
+    with zipfile.ZipFile(path, "a") as archive:
+        for name in "../escaped", str(tmp_path / "absolute"), "inner/../../escaped":
+            archive.writestr(zipfile.ZipInfo(name), "x")
+    program.text(f"realize {path} --label id --scheme soft-supcon")
+    assert sorted(tmp_path.rglob("*")) == [folder, path]

@@ -1,0 +1,100 @@
+"""The report, as Chromium shows it."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+
+HOSTILE = [
+    "<script>document.title = 'ran'</script>",
+    "</td><img src=x onerror=alert(1)>",
+    r"$\frac{$ & co",
+    "日本語 🙂",
+]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a file offline, on a phone's screen, and checks that it is whole by itself."""
+
+    def open_page(name):
+        page = browser.new_page(offline=True, viewport={"width": 390, "height": 800})
+        address, asked, complaints = Path(name).absolute().as_uri(), [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto(address)
+        assert [url for url in asked if not url.startswith("data:")] == [address]
+        assert complaints == []
+        assert page.evaluate("[...document.images].every(i => i.naturalWidth > 500 && i.alt)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        return page
+
+    return open_page
+
+
+def test_the_page_has_the_verdict_the_advice_and_the_pictures(program, people, show):
+    line = "realize people.csv --label site --scheme soft-supcon --temperature 0.5 --report r.html"
+    found, page = program.json(line), show("r.html")
+    assert page.locator(".verdict strong").inner_text() == "The objective is inconsistent"
+    assert "τ ≤ 0.325" in page.locator(".verdict").inner_text()
+    assert page.locator("li").all_inner_texts() == [remedy["text"] for remedy in found["advice"]]
+    assert f"{found['loss']:.4f}" in page.locator("table").first.inner_text()
+    assert page.locator("img").count() == 2
+
+
+def test_a_comparison_adds_the_blame(program, people, show):
+    program.text("realize people.csv --label age --scheme y-aware --sigma 20 --dim 3 --out g.npz")
+    np.save("z.npy", np.c_[people.age - 50, np.full(24, 30)])
+    found, page = program.json("compare z.npy g.npz --report r.html"), show("r.html")
+    row = page.locator("tr", has_text="from training").inner_text()
+    assert f"{found['excess']:.4f}" in row
+    assert page.locator("img").count() == 4
+
+
+def test_labels_and_names_stay_text(program, show):
+    name, column = "<b>&amp;.csv", "<i>$y"
+    pd.DataFrame({column: HOSTILE * 3 + ["<u>lone"]}).to_csv(name)
+    program.text(["realize", name, "--label", column, "--scheme", "supcon", "--out", "<g>.npz"])
+    np.save("z.npy", np.random.default_rng(0).normal(size=(13, 5)))
+    for line, title in (
+        (["realize", name, "--label", column, "--scheme", "supcon"], name),
+        (["compare", "z.npy", "<g>.npz"], "z.npy against <g>.npz"),
+    ):
+        program.text([*line, "--report", "r.html"])
+        page = show("r.html")
+        assert page.title() == f"{title}: saturated"
+        assert set(HOSTILE) <= set(page.locator("td").all_inner_texts())
+        assert page.locator("script, b, i, u, g, td img").count() == 0
+        assert "Glyph" not in program.stderr
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--label sex,site --scheme supcon --metric euclidean",
+        "--label age --scheme y-aware --metric euclidean",
+        "--label age,sex --scheme y-aware --sigma 9 --kernel epanechnikov --dim 2",
+        "--label one --scheme supcon",
+    ],
+)
+def test_every_kind_of_geometry_has_its_pages(options, program, people, show):
+    people.assign(one="same").to_csv("people.csv")
+    found = program.json(f"realize people.csv {options} --out g.npz --report r.html")
+    assert found["verdict"] in show("r.html").title()
+    np.save("z.npy", np.ones((24, 1)))
+    assert program.json("compare z.npy g.npz --report r.html")["notes"][1:] == []
+    assert show("r.html").locator("img").count() == 4
