@@ -106,6 +106,11 @@ def as_rows(value: Any, name: str, *, nonzero: bool = False) -> NDArray[Any]:
     return array
 
 
+def is_moderate(values: NDArray[Any]) -> bool:
+    """Whether all are finite, and so far from overflow that even their fourth powers are."""
+    return bool(values.min(initial=0) > -1e75 and values.max(initial=0) < 1e75)
+
+
 def directions(rows: NDArray[Any]) -> Floats:
     """Non-zero rows of any type and magnitude, as float64 unit vectors."""
     wide = rows.astype(np.float64)

@@ -12,7 +12,7 @@ from cl_geometry.core.advice import Remedy
 from cl_geometry.core.arrangement import Arrangement
 from cl_geometry.core.arrays import Labels
 from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.inputs import as_integer
+from cl_geometry.core.inputs import as_integer, is_moderate
 from cl_geometry.core.pairwise import Estimate, standard_error_of
 from cl_geometry.core.similarity import Similarity
 from cl_geometry.core.solvers.solution import Solution
@@ -109,7 +109,7 @@ def _check(arrangement: Arrangement, samples: int, dim: int) -> None:
     if not (
         centres.ndim == 2
         and radii.shape == centres.shape[:1]
-        and all(part.dtype.kind == "f" and np.isfinite(part).all() for part in (centres, radii))
+        and all(part.dtype.kind == "f" and is_moderate(part) for part in (centres, radii))
         and weights_arrays.indexes(blocks, len(centres))
         and weights_arrays.indexes(points, len(blocks))
         and len(points) == samples

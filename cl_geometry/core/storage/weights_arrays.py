@@ -8,6 +8,7 @@ import numpy as np
 
 from cl_geometry.core import limits
 from cl_geometry.core.arrays import Labels
+from cl_geometry.core.inputs import is_moderate
 from cl_geometry.core.storage.label_json import from_json, to_json
 from cl_geometry.core.storage.refusal import Refusal
 from cl_geometry.core.weights.labels import object_array
@@ -104,7 +105,7 @@ def _has_classes(factor: Factor, count: int) -> bool:
     if isinstance(factor.scheme, DenseTable | SparseTable):
         rows, columns = factor.scheme.entries.shape
         return rows == columns and indexes(factor.features, rows)
-    return factor.features.ndim == 2 and bool(np.isfinite(factor.features).all())
+    return factor.features.ndim == 2 and is_moderate(factor.features)
 
 
 def _scheme(about: Mapping[str, Any], own: Mapping[str, Labels]) -> Scheme:

@@ -20,8 +20,6 @@ def read_parquet(file: IO[bytes]) -> Table:
     with parsing(_KIND):
         schema = (opened := parquet.ParquetFile(file)).schema_arrow
         names, metadata = tuple(schema.names), opened.metadata
-        groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
-        chunks = [group.column(k) for group in groups for k in range(group.num_columns)]
         texts = [leaf.path for leaf in opened.schema if leaf.physical_type == "BYTE_ARRAY"]
         # As dictionaries, a long text that repeats is held once.
         opened = parquet.ParquetFile(
@@ -35,9 +33,9 @@ def read_parquet(file: IO[bytes]) -> Table:
 
     def read(place: int) -> Column:
         name = names[place]
-        own = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(f"{name}.")]
-        size = sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in own)
-        read_so_far[name] = max(size, 8 * metadata.num_rows)
+        require_bytes(8 * metadata.num_rows, limits.ARRAY_BYTES, "each of its columns")
+        with parsing(_KIND):
+            read_so_far[name] = max(_declared_bytes(opened, name), 8 * metadata.num_rows)
         require_bytes(sum(read_so_far.values()), limits.ARRAY_BYTES, f"with {name!r}, it")
         with parsing(_KIND):
             column = opened.read([name], use_threads=False).column(name)
@@ -47,6 +45,17 @@ def read_parquet(file: IO[bytes]) -> Table:
 
     stripped = tuple(name.strip() for name in names)
     return Table(stripped, len(names), functools.lru_cache(1)(read), holds_vectors=True)
+
+
+def _declared_bytes(opened: Any, name: str) -> int:
+    leaves = [k for k, leaf in enumerate(opened.schema) if f"{leaf.path}.".startswith(f"{name}.")]
+    size = 0
+    for group in range(opened.num_row_groups):
+        # Damaged metadata aborts the process in column(), but raises when a row is read first.
+        next(opened.iter_batches(1, [group], [name], use_threads=False), None)
+        for chunk in map(opened.metadata.row_group(group).column, leaves):
+            size += max(chunk.total_uncompressed_size, 4 * chunk.num_values)
+    return size
 
 
 def _values(array: Any, name: str) -> NDArray[Any]:

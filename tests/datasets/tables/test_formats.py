@@ -135,3 +135,13 @@ def test_other_formats_are_named(saved):
     ):
         with pytest.raises(ValueError, match=message):
             columns_of(saved(content))
+
+
+def test_no_byte_of_a_parquet_footer_can_abort_the_process(saved):
+    content, causes = written(PEOPLE.to_parquet), set()
+    for at in range(4, content.index(b"pandas")):  # what follows is text that pandas keeps
+        try:
+            columns_of(saved(content[:at] + bytes([content[at] ^ 2]) + content[at + 1 :]))
+        except ValueError as error:
+            causes.add(str(error))
+    assert any("damaged or no Parquet file" in cause for cause in causes)

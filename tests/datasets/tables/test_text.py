@@ -66,7 +66,7 @@ def test_any_label_in_utf_8_comes_back_as_it_was(saved, labels):
     ],
 )
 def test_numbers_are_read_where_the_file_settles_them(content, ages, saved):
-    name = "Age, years" if "years" in content else "age"
+    name = "Age, years" if "Age, years" in content else "age"
     assert columns_of(saved(content), name)[0].numbers().tolist() == ages
 
 
