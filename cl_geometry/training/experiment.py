@@ -20,7 +20,7 @@ from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Prediction, linear_probe, points
 from cl_geometry.training.loop import Readings, Schedule, fit
 from cl_geometry.training.objective import Objective
-from cl_geometry.training.run import Run, RunFolder, verdict_of
+from cl_geometry.training.run import Run, RunFolder, as_series, verdict_of
 from cl_geometry.training.split import Split, batch_rows
 
 _WATCHED_SAMPLES = 500  # embedded at each pause, for the metrics over time
@@ -61,8 +61,7 @@ def train_encoder(
     batch_size = as_integer(batch_size, "batch_size", least=3)
     given = {"train": train} if test is None else {"train": train, "test": test}
     splits = {name: Split.checked(data, name, objective) for name, data in given.items()}
-    place = processes.as_device(device)
-    processes.join(place)
+    place = processes.start(device)
     progress = progress and processes.rank() == 0
     feed = _Feed(batch_size, schedule.seed, augment, bool(mixed_precision))
     job = _Job(encoder.to(place), objective, splits, feed, progress)
@@ -136,7 +135,7 @@ class _Job:
         return self._prediction
 
     def loss_at(self, step: int) -> tuple[Tensor, Readings]:
-        rows = self.rows_at(step)[processes.rank() :: processes.world_size()]
+        rows = self.rows_at(step)[processes.own_share()]
         inputs = self.train.inputs_at(rows, self.like)
         inputs = inputs if self.feed.augment is None else self.feed.augment(inputs)
         with contextlib.ExitStack() as precision:
@@ -172,7 +171,7 @@ class _Job:
 
         batches = [self.rows_at(step) for step in range(_OPTIMUM_BATCHES)]
         gaps = [trained.report(trained.optimum[b], b).gap for b in batches]
-        series = {name: np.array(values) for name, values in history.items()}
+        series = as_series(history)
         series["optimum"] = series["floor"] + np.mean(gaps)
         return Run(
             settings, metrics, arrays, series, verdict_of(trained.geometry), encoder=self.encoder

@@ -19,7 +19,19 @@ def world_size() -> int:
     return dist.get_world_size() if is_distributed() else 1
 
 
-def as_device(device: str | torch.device) -> torch.device:
+def own_share() -> slice:
+    """The rows of a batch that this process takes."""
+    return slice(rank(), None, world_size())
+
+
+def start(device: str | torch.device) -> torch.device:
+    """This process's device, once it has joined any others."""
+    chosen = _as_device(device)
+    _join(chosen)
+    return chosen
+
+
+def _as_device(device: str | torch.device) -> torch.device:
     """The name "auto" is a GPU if there is one. Under torchrun, each process takes its own."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -34,7 +46,7 @@ def as_device(device: str | torch.device) -> torch.device:
     return chosen
 
 
-def join(device: torch.device) -> None:
+def _join(device: torch.device) -> None:
     """Join torchrun's other processes, unless there are none or the caller has done so."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
         if device.type == "cuda":

@@ -16,7 +16,7 @@ from cl_geometry.core.geometry import Geometry
 from cl_geometry.core.storage.atomic import atomic_write
 from cl_geometry.core.storage.numpy_files import NpzArchive
 from cl_geometry.training import processes
-from cl_geometry.training.checkpoint import Checkpoint, require_format, require_same
+from cl_geometry.training.checkpoint import Checkpoint, History, require_format, require_same
 
 FORMAT, VERSION = "cl_geometry.run", 1
 RESULT, ARRAYS, CHECKPOINT = "result.json", "arrays.npz", "checkpoint.safetensors"
@@ -76,6 +76,11 @@ class Run:
             np.savez(file, allow_pickle=False, format_version=VERSION, **self.arrays, **history)
         with atomic_write(path / RESULT) as file:
             file.write(f"{text}\n".encode())
+
+
+def as_series(history: History) -> dict[str, NDArray[Any]]:
+    """What a run keeps as its ``history``."""
+    return {name: np.array(values) for name, values in history.items()}
 
 
 def verdict_of(geometry: Geometry) -> dict[str, str]:

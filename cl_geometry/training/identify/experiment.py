@@ -15,7 +15,7 @@ from cl_geometry.training import processes
 from cl_geometry.training.identify.encoder import Unmixer
 from cl_geometry.training.identify.settings import loss_options, new_loss, sizes_for
 from cl_geometry.training.loop import Readings, Schedule, fit, seeded
-from cl_geometry.training.run import Run, RunFolder
+from cl_geometry.training.run import Run, RunFolder, as_series
 
 _TEST_SAMPLES, _WATCHED_SAMPLES = 8_192, 1_024
 _BATCHES, _WHITENING, _WATCHED, _TEST = range(1, 5)  # each has a random stream of its own
@@ -54,15 +54,14 @@ def train_identify(
     options = loss_options(loss, offsets, learn_scales, noise_ratio, mixture)
     width, steps, batch_size = sizes_for(n, loss, width, steps, batch_size)
     schedule = Schedule.checked(steps, learning_rate, 0, seed)
-    place = processes.as_device(device)
-    processes.join(place)
+    place = processes.start(device)
 
     def observed(s: Floats) -> Tensor:
         return torch.from_numpy(generator.observe(s)).to(place, torch.float32)
 
     def loss_at(step: int) -> tuple[Tensor, Readings]:
         pairs = generator.pairs(batch_size, [seed, _BATCHES, step])
-        own = np.concatenate([s[processes.rank() :: processes.world_size()] for s in pairs])
+        own = np.concatenate([s[processes.own_share()] for s in pairs])
         return criterion(*encoder(observed(own)).chunk(2)), {}
 
     def embedded(s: Floats) -> Floats:
@@ -96,9 +95,8 @@ def train_identify(
     s = generator.sample(_TEST_SAMPLES, [seed, _TEST])
     z = embedded(s)
     metrics: Any = {"test": _scores(z, s)}
-    series = {name: np.array(values) for name, values in history.items()}
     arrays = {"test_embeddings": z, "test_labels": s}
-    run = Run(folder.settings, metrics, arrays, series, {}, encoder=encoder)
+    run = Run(folder.settings, metrics, arrays, as_series(history), {}, encoder=encoder)
     folder.keep(run)
     return run
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -23,7 +22,7 @@ from cl_geometry.training.recommend.presets import settings_for
 from cl_geometry.training.recommend.ranking import as_cutoffs
 from cl_geometry.training.recommend.recommender import Recommender
 from cl_geometry.training.recommend.settings import EaseSettings, OptimumSettings, Settings
-from cl_geometry.training.run import RunFolder, verdict_of
+from cl_geometry.training.run import RunFolder, as_series, verdict_of
 
 
 def train_recommender(
@@ -51,8 +50,7 @@ def train_recommender(
     """
     cutoffs, seed = as_cutoffs(k), as_integer(seed, "seed", least=0)
     parts = as_split(data, (min_rating, min_per_user, min_per_item), split, seed, data_dir)
-    chosen, place = settings_for(model, parts, settings), processes.as_device(device)
-    processes.join(place)
+    chosen, place = settings_for(model, parts, settings), processes.start(device)
     progress = progress and processes.rank() == 0
     head = {"model": model, "data": parts.description, "seed": seed, "k": cutoffs}
     folder = RunFolder.at(out, head | asdict(chosen) | parts.fingerprints())
@@ -104,8 +102,7 @@ class _Fitted:
     def scored(self, split: InteractionSplit, settings: dict[str, Any]) -> Recommender:
         arrays = self.arrays | {"user_ids": split.user_ids, "item_ids": split.item_ids}
         arrays |= {f"{name}_pairs": getattr(split, name) for name in SPLITS}
-        series = {name: np.array(values) for name, values in self.history.items()}
-        model = Recommender(settings, {}, arrays, series, self.prediction)
+        model = Recommender(settings, {}, arrays, as_series(self.history), self.prediction)
         metrics: dict[str, Metrics] = {
             name: dict(model.evaluate(settings["k"], name)) for name in SPLITS[1:]
         }

@@ -45,7 +45,7 @@ def fit_model(
     triples, seen = Triples(train, shape, settings.batch_size, seed), pair_matrix(train, shape)
 
     def loss_at(step: int) -> tuple[Tensor, Readings]:
-        own = np.array(triples.at(step)[:, processes.rank() :: processes.world_size()])
+        own = np.array(triples.at(step)[:, processes.own_share()])
         batch = torch.from_numpy(own).to(model.table.device)
         terms = model.terms(batch, epoch=step // triples.steps_per_epoch)
         return model.loss(terms), {name: term.item() for name, term in terms.items()}
