@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format benchmarks notebooks
+.PHONY: demo test lint format docs benchmarks notebooks
 
 demo: .venv/installed
 	$(BIN)/cl-geometry demo
@@ -19,6 +19,9 @@ lint: .venv/installed
 format: .venv/installed
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+docs: .venv/installed
+	$(BIN)/mkdocs build
 
 benchmarks: .venv/installed
 	$(BIN)/python -m benchmarks

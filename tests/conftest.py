@@ -14,6 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["CL_GEOMETRY_OFFLINE"] = "1"  # no test asks a data set's official host
+DATA = Path(os.environ.get("CL_GEOMETRY_DATA", "")).absolute()
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def data_file():
     """Finds a file of real data, or skips the test. In CI a missing file is a failure."""
 
     def find(name):
-        path = Path(os.environ.get("CL_GEOMETRY_DATA", ""), name)
+        path = DATA / name
         if not path.is_file() and not os.environ.get("CL_GEOMETRY_REQUIRE_DATA"):
             pytest.skip(f"{name} is not in $CL_GEOMETRY_DATA")
         return path

@@ -1,13 +1,19 @@
 """How much a solve may do, and a progress bar for when it takes long."""
 
 import math
+import sys
 import time
 from types import TracebackType
 from typing import Any
 
-from tqdm import tqdm
-
 _QUIET_SECONDS = 2.0
+
+
+def progress_bar(*arguments: Any, **options: Any) -> Any:
+    """On stderr, and gone once it is done. A log keeps every update, so it gets few."""
+    from tqdm import tqdm
+
+    return tqdm(*arguments, leave=False, mininterval=0.1 if sys.stderr.isatty() else 5, **options)
 
 
 class Budget:
@@ -37,9 +43,7 @@ class Budget:
         if time.monotonic() < self._quiet_until:
             return
         if self._bar is None:
-            self._bar = tqdm(
-                desc=stage, initial=self.spent - 1, unit=" steps", leave=False, miniters=1
-            )
+            self._bar = progress_bar(desc=stage, initial=self.spent - 1, unit=" steps", miniters=1)
         self._bar.set_description_str(stage, refresh=False)
         self._bar.set_postfix_str("" if math.isnan(gap) else f"gap {gap:.6g}", refresh=False)
         self._bar.update()

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -10,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
+from cl_geometry.core.budget import progress_bar
 from cl_geometry.core.inputs import as_integer, as_positive, as_real
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History, Record
@@ -171,10 +170,8 @@ def fit(
 
 def _progress(steps: range, description: str | None) -> Any:
     if description is None:
-        return tqdm(steps, disable=True)
-    seconds = 0.1 if sys.stderr.isatty() else 5  # between updates, each of which a log keeps
-    options = {"initial": steps.start, "mininterval": seconds, "delay": 1, "leave": False}
-    return tqdm(steps, description, steps.stop, **options)
+        return progress_bar(steps, disable=True)
+    return progress_bar(steps, description, steps.stop, initial=steps.start, delay=1)
 
 
 def _largest(tensors: list[Tensor | None]) -> float:

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 
-def torchrun(module, *arguments):
+def torchrun(module, *arguments, cwd=Path(__file__).parents[2]):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -16,7 +16,7 @@ def torchrun(module, *arguments):
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     result = subprocess.run(
         [*command, *map(str, arguments)],
-        cwd=Path(__file__).parents[2],
+        cwd=cwd,
         env=os.environ | {"GLOO_SOCKET_IFNAME": loopback, "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
