@@ -101,7 +101,8 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(tmp_path):
     path.write_bytes(before[:-9])
     with pytest.raises(ValueError, match="damaged"):
         run(noisy_model(), Checkpoint(path, {"seed": 0}))
-    save_file({}, path, {"header": '{"format": "cl_geometry.checkpoint", "version": 99}'})
+    header = '{"format": "cl_geometry.checkpoint", "version": 99}'
+    save_file({"new": torch.ones(1)}, path, {"header": header})
     with pytest.raises(ValueError, match=r"version 99.*upgrade"):
         run(noisy_model(), Checkpoint(path, {"seed": 0}))
 

@@ -49,5 +49,7 @@ class _Final(torch.autograd.Function):
 
 def with_gradient(value: Tensor, x: Tensor, gradient: Tensor) -> Tensor:
     """Also where x needs no grad, so that forward-mode differentiation raises and is not 0."""
+    if torch.compiler.is_compiling() and not x.requires_grad:
+        return value.clone()  # as the compiler would, though torch 2.4's fails to
     known: Tensor = _Known.apply(x, value, gradient)  # type: ignore[no-untyped-call]
     return known

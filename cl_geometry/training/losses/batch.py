@@ -22,7 +22,7 @@ from cl_geometry.training.losses.report import Monitor
 def as_temperature(value: Any) -> float | Tensor:
     """A tensor is kept, so that it can be learned. Its value is checked only on the host."""
     if not isinstance(value, Tensor):
-        traced = torch.compiler.is_compiling() and isinstance(value, float | int) and value > 0
+        traced = torch.compiler.is_compiling() and isinstance(value, (float, int)) and value > 0
         return value if traced else as_positive(value, "temperature")
     if value.numel() != 1:
         raise ValueError(f"temperature must be one number, got shape {tuple(value.shape)}")

@@ -7,8 +7,8 @@ from torch import Tensor
 def as_views(*views: object) -> Tensor:
     """(batch, views, d) in at least float32, from one such tensor or from (batch, d) views."""
     tensors = []
-    for place, view in enumerate(views, start=1):
-        name = "z" if len(views) == 1 else f"z{place}"
+    for place, view in enumerate(views):
+        name = "z" if len(views) == 1 else f"z{place + 1}"
         if not isinstance(view, Tensor) or view.is_complex():
             received = view.dtype if isinstance(view, Tensor) else type(view).__name__
             raise TypeError(f"{name} must be a tensor of real numbers, got {received}")

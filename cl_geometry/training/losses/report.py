@@ -62,7 +62,7 @@ class Monitor:
         self._on_its_way = copy, arrival, check
 
     def _inspect(self, summary: Tensor, check: Callable[[], None]) -> None:
-        _, floor, anchors = summary.tolist()
+        _, floor, anchors = map(float, summary)  # torch 2.4 has no tolist() under torch.func
         if math.isnan(floor):
             check()
             raise ValueError("the weights must be finite and non-negative, but the batch's are NaN")
