@@ -101,6 +101,15 @@ def test_ids_may_come_in_a_file_of_their_own(header, program, people, loss):
     assert program.json("compare z.npy g.npz --ids ids.txt")["loss"] == loss
 
 
+@pytest.mark.parametrize("name", ["eid", "visit_id", "ScanID", "file"])
+def test_a_column_that_may_be_ids_is_if_its_values_all_differ(name, program, people, loss):
+    labels = people.rename(columns={"participant_id": name, "sex": "sex_id"})
+    labels[["sex_id", "site", name]].to_csv("people.csv")
+    program.text("realize people.csv --label site --scheme soft-supcon --out g.npz")
+    with_ids(people, name).to_csv("z.csv")
+    assert program.json("compare z.csv g.npz")["loss"] == loss
+
+
 def test_integer_ids_match_across_formats(program, people, loss):
     people.assign(participant_id=np.arange(100, 124)).to_excel("people.xlsx")
     program.text("realize people.xlsx --label site --scheme soft-supcon --out g.npz")

@@ -115,11 +115,13 @@ def test_xclr_reads_vectors_from_columns_lists_or_a_table_of_classes(program):
     pd.DataFrame(vectors, index=pd.Index(names, name="animal"))[::-1].to_csv("named.csv")
     np.save("classes.npy", vectors)
     np.save("rows.npy", vectors[index])
+    pd.DataFrame(vectors[index]).to_csv("rows.csv", index=False)
     unit = vectors[index] / np.linalg.norm(vectors[index], axis=1, keepdims=True)
     for source in (
         "wide.csv --label e*",
         "lists.parquet --label e",
         "rows.npy",
+        "rows.csv",
         "wide.csv --label k --label-embeddings classes.npy",
         "wide.csv --label pet --label-embeddings named.csv",
     ):

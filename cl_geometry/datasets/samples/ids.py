@@ -1,5 +1,6 @@
 """Find the column that identifies the rows, and put one file's rows in the order of another's."""
 
+import itertools
 import re
 from collections.abc import Collection
 from typing import Literal, TypeAlias
@@ -19,6 +20,7 @@ _USUAL = re.compile(
     r"(participant|subject|subj|sub|sample|patient|image|scan|record)?ids?"
     r"|participant|subject|sample|filename"
 )
+_POSSIBLE = re.compile(r".*([\W_](?i:id)|[a-z]I[dD])|(?i:[eru]id|ptid|uuid|name|file|path|image)")
 _INDEX = re.compile(r"|unnamed0|index|idx|indexlevel0|level0|row|rownames")
 
 
@@ -37,22 +39,30 @@ def find_ids(
     besides: Collection[int] = (),
     or_first: bool = False,
 ) -> int | None:
-    """By the name asked for, by the name ``like``, by a usual name, or as text under no name.
+    """By the name asked for, by the name ``like``, or else by the signs that ids have.
 
     With ``or_first``, text in the first column serves under any name.
     """
     if asked is not None:
         return None if asked is False else table.find(asked)
-    names = table.names or ("",)
-    if found := matches(names, like) if like else []:
+    if found := matches(table.names or (), like) if like else []:
         return found[0]
-    usual = [k for k, name in enumerate(names) if is_id_name(name) and k not in besides]
-    if len(usual) > 1:  # of a participant's id and a scan's, the one that tells the rows apart
-        usual.sort(key=lambda place: -len(set(id_texts(table.read(place)))))
-    unnamed = [k for k, name in enumerate(names) if is_index_name(name) and k not in besides]
-    unnamed += [0] * or_first
-    textual = (k for k in unnamed if table.width > 1 and _holds_words(table.read(k)))
-    return usual[0] if usual else next(textual, None)
+    names = {k: name for k, name in enumerate(table.names or [""]) if k not in besides}
+
+    def repeats(place: int) -> int:
+        return len(ids := id_texts(table.read(place))) - len(set(ids))
+
+    if usual := [place for place, name in names.items() if is_id_name(name)]:
+        return min(usual, key=repeats) if usual[1:] else usual[0]  # a scan's over a participant's
+    if table.width == 1:
+        return None
+    unnamed = [place for place, name in names.items() if is_index_name(name)] + [0] * or_first
+    possible = (place for place, name in names.items() if _POSSIBLE.fullmatch(name))
+    candidates = itertools.chain(
+        (place for place in possible if table.read(place).values.ndim == 1 and not repeats(place)),
+        (place for place in unnamed if _holds_words(table.read(place))),
+    )
+    return next(candidates, None)
 
 
 def id_texts(column: Column) -> list[str]:

@@ -15,7 +15,7 @@ from cl_geometry.datasets.samples import ids
 from cl_geometry.datasets.samples.matrix import read_matrix
 from cl_geometry.datasets.samples.recipe import CLASS_SCHEMES, MATRIX_SCHEMES, Recipe, Term
 from cl_geometry.datasets.samples.schemes import Weighted, weigh
-from cl_geometry.datasets.samples.vectors import Choice, coordinates
+from cl_geometry.datasets.samples.vectors import Choice, coordinates, under_numbers
 from cl_geometry.datasets.tables.column import NO_VALUE, Column, Mask
 from cl_geometry.datasets.tables.opening import open_table
 from cl_geometry.datasets.tables.table import Reading, Table, naming
@@ -45,7 +45,11 @@ def read_objective(path: Path, recipe: Recipe, reading: Reading, ids_too: bool =
         if (scheme := terms[0].scheme) in MATRIX_SCHEMES:
             found = read_matrix(table, recipe.label, recipe.id, scheme == "log-matrix")
             return Labelled(*found, "its own matrix of weights")
-        return _from_labels(table.unstacked() if recipe.label else table, terms, recipe, ids_too)
+        if recipe.label:
+            table = table.unstacked()
+        elif scheme in _OF_VECTORS and table.width > 2:  # 0, 1 may well be a vector
+            table = under_numbers(table, lambda rows: False)
+        return _from_labels(table, terms, recipe, ids_too)
 
 
 def _from_labels(table: Table, terms: list[Term], recipe: Recipe, ids_too: bool) -> Labelled:

@@ -91,11 +91,11 @@ def under_numbers(table: Table, fits: Callable[[int], bool]) -> Table:
     """pandas names columns 0, 1, 2. Such a row is the header, unless the rows fit with it."""
     if table.names is not None or table.of_arrays or not (column := table.read(0)).is_text:
         return table
-    first = [column.values[0], *(table.read(k).values[0] for k in range(1, table.width))]
-    is_header = _counts(first) and (table.width > 1 or fits(len(column) - 1))
-    if not is_header or fits(len(column)) or len(column) == 1:
+    rows, first = len(column), (table.read(place).values[0] for place in range(table.width))
+    if rows == 1 or fits(rows) or (table.width == 1 and not fits(rows - 1)) or not _counts(first):
         return table
-    return table.under(first)
+    log.info(f"took {column.places[:1]}, which only numbers the columns, as the header")
+    return table.under([str(int(column.values[0]) + place) for place in range(table.width)])
 
 
 def vector_column(table: Table, places: Sequence[int]) -> int | None:
@@ -157,7 +157,9 @@ def _is_index(column: Column) -> bool:
     return column.is_text and len(column) > 2 and _counts(column.values.tolist())
 
 
-def _counts(cells: list[str]) -> bool:
+def _counts(cells: Iterable[str]) -> bool:
     """Whether they run 0, 1, 2 or 1, 2, 3."""
-    start = int(cells[0] == "1")
-    return all(cell == str(number) for number, cell in enumerate(cells, start))
+    rest = iter(cells)
+    if (first := next(rest)) not in ("0", "1"):
+        return False
+    return all(cell == str(number) for number, cell in enumerate(rest, int(first) + 1))

@@ -2,11 +2,12 @@
 
 import logging
 import statistics
+from dataclasses import replace
 
 import numpy as np
 
 from cl_geometry.core.wording import counted, quoted
-from cl_geometry.datasets.tables.column import Column
+from cl_geometry.datasets.tables.column import Column, Places
 from cl_geometry.datasets.tables.grid import Grid, Row, trimmed
 from cl_geometry.datasets.tables.numerals import decimal_marks, is_number
 from cl_geometry.datasets.tables.table import Reading, Table, title
@@ -36,6 +37,8 @@ def table_in(grid: Grid, reading: Reading) -> Table:
     if first:
         level = logging.INFO if has_header else logging.WARNING
         log.log(level, f"skipped {grid.places[:first]}, above the table")
+    if width == 1:
+        _note_gaps(grid.places[body])
     marks = decimal_marks(cell for row in grid.head[body] for cell in row)
 
     def read(place: int) -> Column:
@@ -117,6 +120,12 @@ def _width(grid: Grid, width: int, body: slice) -> int:
         fields, cells = counted(int(grid.widths[index]), "field"), ", ".join(grid.row(index))
         raise ValueError(f"{grid.places[[index]]} has {fields}, not {width}: {quoted(cells)}")
     return width
+
+
+def _note_gaps(places: Places) -> None:
+    if (after := np.flatnonzero(np.diff(places.numbers) > 1)).size:
+        blank = replace(places, numbers=places.numbers[after] + 1)
+        log.warning(f"skipped the blank {blank}; in one column, a blank may be a missing value")
 
 
 def _refuse_repeated(grid: Grid, header: Row, body: slice) -> None:

@@ -54,7 +54,7 @@ def _read(file: IO[bytes], reading: Reading) -> Grid | Table:
         return _read_gzip(file, reading)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         return _read_zip(file, reading)
-    if start.startswith(b"PAR1"):
+    if start.startswith(b"PAR1") and {0x00, 0x15} & set(start):  # PAR1 is also a gene
         return read_parquet(file)
     if start.startswith(b"\x93NUMPY"):
         return Table.of_array(read_npy(file, size))

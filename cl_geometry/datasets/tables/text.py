@@ -49,6 +49,8 @@ def _decoded(content: bytes) -> str:
     match = min(found, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None or "\0" in (text := str(match)):
         raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252, nor a known format")
+    if match.encoding == "cp1252":
+        log.info("the text is not UTF-8, so it is read as Windows-1252")
     return text
 
 

@@ -55,6 +55,7 @@ def test_any_label_in_utf_8_comes_back_as_it_was(saved, labels):
     ("content", "ages"),
     [
         ("age\n23,5\n4\n", [23.5, 4]),
+        ("PAR1,age\n0,23\n", [23]),
         ("Age, in years\nage\n23\n4\n", [23, 4]),
         ('"age" , "x"\n"23" , "a"\n', [23]),
         ("sep=;\nage;x\n1.234,5;a\n1 234;b\n−2;c\n", [1234.5, 1234, -2]),
@@ -94,6 +95,12 @@ def test_what_is_skipped_is_noted(saved, caplog):
     assert caplog.messages == [
         "a quoted cell runs from line 4 to line 5",
         "skipped lines 1, 2, above the table",
+    ]
+    caplog.clear()
+    columns_of(saved("site\nZoë\n\nAl\n".encode("cp1252")), "site")
+    assert caplog.messages == [
+        "the text is not UTF-8, so it is read as Windows-1252",
+        "skipped the blank line 3; in one column, a blank may be a missing value",
     ]
 
 
