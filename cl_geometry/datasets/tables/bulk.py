@@ -1,11 +1,11 @@
-"""The long, regular part of a text file, which Arrow parses ten times as fast as ``csv`` does."""
+"""The long, regular part of a text file, which Arrow parses far faster than ``csv`` does."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.arrays import Labels
+from cl_geometry.core.arrays import Indices, Labels
 from cl_geometry.datasets.tables.column import Mask
 
 _SAMPLED = 1_000
@@ -13,9 +13,11 @@ _SAMPLED = 1_000
 
 @dataclass(frozen=True, eq=False)
 class Bulk:
-    """Rows of one width, one on each line, and none of them blank."""
+    """Rows of one width, each on a line of its own, and each with a first cell."""
 
     columns: list[Any]
+    lines: Indices
+    """Of the rows, from 0."""
 
     @classmethod
     def parse(cls, text: str, delimiter: str) -> "Bulk | None":
@@ -24,24 +26,24 @@ class Bulk:
 
         if '"' in text and (' "' in text or text.count('"') % 2):
             return None
-        most = text.count(delimiter, 0, text.find("\n")) + 1
+        content, most = text.encode(), text.count(delimiter, 0, text.find("\n", _SAMPLED)) + 1
         try:
             table = csv.read_csv(
-                BufferReader(text.encode()),
+                BufferReader(content),
                 csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
                 csv.ParseOptions(delimiter=delimiter),
                 csv.ConvertOptions(column_types={f"f{k}": "string" for k in range(most)}),
             )
         except ArrowInvalid:
             return None
-        bulk = cls(table.columns)
-        end = text[-_SAMPLED:]
-        lines = text.count("\n") - end[len(end.rstrip("\r\n")) :].count("\n") + 1
+        bulk = cls(table.columns, _filled_lines(content))
         is_text = bulk.width <= most  # or Arrow guessed the types of the other columns
-        return bulk if is_text and len(bulk) == lines and not bulk.has(0, "").any() else None
+        return (
+            bulk if is_text and len(bulk) == table.num_rows and not bulk.has(0, "").any() else None
+        )
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        return len(self.lines)
 
     @property
     def width(self) -> int:
@@ -69,6 +71,12 @@ class Bulk:
         starts = np.from_dlpack(compute.starts_with(cells, text).cast("uint8").combine_chunks())
         lengths = np.from_dlpack(compute.utf8_length(cells).combine_chunks())
         return np.asarray((starts == 1) & (lengths == len(text)))
+
+
+def _filled_lines(content: bytes) -> Indices:
+    codes = np.frombuffer(content, np.uint8)
+    starts = np.append(0, np.flatnonzero(codes[:-1] == ord("\n")) + 1)
+    return np.flatnonzero((codes[starts] != ord("\n")) & (codes[starts] != ord("\r")))
 
 
 def _stripped(cells: Any) -> Labels:

@@ -42,7 +42,7 @@ class Grid:
         return cls(object_array(cells), np.array(widths, np.intp), places, delimiter)
 
     def followed_by(self, bulk: Bulk, line: int) -> "Grid":
-        lines = np.append(self.places.numbers, line + np.arange(len(bulk)))
+        lines = np.append(self.places.numbers, line + bulk.lines)
         widths = np.append(self.widths, np.full(len(bulk), bulk.width))
         return Grid(self.cells, widths, Places(lines, "line"), self.delimiter, bulk)
 

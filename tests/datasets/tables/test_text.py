@@ -109,7 +109,7 @@ CELLS = st.sampled_from(["a", "b", "1", " é ", "2.5", "", '"q,r"', '"s""t"', ' 
 
 @given(
     st.lists(st.lists(st.sampled_from(["a", "1"]) | CELLS, min_size=2, max_size=2), max_size=6),
-    st.sampled_from(["\n", "\r\n", "\r", ",\n"]),
+    st.sampled_from(["\n", "\r\n", "\r", ",\n", "\n\n", "\r\n\r\n", "\n\r"]),
     st.sampled_from(["", "\n\n", "a", "a,b,c\n", '"']),
 )
 def test_arrow_reads_a_long_file_as_the_csv_module_does(saved, rows, end, last):
@@ -128,6 +128,7 @@ def test_arrow_reads_a_long_file_as_the_csv_module_does(saved, rows, end, last):
 
 def test_a_long_file_goes_through_arrow_and_keeps_its_lines(saved):
     lines = [f'{row},"c{row % 7}",{row / 4}' for row in range(40_000)]
+    lines[30_000] += "\n"
     lines[39_000] += " kg"
     with mock.patch.object(Bulk, "column", autospec=True, side_effect=Bulk.column) as column:
         ids, classes, mass = columns_of(
@@ -136,5 +137,5 @@ def test_a_long_file_goes_through_arrow_and_keeps_its_lines(saved):
     assert column.called
     assert np.array_equal(ids.labels(), np.arange(40_000))
     assert classes.values.tolist() == [f"c{row % 7}" for row in range(40_000)]
-    with pytest.raises(ValueError, match=r"line 39004 has '9750\.0 kg'"):
+    with pytest.raises(ValueError, match=r"line 39005 has '9750\.0 kg'"):
         mass.numbers()
