@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import tarfile
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,14 +64,30 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+class _Member(tarfile.TarInfo):
+    """Checks every header, as tarfile itself reads the members that hold long names."""
+
+    @classmethod
+    def frombuf(cls, *arguments: Any, **options: Any) -> Any:
+        return _require_size(super().frombuf(*arguments, **options))
+
+
+def _require_size(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    if not 0 <= member.size <= _IMAGES * _RECORD:
+        raise ValueError(f"its {member.name!r} declares more bytes than all of CIFAR-100 has")
+    return member
+
+
 def _read(path: Path) -> _Contents:
     """The members that are needed, in memory: nothing is extracted."""
     wanted, contents = {"train.bin", "test.bin", _NAMES}, {}
-    with gzip.open(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
+    with (
+        gzip.open(path) as stream,
+        tarfile.open(fileobj=stream, mode="r:", tarinfo=_Member) as archive,
+    ):
         for member in archive:
             name = PurePosixPath(member.name).name
-            if member.size > _IMAGES * _RECORD:
-                raise ValueError(f"its {name} is larger than all of CIFAR-100")
+            _require_size(member)
             if name in wanted and member.isfile() and (file := archive.extractfile(member)):
                 contents[name] = file.read()
         while stream.read(2**20):  # gzip checks its CRC at the end

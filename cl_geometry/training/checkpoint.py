@@ -1,7 +1,8 @@
 """A run's state in one safetensors file, which holds no code."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from cl_geometry.core.inputs import as_integer
 from cl_geometry.core.storage.atomic import atomic_write
+from cl_geometry.core.storage.refusal import Refusal, parsing
 
 FORMAT, VERSION = "cl_geometry.checkpoint", 1
 _GROUPS = ("model", "optimiser", "history", "best")
@@ -64,37 +67,48 @@ class Checkpoint:
         """The steps that were taken and their record; none if there is no file yet."""
         if not self.path.exists():
             return 0, Record()
-        header, groups = self._read()
-        require_same(self.path, header["settings"], self.settings)
+        with self._reading(), safetensors.safe_open(self.path, "pt") as file:
+            header = json.loads((file.metadata() or {})["header"])
+        require_format(self.path, header, FORMAT, VERSION)
+        with self._reading():
+            step, settings = as_integer(header["step"], "step", least=0), dict(header["settings"])
+            groups = self._groups()
+        require_same(self.path, settings, self.settings)
         try:
             model.load_state_dict(groups["model"])
         except RuntimeError as error:
             raise ValueError(f"{self.path} is of another model: {error}") from error
-        states: dict[int, dict[str, Tensor]] = {}
-        parameters = optimiser.param_groups[0]["params"]
-        for key, value in groups["optimiser"].items():
-            index, name = key.split("/")
-            like = parameters[int(index)]  # a fused optimiser needs its parameter's strides
-            laid_out = torch.empty_like(like).copy_(value) if value.shape == like.shape else value
-            states.setdefault(int(index), {})[name] = laid_out
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
+        with self._reading():
+            _restore_optimiser(optimiser, groups["optimiser"])
         history = {name: values.tolist() for name, values in groups["history"].items()}
-        return header["step"], Record(history, groups["best"])
+        return step, Record(history, groups["best"])
 
-    def _read(self) -> tuple[dict[str, Any], dict[str, dict[str, Tensor]]]:
+    def _groups(self) -> dict[str, dict[str, Tensor]]:
         groups: dict[str, dict[str, Tensor]] = {group: {} for group in _GROUPS}
+        with safetensors.safe_open(self.path, "pt") as file:
+            for key in file.keys():  # noqa: SIM118
+                group, name = key.split("/", maxsplit=1)
+                groups[group][name] = file.get_tensor(key).clone()
+        return groups
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            with safetensors.safe_open(self.path, "pt") as file:
-                header = json.loads((file.metadata() or {})["header"])
-                for key in file.keys() if header["version"] == VERSION else ():
-                    group, name = key.split("/", maxsplit=1)
-                    groups[group][name] = file.get_tensor(key).clone()
-        except (safetensors.SafetensorError, KeyError, ValueError) as error:
-            raise ValueError(
-                f"{self.path} is damaged, or is no checkpoint ({error}); move it to start again"
-            ) from error
-        require_format(self.path, header, FORMAT, VERSION)
-        return header, groups
+            with parsing("checkpoint"):
+                yield
+        except Refusal as error:
+            raise ValueError(f"cannot read {self.path}: {error}; move it to start again") from error
+
+
+def _restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Mapping[str, Tensor]) -> None:
+    states: dict[int, dict[str, Tensor]] = {}
+    parameters = optimiser.param_groups[0]["params"]
+    for key, value in tensors.items():
+        index, name = key.split("/")
+        like = parameters[int(index)]  # a fused optimiser needs its parameter's strides
+        laid_out = torch.empty_like(like).copy_(value) if value.shape == like.shape else value
+        states.setdefault(int(index), {})[name] = laid_out
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
 
 
 def require_format(path: Path, header: Any, name: str, version: int) -> None:

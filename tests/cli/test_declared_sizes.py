@@ -49,7 +49,7 @@ def replaced(content, path, name, change):
             )
 
 
-def inflated(content, path, name, size):
+def resized(content, path, name, size):
     """With the directory's record of one member's size forged."""
     at = content.rindex(b"PK\1\2", 0, content.rindex(name.encode()))
     path.write_bytes(content[: at + 24] + struct.pack("<I", size) + content[at + 28 :])
@@ -91,7 +91,7 @@ BOMBS = {
     "npy, of no columns": lambda path: path.write_bytes(npy_header((10**12, 0))),
     "npy, of long text": lambda path: path.write_bytes(npy_header((100,), "<U100000000")),
     "npz": lambda path: replaced(FILES["npz"], path, "z.npy", lambda _: npy_header((10**10, 3))),
-    "xlsx": lambda path: inflated(FILES["xlsx"], path, "xl/worksheets/sheet1.xml", 2**31),
+    "xlsx": lambda path: resized(FILES["xlsx"], path, "xl/worksheets/sheet1.xml", 2**31),
     "xlsx, of one far row": lambda path: replaced(FILES["xlsx"], path, "sheet1.xml", far_row),
     "parquet": parquet_bomb,
     "safetensors": safetensors_bomb,
@@ -130,6 +130,13 @@ def test_a_geometry_with_a_huge_index_is_refused_without_counting_up_to_it(tmp_p
         np.savez(tmp_path / "g.npz", **{**arrays, "class_index": [0, 0, 1, 10**10]})
     done = run_capped("compare", tmp_path / "g.npz", tmp_path / "g.npz")
     assert "its labels do not match its samples" in done.stderr
+
+
+@pytest.mark.parametrize(("kind", "name"), [("pt", "data/0"), ("xlsx", "xl/workbook.xml")])
+def test_a_member_that_understates_its_size_is_not_unpacked_past_it(kind, name, tmp_path):
+    replaced(FILES[kind], path := tmp_path / "bomb", name, lambda _: bytes(2 * SPARE_BYTES))
+    resized(path.read_bytes(), path, name, 96)
+    assert "Bad CRC" in run_capped("compare", path, GEOMETRY).stderr
 
 
 def test_a_sound_file_is_read_under_the_same_cap(tmp_path):

@@ -75,7 +75,7 @@ def test_nothing_depends_on_scaling_row_normalisation_or_order(W, metric, tau, r
 def test_below_n_minus_one_dimensions_the_optimum_is_unique_and_classes_collapse(
     sizes, epsilon, metric, rng
 ):
-    from scipy.optimize import minimize
+    from scipy.optimize import least_squares
 
     W, n = clg.weights.soft_supcon(labels_of(sizes), epsilon), sum(sizes)
     tau, dim = soft_limit(sizes, epsilon) / 2, n - 2
@@ -91,8 +91,7 @@ def test_below_n_minus_one_dimensions_the_optimum_is_unique_and_classes_collapse
         return oracle.upper(np.log(Q / (P + np.eye(n)) + np.eye(n)))
 
     start = geometry.embedding + 0.1 * np.sqrt(tau) * rng.normal(size=(n, dim))
-    found = minimize(lambda flat: np.sum(residuals(flat) ** 2), start.ravel(), tol=1e-9).x
-    found = found.reshape(n, dim)
+    found = least_squares(residuals, start.ravel(), gtol=1e-12).x.reshape(n, dim)
     assert clg.procrustes_r2(oracle.unit(found) if metric == "cosine" else found, geometry) > 0.999
 
 

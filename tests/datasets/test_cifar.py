@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 import tarfile
@@ -88,3 +89,23 @@ def test_a_damaged_archive_is_refused(damage, cause, tmp_path):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ValueError, match=f"{PART}.*{cause}"):
         load_cifar100("train", tmp_path)
+
+
+@pytest.mark.parametrize("kind", [tarfile.REGTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.XHDTYPE])
+def test_a_member_that_declares_a_huge_size_is_refused_unread(kind, tmp_path):
+    member = tarfile.TarInfo("train.bin")
+    member.type, member.size = kind, 2**50
+    archive(tmp_path).write_bytes(gzip.compress(member.tobuf(tarfile.GNU_FORMAT)))
+    with pytest.raises(ValueError, match="declares more bytes"):
+        load_cifar100("train", tmp_path)
+
+
+def test_members_that_point_outside_the_folder_are_never_written(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    with tarfile.open(path := archive(folder), "w:gz") as tar:
+        for name, content in MEMBERS.items():
+            member = tarfile.TarInfo(f"../../{name}")
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    assert load_cifar100("train", folder).labels.tolist() == [42]
+    assert [found for found in tmp_path.rglob("*") if found.is_file()] == [path]

@@ -4,7 +4,6 @@ import io
 import math
 import sys
 import warnings
-import zipfile
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
@@ -12,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.core import limits
-from cl_geometry.core.storage.refusal import Refusal, parsing, require_bytes, require_shape
+from cl_geometry.core.storage.refusal import Refusal, parsing, require_shape
+from cl_geometry.core.storage.zip_files import open_zip
 
 _HEADER_BYTES = 2**14  # NumPy itself takes no header past 10,000 characters
-_BOUNDED_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}  # zipfile unpacks the others whole
 
 
 def size_of(file: IO[bytes]) -> int:
@@ -87,13 +86,3 @@ class NpzArchive(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._members)
-
-
-def open_zip(file: IO[bytes], kind: str, limit: int) -> zipfile.ZipFile:
-    """An archive whose members fit in ``limit`` together. No member unpacks past its own size."""
-    with parsing(kind):
-        archive = zipfile.ZipFile(file)
-    require_bytes(sum(member.file_size for member in archive.infolist()), limit, "unpacked, it")
-    if {member.compress_type for member in archive.infolist()} - _BOUNDED_METHODS:
-        raise Refusal("it is damaged, or compressed by a method other than deflate")
-    return archive

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from cl_geometry.core import limits
 from cl_geometry.core.arrays import Indices, Labels, row_blocks
 from cl_geometry.core.inputs import as_array, is_missing, is_tensor
 from cl_geometry.core.wording import name_rows
-
-_PADDED_CHARACTERS = 2**28  # a typed array pads every label to the longest
 
 
 def encode_labels(labels: Any, name: str = "labels") -> tuple[Labels, Indices]:
@@ -108,8 +107,9 @@ def _native(distinct: list[Any]) -> Labels:
     kind, *others = {type(label) for label in distinct}
     if not others and issubclass(kind, np.generic):
         return np.array(distinct)
-    if kind is str and not others and len(distinct) * max(map(len, distinct)) > _PADDED_CHARACTERS:
-        return object_array(distinct)
+    is_text = kind is str and not others
+    if is_text and 4 * len(distinct) * max(map(len, distinct)) > limits.ARRAY_BYTES:
+        return object_array(distinct)  # a typed array pads every label to the longest
     if not others and kind in (bool, int, float, str):
         typed = np.array(distinct)
         if type(typed.item(0)) is kind and typed.tolist() == distinct:

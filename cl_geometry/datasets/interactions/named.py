@@ -1,12 +1,14 @@
 """The public data sets, from their official archives or from copies of their tables."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from cl_geometry.core import limits
-from cl_geometry.core.storage.numpy_files import open_zip
+from cl_geometry.core.storage.refusal import parsing
+from cl_geometry.core.storage.zip_files import open_zip, read_member
 from cl_geometry.datasets.files import Folder, Source, download, find, reading, require
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
 from cl_geometry.datasets.interactions.readers import from_cells, reading_of
@@ -92,8 +94,9 @@ def _member(path: Path, known: Archived) -> Iterator[Grid]:
         archive = open_zip(file, "zip file", limits.TABLE_BYTES)
         if known.member not in archive.namelist():
             raise ValueError(f"it has no {known.member}")
-        with archive.open(known.member) as member:
-            yield read_text(member, archive.getinfo(known.member).file_size, _HOW)
+        with parsing("zip file"):
+            content = read_member(archive, known.member)
+        yield read_text(io.BytesIO(content), len(content), _HOW)
 
 
 def _listed(name: str, part: str, data_dir: Folder) -> Events:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.core import limits
-from cl_geometry.core.storage.numpy_files import open_zip, size_of
+from cl_geometry.core.storage.numpy_files import size_of
 from cl_geometry.core.storage.refusal import Refusal, parsing, require_bytes, require_shape
+from cl_geometry.core.storage.zip_files import open_zip, read_member
 from cl_geometry.datasets.tables.pickles import Call, described
 
 Loaders = dict[str, Callable[[], NDArray[Any]]]
@@ -54,9 +55,9 @@ def read_pytorch(file: IO[bytes]) -> Loaders:
     require_bytes(archive.getinfo(index).file_size, limits.TABLE_BYTES, "its index")
     with parsing(_PYTORCH):
         order = f"{folder}byteorder"
-        if order in archive.namelist() and archive.read(order) != b"little":
+        if order in archive.namelist() and read_member(archive, order) != b"little":
             raise Refusal("it was saved on a big-endian machine")
-        content = described(io.BytesIO(archive.read(index)), ("torch", "collections"))
+        content = described(io.BytesIO(read_member(archive, index)), ("torch", "collections"))
         return {
             name: partial(_array, leaf, archive, folder)
             for name, leaf in _leaves(content, "", _DEEPEST, set())
@@ -84,7 +85,7 @@ def _array(leaf: Any, archive: zipfile.ZipFile, folder: str) -> NDArray[Any]:
         (_, kind, key, *_), offset, shape, strides = leaf.arguments[:4]
         if any((leaf.arguments[6:] or [{}])[0].values()):  # a pending negation or conjugation
             raise Refusal("it holds a lazy view of a tensor; save tensor.clone()")
-        flat = _numbers(archive.read(f"{folder}data/{key}"), kind)
+        flat = _numbers(read_member(archive, f"{folder}data/{key}"), kind)
         require_shape(shape, size := flat.itemsize)
         # NumPy checks that every element of the view lies within the buffer.
         return np.ndarray(shape, flat.dtype, flat, offset * size, [size * step for step in strides])

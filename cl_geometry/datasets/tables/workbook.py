@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from cl_geometry.core import limits
-from cl_geometry.core.storage.numpy_files import open_zip
 from cl_geometry.core.storage.refusal import Refusal, parsing
+from cl_geometry.core.storage.zip_files import open_zip, uncompressed
 from cl_geometry.core.wording import listed, quoted
 from cl_geometry.datasets.tables.column import as_cell
 from cl_geometry.datasets.tables.grid import HEAD_ROWS, Grid
@@ -25,9 +25,11 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Grid:
     """The sheet that was asked for, or the first with a wanted column, or the first with cells."""
     import openpyxl
 
-    open_zip(file, _KIND, limits.TABLE_BYTES)
+    archive = open_zip(file, _KIND, limits.TABLE_BYTES)
     with parsing(_KIND), warnings.catch_warnings(action="ignore"):  # of styles that it skips
-        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        sheets = openpyxl.load_workbook(
+            uncompressed(archive), read_only=True, data_only=True, keep_links=False
+        )
         sheet = _chosen({sheet.title: sheet for sheet in sheets.worksheets}, reading)
         rows = list(_rows(sheet))
     margin = min((next(k for k, cell in enumerate(row) if cell) for _, row in rows), default=0)

@@ -97,3 +97,8 @@ def test_distinct_rows_agree_with_numpy(rows):
     distinct, codes = encode_rows(rows)
     assert np.array_equal(distinct, np.unique(rows, axis=0))
     assert np.array_equal(distinct[codes], rows)
+
+
+def test_one_long_label_does_not_pad_all_the_others():
+    labels = [*map(str, range(20_000)), "x" * 100_000]
+    assert clg.weights.supcon(labels).classes.nbytes < 10**6
