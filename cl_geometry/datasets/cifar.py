@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import tarfile
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,30 +63,26 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class _Member(tarfile.TarInfo):
-    """Checks every header, as tarfile itself reads the members that hold long names."""
+class _BoundedGzip(gzip.GzipFile):
+    """tarfile itself reads the members that hold long names, at whatever size they declare."""
 
-    @classmethod
-    def frombuf(cls, *arguments: Any, **options: Any) -> Any:
-        return _require_size(super().frombuf(*arguments, **options))
+    def read(self, size: int | None = -1) -> bytes:
+        _require_size(size or 0)
+        return super().read(size)
 
 
-def _require_size(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    if not 0 <= member.size <= _IMAGES * _RECORD:
-        raise ValueError(f"its {member.name!r} declares more bytes than all of CIFAR-100 has")
-    return member
+def _require_size(size: int) -> None:
+    if not 0 <= size <= _IMAGES * _RECORD:
+        raise ValueError("a member declares more bytes than all of CIFAR-100 has")
 
 
 def _read(path: Path) -> _Contents:
     """The members that are needed, in memory: nothing is extracted."""
     wanted, contents = {"train.bin", "test.bin", _NAMES}, {}
-    with (
-        gzip.open(path) as stream,
-        tarfile.open(fileobj=stream, mode="r:", tarinfo=_Member) as archive,
-    ):
+    with _BoundedGzip(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
         for member in archive:
             name = PurePosixPath(member.name).name
-            _require_size(member)
+            _require_size(member.size)
             if name in wanted and member.isfile() and (file := archive.extractfile(member)):
                 contents[name] = file.read()
         while stream.read(2**20):  # gzip checks its CRC at the end
