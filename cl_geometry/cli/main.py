@@ -14,6 +14,7 @@ from cl_geometry import __version__
 from cl_geometry.cli import analysis_options
 from cl_geometry.cli.options import Options, add_command
 from cl_geometry.cli.train import add_train_commands
+from cl_geometry.core.solvers.reference import SolverFailure
 
 _DEMO: Options = {
     "seed": (int, "of the sample and the encoder (default 0)"),
@@ -74,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # whoever read the output, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except _BAD_INPUT as error:
+    except (*_BAD_INPUT, SolverFailure) as error:
         return _fail(str(error), 2)
     except MemoryError:
         return _fail("there is not enough memory for this input", 2)

@@ -261,6 +261,11 @@ def test_a_label_in_a_written_csv_is_no_formula(program):
     assert points @ points.T == pytest.approx(1.2 * np.eye(6) - 0.2)
 
 
+def test_a_failure_of_the_reference_solver_is_one_message(program, people, monkeypatch):
+    monkeypatch.setattr("cvxpy.Problem.solve", lambda *_, **__: None)
+    assert "cvxpy (Clarabel) failed" in program.error(f"{SITE} --scheme supcon --method cvxpy")
+
+
 def test_loss_range_is_the_function_on_a_file(program, people):
     found = program.json(
         "loss-range people.csv --label site --scheme supcon --batch-size 8 --views 2"

@@ -28,6 +28,7 @@ from cl_geometry.core.solvers.signs import best_signs
 from cl_geometry.core.solvers.solution import NO_MINIMISER, UNRESOLVED, Solution
 from cl_geometry.core.solvers.starts import projected, spectral
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.wording import counted
 
 # In the units of BlockLoss.work: for all starts together, and for the best one after that.
 _WORK_ON_STARTS, _WORK_ON_BEST = 1e10, 5e10
@@ -75,9 +76,7 @@ class Search:
         split = self._split(loss, found)
         if split is not None:
             cells, loss, found = split
-        return self._solution(
-            loss, found, cells, f"descent, best of {starts} start{'s' * (starts > 1)}"
-        )
+        return self._solution(loss, found, cells, f"descent, best of {counted(starts, 'start')}")
 
     def nearest(self, embedding: Floats) -> Solution:
         """The optimum reached by descending from an embedding of the samples."""

@@ -18,6 +18,10 @@ from cl_geometry.core.weights.lazy import Weights
 _RESOLUTION = 1e-9  # of the cone solver, in squared distance
 
 
+class SolverFailure(RuntimeError):
+    """The problem was sound, but cvxpy found no solution."""
+
+
 def solve_with_cvxpy(weights: Weights, similarity: Similarity) -> Solution:
     if weights.class_count > limits.REFERENCE_CLASSES:
         raise ValueError(
@@ -80,4 +84,4 @@ def _solve(weights: Weights, similarity: Similarity) -> tuple[Floats, Floats, bo
                 problem.solve(solver=cp.CLARABEL, **options)
             if gram.value is not None and spreads.value is not None:
                 return gram.value, np.maximum(spreads.value, 0), problem.status == cp.OPTIMAL
-    raise RuntimeError("cvxpy (Clarabel) failed on this problem; use method='auto'")
+    raise SolverFailure("cvxpy (Clarabel) failed on this problem; use method='auto'")
