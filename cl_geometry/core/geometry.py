@@ -73,7 +73,7 @@ class Geometry:
         """Each sample's id, if the command line read its labels from a file that had them."""
         if self._source is None or self._source.ids is None:
             return None
-        return list(np.delete(np.array(self._source.ids, dtype=object), self._source.dropped))
+        return [self._source.ids[row] for row in self._source.kept.tolist()]
 
     @cached_property
     def embedding(self) -> Floats:

@@ -1,7 +1,6 @@
 """CIFAR-100, by Alex Krizhevsky, Vinod Nair and Geoffrey Hinton, in its binary version."""
 
 import gzip
-import hashlib
 import tarfile
 from pathlib import Path, PurePosixPath
 
@@ -30,12 +29,14 @@ def load_cifar100(split: str = "train", data_dir: Folder = None, full: bool = Fa
     Without the official archive, any ``cifar-100-binary-part*.tar.gz`` in the same layout are
     joined instead, and ``description`` says that they are a subset. ``full`` ignores them.
     """
+    import pooch
+
     as_choice(split, "split", SPLITS)
     records, names, total = [], None, 0
     for path in _archives(data_dir, full):
         with reading(path, OFFICIAL.urls[0]):
             contents = _read(path)
-            if path.name == Path(OFFICIAL.path).name and _sha256(path) != OFFICIAL.sha256:
+            if path.name == Path(OFFICIAL.path).name and pooch.file_hash(path) != OFFICIAL.sha256:
                 raise ValueError("its checksum is not the official archive's")
             own = {name: _records(contents, f"{name}.bin") for name in SPLITS}
             own_names = tuple(contents[_NAMES].decode().split())
@@ -56,11 +57,6 @@ def _archives(data_dir: Folder, full: bool) -> list[Path]:
         if parts := sorted(folder.glob(_PARTS)):
             return parts
     return [download(OFFICIAL, data_dir)]
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _BoundedGzip(gzip.GzipFile):

@@ -25,7 +25,7 @@ def read_embeddings(
     path: Path, geometry: Geometry, reading: Reading, choice: Choice, ids: Path | None = None
 ) -> tuple[NDArray[Any], str]:
     """The rows, and what they were matched by: "id" or "order". ``ids`` is a file of their ids."""
-    source = geometry._source or Source(len(geometry.weights), np.empty(0, np.intp))
+    source = geometry._source or Source(len(geometry.weights))
     if source.ids is None and (choice.id or ids):
         raise ValueError(
             "the geometry has no ids to match; write it with cl-geometry realize --id COLUMN"
@@ -41,7 +41,7 @@ def read_embeddings(
             )
         column = vectors.ids if own_ids is None else own_ids
         if column is not None and source.ids is not None:
-            rows, by = _by_id(column, source.ids, source.dropped), "id"
+            rows, by = _by_id(column, source.ids, source.kept), "id"
         else:
             rows, by = _by_order(vectors, source, quietly=choice.id is False), "order"
         if geometry.metric == "cosine":
@@ -59,9 +59,8 @@ def _read_ids(path: Path, choice: Choice) -> Column:
         return column if table.names else replace(column, name=path.name)
 
 
-def _by_id(column: Column, ids: list[str], dropped: Indices) -> Indices:
-    found, kept = id_texts(column), np.delete(np.arange(len(ids)), dropped)
-    wanted = [ids[row] for row in kept.tolist()]
+def _by_id(column: Column, ids: list[str], kept: Indices) -> Indices:
+    found, wanted = id_texts(column), [ids[row] for row in kept.tolist()]
     if found == ids:
         return kept
     if found == wanted:
@@ -78,7 +77,7 @@ def _by_id(column: Column, ids: list[str], dropped: Indices) -> Indices:
 
 
 def _by_order(vectors: Vectors, source: Source, quietly: bool) -> Indices:
-    count, kept = len(vectors.rows), np.delete(np.arange(source.rows), source.dropped)
+    count, kept = len(vectors.rows), source.kept
     if count not in (source.rows, len(kept)):
         turned = "; it may be transposed" if vectors.rows.shape[1] == len(kept) else ""
         raise ValueError(

@@ -29,7 +29,7 @@ def read_matrix(
     convert = from_log if logarithms else as_weights
     if table.sparse is not None:
         weights = convert(table.sparse())
-        return weights, _source(len(weights), None)
+        return weights, Source(len(weights))
     table = under_numbers(table, lambda rows: rows in (table.width, table.width - 1))
     id_place = _row_names(table, id)
     ids = None if id_place is None else table.read(id_place)
@@ -46,8 +46,7 @@ def read_matrix(
 
 
 def _source(rows: int, ids: Column | None) -> Source:
-    source = Source(rows, np.empty(0, np.intp))
-    return source if ids is None else replace(source, ids=id_texts(ids), id_column=ids.name)
+    return Source(rows) if ids is None else Source(rows, ids=id_texts(ids), id_column=ids.name)
 
 
 def _row_names(table: Table, id: IdColumn) -> int | None:
