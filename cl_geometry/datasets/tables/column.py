@@ -148,7 +148,8 @@ class Column:
 
     def _parsed(self) -> Floats:
         cells, values = self.single_values().tolist(), None
-        text = "\n".join(cells)
+        if not (text := "\n".join(cells)).isascii():
+            cells, text = list(map(numerals.in_ascii, cells)), numerals.in_ascii(text)
         with contextlib.suppress(ValueError):  # plain numbers need no more than float()
             values = None if "_" in text else np.fromiter(map(float, cells), float, len(cells))
         if values is None:

@@ -18,11 +18,16 @@ _DOUBTFUL = r"[+-]?[1-9][0-9]{{0,2}}[{0}][0-9]{{3}}$"
 _DECIMAL = r"[+-]?([0-9]*|[0-9]{{1,3}}([{1}][0-9]{{3}})+)[{0}][0-9]+([eE][+-]?[0-9]+)?$"
 
 
+def in_ascii(cell: str) -> str:
+    """With plain digits and signs for the full-width ones and the true minus."""
+    return cell if cell.isascii() else cell.translate(_ASCII)
+
+
 def as_number(cell: str) -> float:
     """NaN for text. A lone point or comma is the decimal mark; 1.234,5 and 1 234 are grouped."""
     if "_" in cell:  # float() would take 1_2 for 12
         return np.nan
-    cell = cell if cell.isascii() else cell.translate(_ASCII)
+    cell = in_ascii(cell)
     try:
         return float(cell.replace(",", "."))
     except ValueError:

@@ -9,6 +9,7 @@ from typing import IO
 
 from cl_geometry.core import limits
 from cl_geometry.core.storage.refusal import require_bytes
+from cl_geometry.core.wording import listed
 from cl_geometry.datasets.tables.bulk import Bulk
 from cl_geometry.datasets.tables.grid import HEAD_ROWS, Grid
 from cl_geometry.datasets.tables.header import named_header
@@ -59,19 +60,23 @@ def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[s
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     # In one column, a writer quotes an empty cell to tell it from a blank line.
     keeps_empty = delimiter == _ONE_COLUMN and re.search(r'(?m)^""\r?$', text)
-    spaced, line = delimiter == " ", 0
+    spaced, line, spans = delimiter == " ", 0, []
     try:
         for row in reader:
             first, line = line + 1, reader.line_num
             if row and (row[0].strip() or keeps_empty or any(map(str.strip, row))):
                 if spaced and not row[-1]:
                     row.pop()
-                if first < line and strict:
-                    log.info(f"a quoted cell runs from line {first} to line {line}")
+                if first < line:
+                    spans.append((first, line))
                 yield first, row
     except csv.Error as error:
         if strict:
             raise ValueError(f"line {line + 1} is malformed: {error}") from error
+    if spans and strict:  # in one note, as a column of prose has such a cell in every row
+        (first, last), *others = spans
+        also = f"; so do those from {listed([start for start, _ in others])}" if others else ""
+        log.info(f"a quoted cell runs from line {first} to line {last}{also}")
 
 
 def _delimiter_of(text: str, reading: Reading) -> str:

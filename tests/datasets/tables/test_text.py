@@ -75,6 +75,7 @@ def test_numbers_are_read_where_the_file_settles_them(content, ages, saved):
     ("content", "message"),
     [
         ("age;x\n2,5;a\n1.234;b\n", "line 3 has '1.234', but its '.' could mark decimals"),
+        ("age;x\n−1,234;a\n", "line 2 has '−1,234', but its ',' could mark decimals"),
         ("id,age\na,23,5\nb,40,1\n", "line 2 has 3 fields, not 2"),
         ("Title\n\nid,age\na,1\nb\n", "line 5 has 1 field, not 2"),
         ("id,age\na,1\nid,age\nb,2\n", "line 3 repeats the header"),
@@ -101,6 +102,14 @@ def test_what_is_skipped_is_noted(saved, caplog):
     assert caplog.messages == [
         "the text is not UTF-8, so it is read as Windows-1252",
         "skipped the blank line 3; in one column, a blank may be a missing value",
+    ]
+
+
+def test_many_cells_of_several_lines_get_one_note(saved, caplog):
+    caplog.set_level(logging.INFO)
+    columns_of(saved("note,age\n" + '"a\nb",1\n' * 9), "age")
+    assert caplog.messages == [
+        "a quoted cell runs from line 2 to line 3; so do those from 4, 6, 8, 10, 12 and 3 more"
     ]
 
 
