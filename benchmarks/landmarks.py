@@ -7,7 +7,7 @@ import numpy as np
 
 import cl_geometry as clg
 from benchmarks.measure import Row
-from cl_geometry.core import limits
+from cl_geometry.base import limits
 
 
 def run() -> Iterator[Row]:

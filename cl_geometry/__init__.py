@@ -1,18 +1,18 @@
 """The geometry that a contrastive loss asks for: whether it exists, and the true optimum."""
 
 from cl_geometry import metrics, weights
+from cl_geometry.core.compare.comparison import Comparison, compare
+from cl_geometry.core.compare.loss import entropic_bound, entropic_gap, weighted_infonce
+from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
 from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.design.loss_range import loss_range
 from cl_geometry.core.design.sweep import sweep
 from cl_geometry.core.distance.edm import check_edm
 from cl_geometry.core.distance.simplex import regular_simplex
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.metrics.compare import Comparison, compare
-from cl_geometry.core.metrics.loss import entropic_bound, entropic_gap, weighted_infonce
-from cl_geometry.core.metrics.r2 import procrustes_r2, similarity_r2
+from cl_geometry.core.distance.verdict import Verdict
+from cl_geometry.core.geometry.file import load
+from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.realize import realize
-from cl_geometry.core.storage.geometry_file import load
-from cl_geometry.core.verdict import Verdict
 from cl_geometry.weights import Weights
 
 __version__ = "0.1.0"

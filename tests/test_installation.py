@@ -16,7 +16,7 @@ WITHOUT_TORCH = [
     "tests/cli/test_realize.py",
     "tests/cli/test_matrix.py",
     "tests/core/storage",
-    "tests/core/metrics/test_compare.py",
+    "tests/core/compare/test_compare.py",
     "tests/core/test_checked_optima.py",
     "tests/core/solvers/test_class_sizes.py",
     "tests/datasets/test_files.py",

@@ -15,8 +15,8 @@ from PIL import Image
 from cl_geometry import datasets
 from cl_geometry.training import load_run
 from cl_geometry.training.checkpoint import Checkpoint, Record
-from tests.datasets.tables.cases import packed, written
 from tests.datasets.test_cifar import archive
+from tests.io.tables.cases import packed, written
 from tests.mangling import mangled
 
 

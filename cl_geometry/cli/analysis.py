@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import cl_geometry as clg
+from cl_geometry.base.wording import counted
 from cl_geometry.cli import results
+from cl_geometry.cli.inputs.embeddings import read_embeddings
+from cl_geometry.cli.inputs.label_options import LabelOptions
+from cl_geometry.cli.inputs.objective import Labelled, read_objective
+from cl_geometry.cli.inputs.vectors import Choice
 from cl_geometry.cli.notes import collecting, print_notes
-from cl_geometry.core.storage.atomic import atomic_write, writable
-from cl_geometry.core.wording import counted
-from cl_geometry.datasets.samples.embeddings import read_embeddings
-from cl_geometry.datasets.samples.objective import Labelled, read_objective
-from cl_geometry.datasets.samples.recipe import Recipe
-from cl_geometry.datasets.samples.vectors import Choice
-from cl_geometry.datasets.tables.table import Reading
+from cl_geometry.io.atomic import atomic_write, writable
+from cl_geometry.io.tables.table import Reading
 
-Settings = TypeVar("Settings", Recipe, Reading, Choice)
+Settings = TypeVar("Settings", LabelOptions, Reading, Choice)
 
 
 def realize(
@@ -29,7 +29,7 @@ def realize(
 ) -> None:
     _check_outputs([file, options.get("label_embeddings")], [out, prototypes, report])
     with collecting() as notes:
-        how = _take(Recipe, options), _take(Reading, options)
+        how = _take(LabelOptions, options), _take(Reading, options)
         labelled = read_objective(file, *how, ids_too=out is not None)
         geometry = replace(clg.realize(labelled.weights, **options), _source=labelled.source)
         about = f"{_described(labelled)}; {_similarity(geometry)}"
@@ -38,7 +38,7 @@ def realize(
         if prototypes:
             _write(prototypes, results.prototypes_csv(geometry))
         if report:
-            from cl_geometry.plot.report import geometry_report  # Matplotlib is slow to load
+            from cl_geometry.report.contents import geometry_report  # Matplotlib is slow to load
 
             _write(report, geometry_report(geometry, file.name, about, notes))
         found = results.geometry_fields(geometry) if json else None
@@ -65,7 +65,7 @@ def compare(
             f"{matched_by}; {_similarity(optimum)}"
         )
         if report:
-            from cl_geometry.plot.report import comparison_report
+            from cl_geometry.report.contents import comparison_report
 
             _write(report, comparison_report(Z, optimum, comparison, title, about, notes))
         found = results.comparison_fields(comparison) | {"matched_by": matched_by}
@@ -74,7 +74,7 @@ def compare(
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
     with collecting() as notes:
-        labelled = read_objective(file, _take(Recipe, options), _take(Reading, options))
+        labelled = read_objective(file, _take(LabelOptions, options), _take(Reading, options))
         found = clg.loss_range(labelled.weights, **options)
         about = f"{file.name}: {_described(labelled)}"
         _show("loss_range", about, found, asdict(found) if json else None, notes)

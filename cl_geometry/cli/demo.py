@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from cl_geometry.core.inputs import as_choice, as_integer
-from cl_geometry.core.storage.atomic import atomic_write
+from cl_geometry.base.arguments import as_choice, as_integer
+from cl_geometry.io.atomic import atomic_write
 from cl_geometry.plot.class_cosines import class_cosines, learned_beside_predicted
 from cl_geometry.training.vision.digits import TEMPERATURE, Outcome, long_tail_digits
 

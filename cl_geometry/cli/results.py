@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.metrics.compare import Comparison
-from cl_geometry.core.wording import label_text
+from cl_geometry.base.wording import label_text
+from cl_geometry.core.compare.comparison import Comparison
+from cl_geometry.core.geometry.result import Geometry
 
 VERSION = 1
 _LISTED_CLASSES, _LISTED_NUMBERS = 1_000, 20_000

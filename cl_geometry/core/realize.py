@@ -4,17 +4,17 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from cl_geometry.core import tolerances
-from cl_geometry.core.advice import advise
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.distance.demand import Demand, analyse
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.request import Request
-from cl_geometry.core.solvers import routes
+from cl_geometry.base import tolerances
+from cl_geometry.core.distance.advice import advise
+from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
+from cl_geometry.core.distance.verdict import Verdict, judge
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.solvers import choice as routes
+from cl_geometry.core.solvers.options import Request
 from cl_geometry.core.solvers.solution import Solution
-from cl_geometry.core.verdict import Verdict, judge
 from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.core.weights.matrix import as_objective
+from cl_geometry.core.weights.zeros import as_objective
 
 
 def realize(
@@ -54,10 +54,10 @@ def realize(
 
 
 def answer(
-    demand: Demand,
+    demand: WeightAnalysis,
     request: Request,
     wider: Solution | None = None,
-    start: Arrangement | None = None,
+    start: BlockEmbedding | None = None,
 ) -> Geometry:
     """``wider`` solves the same problem in more dimensions; ``start`` solves a similar one."""
     similarity, shape = request.similarity, demand.shape

@@ -7,9 +7,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.core.inputs import as_choice
-from cl_geometry.datasets.files import Folder, Source, data_folders, download, find, reading
+from cl_geometry.base.arguments import as_choice
+from cl_geometry.datasets.files import Folder, Source, data_folders, download, find
 from cl_geometry.datasets.images import SPLITS, Images
+from cl_geometry.io.refusal import reading
 
 OFFICIAL = Source(
     "cifar-100/cifar-100-binary.tar.gz",

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from cl_geometry.core.arrays import Floats, Indices
+from cl_geometry.base.arrays import Floats, Indices
 
 
 def digits() -> tuple[Floats, Indices]:

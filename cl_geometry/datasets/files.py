@@ -1,12 +1,7 @@
 """Find a data set's files, or download them."""
 
-import contextlib
 import os
 import sys
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -70,25 +65,6 @@ def download(source: Source, data_dir: Folder) -> Path:
         f"{folders[0] / source.path} is missing, and was not downloaded: {'; '.join(causes)}. "
         f"Get it from {source.urls[0]} and put it there"
     )
-
-
-@contextlib.contextmanager
-def reading(path: Path, origin: str | None = None) -> Iterator[None]:
-    """Turn whatever is wrong with a file into one error: its path, the cause and its origin."""
-    try:
-        yield
-    except (
-        ValueError,
-        EOFError,
-        OSError,
-        zlib.error,
-        tarfile.TarError,
-        zipfile.BadZipFile,
-    ) as error:
-        cause = "it is truncated" if isinstance(error, EOFError) else error
-        cause = getattr(error, "strerror", None) or cause  # without the path again
-        remedy = f". Replace it from {origin}" if origin else ""
-        raise ValueError(f"cannot read {path}: {cause}{remedy}") from error
 
 
 def _cache() -> Path:

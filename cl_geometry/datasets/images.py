@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.core.arrays import Indices
+from cl_geometry.base.arrays import Indices
 
 SPLITS = ("train", "test")
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import as_integer, as_real
-from cl_geometry.core.weights.labels import encode_labels
+from cl_geometry.base.arguments import as_integer, as_real
+from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.labels import encode_labels
 
 
 def long_tail(labels: Any, ratio: float, seed: int = 0) -> Indices:

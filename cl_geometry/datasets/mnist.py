@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.core.inputs import as_choice
-from cl_geometry.datasets.files import Folder, Source, download, find, reading
+from cl_geometry.base.arguments import as_choice
+from cl_geometry.datasets.files import Folder, Source, download, find
 from cl_geometry.datasets.images import SPLITS, Images
+from cl_geometry.io.refusal import reading
 
 MIRRORS = (
     "https://storage.googleapis.com/cvdf-datasets/mnist/",

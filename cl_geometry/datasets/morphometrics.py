@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats
-from cl_geometry.core.inputs import as_choice, as_numbers
-from cl_geometry.core.wording import name_rows
+from cl_geometry.base.arguments import as_choice, as_numbers
+from cl_geometry.base.arrays import Floats
+from cl_geometry.base.wording import name_rows
 from cl_geometry.datasets.files import Folder, find
 from cl_geometry.datasets.images import SPLITS
 from cl_geometry.datasets.mnist import PREFIXES, SIZES, load_mnist
-from cl_geometry.datasets.tables.opening import open_table
-from cl_geometry.datasets.tables.table import Reading, Table
+from cl_geometry.io.tables.opening import open_table
+from cl_geometry.io.tables.table import Reading, Table
 
 _ORIGIN = "https://github.com/dccastro/Morpho-MNIST (the 'original' set), or remove it"
 _COLUMNS = "index", "thickness", "slant"

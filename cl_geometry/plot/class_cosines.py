@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from cl_geometry.core.arrays import Floats, means_by, unit_rows
-from cl_geometry.core.geometry import Geometry
+from cl_geometry.base.arrays import Floats, means_by, unit_rows
+from cl_geometry.core.geometry.result import Geometry
 
 
 def class_cosines(embeddings: Floats, geometry: Geometry) -> tuple[Floats, Floats]:

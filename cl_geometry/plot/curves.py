@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from cl_geometry.core.inputs import as_rows
+from cl_geometry.base.arguments import as_rows
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, literal_legend, panels
 
 _POINTS = 100  # each the mean of a run of steps, as single batches are noisy

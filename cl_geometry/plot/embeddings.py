@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.linalg import orthogonal_procrustes
 
-from cl_geometry.core.arrays import Floats, padded
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.inputs import as_choice, as_rows, directions
-from cl_geometry.core.metrics.r2 import Rows
-from cl_geometry.core.similarity import METRICS
-from cl_geometry.core.weights.labels import encode_labels
-from cl_geometry.core.weights.schemes import squared_distances
+from cl_geometry.base.arguments import as_choice, as_rows, directions
+from cl_geometry.base.arrays import Floats, padded
+from cl_geometry.base.distances import squared_distances
+from cl_geometry.base.labels import encode_labels
+from cl_geometry.core.compare.r2 import Rows
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.plot.canvas import BLUE, GREY, SEQUENTIAL, VERMILION, panels
 from cl_geometry.plot.sample import Sample
 

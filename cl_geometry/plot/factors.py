@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from cl_geometry.core.inputs import as_integer, as_rows
-from cl_geometry.core.metrics.recovery import matched_columns
+from cl_geometry.base.arguments import as_integer, as_rows
+from cl_geometry.core.compare.recovery import matched_columns
 from cl_geometry.plot.canvas import BLUE, panels
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from cl_geometry.core.arrays import Floats
-from cl_geometry.core.geometry import Geometry
+from cl_geometry.base.arrays import Floats
+from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.plot.canvas import SEQUENTIAL, panels
 from cl_geometry.plot.sample import Sample
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from cl_geometry.core.arrays import Floats, Indices, Labels
-from cl_geometry.core.inputs import as_integer
-from cl_geometry.core.wording import label_text, shortened
+from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.arrays import Floats, Indices, Labels
+from cl_geometry.base.wording import label_text, shortened
 
 _NAMED_CLASSES = 20  # up to here, each class is named and gets an equal share of the samples
 _NAME_LENGTH = 24

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
+from cl_geometry.base.arguments import as_rows
 from cl_geometry.core.design.sweep import Sweep
-from cl_geometry.core.inputs import as_rows
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SKY, panels
 
 _VERDICTS = {"realizable": GREEN, "degenerate": SKY, "inconsistent": ORANGE, "saturated": "0.8"}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from cl_geometry.core.inputs import as_integer, as_rows, directions
+from cl_geometry.base.arguments import as_integer, as_rows, directions
 from cl_geometry.plot.canvas import SERIES, literal_legend, panels
 
 _PERPLEXITY = 30

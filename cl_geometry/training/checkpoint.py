@@ -12,9 +12,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.core.inputs import as_integer
-from cl_geometry.core.storage.atomic import atomic_write
-from cl_geometry.core.storage.refusal import Refusal, parsing
+from cl_geometry.base.arguments import as_integer
+from cl_geometry.io.atomic import atomic_write
+from cl_geometry.io.refusal import Refusal, parsing
 
 FORMAT, VERSION = "cl_geometry.checkpoint", 1
 _GROUPS = ("model", "optimiser", "history", "best")

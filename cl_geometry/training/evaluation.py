@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from cl_geometry.core.arrays import Floats, Indices, means_by, unit_rows
+from cl_geometry.base.arrays import Floats, Indices, means_by, unit_rows
+from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
 from cl_geometry.core.distance.simplex import regular_simplex
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.metrics.r2 import procrustes_r2, similarity_r2
+from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.realize import realize
 from cl_geometry.training.losses.report import BatchReport
 from cl_geometry.training.objective import Objective

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import as_integer
+from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Prediction, linear_probe, points

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.core.budget import progress_bar
-from cl_geometry.core.inputs import as_integer, as_positive, as_real
+from cl_geometry.base.arguments import as_integer, as_positive, as_real
+from cl_geometry.base.budget import progress_bar
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History, Record
 

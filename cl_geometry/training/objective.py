@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.inputs import as_choice, as_numbers, as_positive
-from cl_geometry.core.similarity import Similarity
-from cl_geometry.core.weights import constructors
+from cl_geometry import weights as constructors
+from cl_geometry.base.arguments import as_choice, as_numbers, as_positive
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.training.losses import modules
 

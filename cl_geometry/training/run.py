@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.storage.atomic import atomic_write
-from cl_geometry.core.storage.numpy_files import NpzArchive
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.io.atomic import atomic_write
+from cl_geometry.io.numpy_files import NpzArchive
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History, require_format, require_same
 

@@ -10,11 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cl_geometry.core.arrays import Indices, row_blocks
-from cl_geometry.core.inputs import as_numbers, as_rows
-from cl_geometry.core.weights.labels import encode_labels
+from cl_geometry.base.arguments import as_numbers, as_rows
+from cl_geometry.base.arrays import Indices, row_blocks
+from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.wording import name_rows
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.wording import name_rows
 from cl_geometry.training.objective import Objective
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core.inputs import as_choice
+from cl_geometry.base.arguments import as_choice
 from cl_geometry.training.run import Run
 
 

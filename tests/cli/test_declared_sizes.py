@@ -16,7 +16,7 @@ import pytest
 import torch
 from pyarrow import parquet
 
-from tests.datasets.tables.cases import FILES
+from tests.io.tables.cases import FILES
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from cl_geometry.cli.main import main
 from cl_geometry.datasets import load_interactions
-from tests.datasets.tables.cases import FILES, Z
+from tests.io.tables.cases import FILES, Z
 from tests.mangling import mangled
 
 STORED = Path(__file__).parents[1] / "core/storage"

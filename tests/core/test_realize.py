@@ -8,7 +8,7 @@ import scipy.sparse
 import torch
 
 import cl_geometry as clg
-from cl_geometry.core import limits
+from cl_geometry.base import limits
 from tests import oracle
 from tests.oracle import labels_of
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrays import Floats, Indices, Labels, sums_by
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.geometry import Geometry, as_geometry
-from cl_geometry.core.wording import label_text
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.arrays import Floats, Indices, Labels, sums_by
+from cl_geometry.base.budget import Budget
+from cl_geometry.base.wording import label_text
+from cl_geometry.core.geometry.result import Geometry, as_geometry
 
 _SHOWN = 5
 

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.arrays import Indices, members
-from cl_geometry.core.distance.demand import analyse
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.inputs import as_integer
-from cl_geometry.core.pairwise import Pairs
+from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.arrays import Indices, members
+from cl_geometry.base.wording import counted
+from cl_geometry.core.distance.analysis import analyse
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.problem.pairwise import Pairs
 from cl_geometry.core.realize import answer
-from cl_geometry.core.request import Request
+from cl_geometry.core.solvers.options import Request
 from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.matrix import as_objective, as_weights
-from cl_geometry.core.weights.zeros import has_positive_pair
-from cl_geometry.core.wording import counted
+from cl_geometry.core.weights.lazy import Weights, as_weights
+from cl_geometry.core.weights.zeros import as_objective, has_positive_pair
 
 _SAMPLED_PAIRS, _FEWEST_BATCHES, _MOST_BATCHES = 5e7, 4, 2_000
 

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.arrays import Floats
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.distance.demand import Demand, analyse
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.inputs import is_tensor
-from cl_geometry.core.metrics.r2 import r2_of
+from cl_geometry.base.arguments import is_tensor
+from cl_geometry.base.arrays import Floats
+from cl_geometry.base.budget import Budget
+from cl_geometry.core.compare.r2 import r2_of
+from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
+from cl_geometry.core.distance.verdict import Verdict
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.realize import answer
-from cl_geometry.core.request import Request
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.core.solvers.options import Request
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.core.solvers.unlimited import is_affordable, solve_unlimited
-from cl_geometry.core.verdict import Verdict
 from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.core.weights.matrix import as_objective
+from cl_geometry.core.weights.zeros import as_objective
 
 _DISTORTION_SAMPLES = 1_500
 
@@ -107,7 +107,9 @@ def _listed(values: Any, name: str) -> list[Any]:
     return listed
 
 
-def _unlimited(demand: Demand, request: Request, previous: Solution | None) -> Solution | None:
+def _unlimited(
+    demand: WeightAnalysis, request: Request, previous: Solution | None
+) -> Solution | None:
     if not is_affordable(demand, request.similarity):
         return None
     with Budget(progress=request.progress) as budget:
@@ -121,7 +123,7 @@ def _distortion(geometry: Geometry, asked: Solution | None) -> float | None:
         return None
     samples = np.random.default_rng(0).permutation(len(geometry.weights))[:_DISTORTION_SAMPLES]
 
-    def distances(arrangement: Arrangement) -> Floats:
+    def distances(arrangement: BlockEmbedding) -> Floats:
         points = arrangement.point_of_sample[samples]
         return arrangement.squared_distances(points, points)[np.triu_indices(len(points), 1)]
 

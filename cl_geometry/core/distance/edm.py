@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.arrays import Floats, padded
-from cl_geometry.core.distance.shape import Shape
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.arguments import as_rows, precision_of
+from cl_geometry.base.arrays import Floats, padded
 from cl_geometry.core.distance.spectrum import Spectrum
-from cl_geometry.core.inputs import as_rows, precision_of
+from cl_geometry.core.distance.tight_shape import TightShape
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,9 @@ def check_edm(squared_distances: Any) -> EDMCheck:
     spectrum = Spectrum.of(matrix, np.ones(size, dtype=np.intp), noise)
     points, _ = spectrum.coordinates(floor=0.0)
     is_edm = spectrum.least >= -spectrum.tolerance
-    squared_radius = Shape(Arrangement.of_points(points, np.arange(size)), noise).squared_radius
+    squared_radius = TightShape(
+        BlockEmbedding.of_points(points, np.arange(size)), noise
+    ).squared_radius
     radius = squared_radius**0.5 if is_edm and squared_radius is not None else None
     dim = points.shape[1]
     return EDMCheck(

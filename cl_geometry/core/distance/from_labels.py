@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from cl_geometry.core import tolerances
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.distance.shape import Shape
+from cl_geometry.base import tolerances
 from cl_geometry.core.distance.spectrum import principal_axes
+from cl_geometry.core.distance.tight_shape import TightShape
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.weights.lazy import Weights
 
 _HARMLESS_VARIANCE = 1e-6  # leaving out an axis this thin costs about its square in loss
 
 
-def shape_of_labels(weights: Weights) -> Shape | None:
+def shape_of_labels(weights: Weights) -> TightShape | None:
     """Euclidean–Euclidean, X-CLR, y-Aware on a sphere, and their products with Soft SupCon."""
     parts = []
     for factor in weights.factors:
@@ -35,4 +35,4 @@ def shape_of_labels(weights: Weights) -> Shape | None:
         points = points[:, :kept] * np.sqrt(remaining[:kept] / variances[:kept])
     else:
         points = points[:, : len(variances)]
-    return Shape(Arrangement.of_points(points, weights.class_index), float(noise))
+    return TightShape(BlockEmbedding.of_points(points, weights.class_index), float(noise))

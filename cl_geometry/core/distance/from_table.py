@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from cl_geometry.core import tolerances
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.arrays import Floats, Indices, squared_norms
-from cl_geometry.core.distance.shape import Shape
+from cl_geometry.base import tolerances
+from cl_geometry.base.arrays import Floats, Indices, squared_norms
+from cl_geometry.base.distances import squared_distances
 from cl_geometry.core.distance.spectrum import principal_axes, tight_coordinates
+from cl_geometry.core.distance.tight_shape import TightShape
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.schemes import squared_distances
 
 
 def noise_of(weights: Weights, table: Floats) -> float:
@@ -22,7 +22,7 @@ def _row_scales(table: Floats) -> Floats:
     return scales
 
 
-def shape_of_table(weights: Weights, anchors: Indices) -> Shape | None:
+def shape_of_table(weights: Weights, anchors: Indices) -> TightShape | None:
     """For weights with no zero in the rows of ``anchors``; None if they cannot be symmetrised."""
     rows = weights.log_table(anchors)
     noise = noise_of(weights, rows)
@@ -36,10 +36,10 @@ def shape_of_table(weights: Weights, anchors: Indices) -> Shape | None:
     return shape_of_dissimilarity(rows, weights, noise)
 
 
-def shape_of_dissimilarity(dissimilarity: Floats, weights: Weights, noise: float) -> Shape:
+def shape_of_dissimilarity(dissimilarity: Floats, weights: Weights, noise: float) -> TightShape:
     symmetric = (dissimilarity + dissimilarity.T) / 2
     centres, radii = tight_coordinates(symmetric - symmetric.min(), weights.class_sizes, noise)
-    return Shape(Arrangement.of_classes(centres, radii, weights.class_index), noise)
+    return TightShape(BlockEmbedding.of_classes(centres, radii, weights.class_index), noise)
 
 
 def _completed(rows: Floats, anchors: Indices, sizes: Indices, noise: float) -> Floats:
@@ -71,7 +71,7 @@ def _trilaterate(
     return points, solved[:, -1] - squared_norms(points), shift
 
 
-def extend(weights: Weights, sample: Indices, partial: Shape) -> Shape | Indices:
+def extend(weights: Weights, sample: Indices, partial: TightShape) -> TightShape | Indices:
     """Place all classes from the tight shape of ``sample``, and check every entry.
 
     Returns the whole shape, or the classes that fit worst. The sample must be affinely
@@ -92,4 +92,4 @@ def extend(weights: Weights, sample: Indices, partial: Shape) -> Shape | Indices
             columns = np.argsort(np.abs(row - np.median(row)))[-8:]
             return np.append(columns, block.start + ranges.argmax())
     centres, _ = principal_axes(points, weights.class_sizes)
-    return Shape(Arrangement.of_points(centres, weights.class_index), noise)
+    return TightShape(BlockEmbedding.of_points(centres, weights.class_index), noise)

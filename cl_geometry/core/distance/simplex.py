@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from cl_geometry.core import limits
-from cl_geometry.core.arrangement import simplex_vertices
-from cl_geometry.core.arrays import Floats
-from cl_geometry.core.inputs import as_integer, as_real
+from cl_geometry.base import limits
+from cl_geometry.base.arguments import as_integer, as_real
+from cl_geometry.base.arrays import Floats
+from cl_geometry.core.problem.block_embedding import simplex_vertices
 
 _ROUNDING = 1e-12
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import FLOAT64_PRECISION
+from cl_geometry.base.arguments import FLOAT64_PRECISION
+from cl_geometry.base.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cl_geometry.core.arrays import (
+from cl_geometry.base.arrays import (
     Floats,
     Indices,
     diagonal_of,
@@ -14,7 +14,7 @@ from cl_geometry.core.arrays import (
     row_blocks,
     squared_norms,
 )
-from cl_geometry.core.softmax import NEVER, log_softmax, softmax_in_place
+from cl_geometry.base.softmax import NEVER, log_softmax, softmax_in_place
 from cl_geometry.core.weights.lazy import Weights
 
 

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cl_geometry.core import tolerances
-from cl_geometry.core.arrays import Floats
+from cl_geometry.base import tolerances
+from cl_geometry.base.arrays import Floats
 from cl_geometry.core.solvers.block_loss import BlockLoss
 
 _TIGHTENING_STEPS = 16

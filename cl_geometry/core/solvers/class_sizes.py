@@ -14,11 +14,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.arrays import Floats, Indices, log_or_minus_infinity
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.similarity import Similarity
-from cl_geometry.core.softmax import NEVER
+from cl_geometry.base.arrays import Floats, Indices, log_or_minus_infinity
+from cl_geometry.base.budget import Budget
+from cl_geometry.base.softmax import NEVER
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import block_cosines, certify
 from cl_geometry.core.solvers.convex import BlockOptimum, factor_gram, solve_blocks
@@ -55,7 +55,7 @@ def solve_by_sizes(
         optimum = BlockOptimum(coordinates, certificate.gap_bound, True, True, method)
     else:  # some classes merge, so S has a higher rank
         optimum = solve_blocks(loss, similarity, coordinates, budget)
-    arrangement = Arrangement(*optimum.centres_and_radii, block_of_point, point_of_sample)
+    arrangement = BlockEmbedding(*optimum.centres_and_radii, block_of_point, point_of_sample)
     return optimum.solution(arrangement)
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.arrays import Floats, unit_rows
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.arrays import Floats, unit_rows
+from cl_geometry.base.budget import Budget
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import (
     Certificate,
@@ -18,8 +18,8 @@ from cl_geometry.core.solvers.certificate import (
     tightened_gap_bound,
 )
 from cl_geometry.core.solvers.interior_point import follow_path
+from cl_geometry.core.solvers.rank_growth import climb
 from cl_geometry.core.solvers.solution import UNRESOLVED, Solution
-from cl_geometry.core.solvers.staircase import climb
 from cl_geometry.core.solvers.starts import class_centres, smoothed_noise
 from cl_geometry.core.weights.lazy import Weights
 
@@ -41,7 +41,7 @@ class BlockOptimum:
     def centres_and_radii(self) -> tuple[Floats, Floats]:
         return self.coordinates[:, :-1], np.abs(self.coordinates[:, -1])
 
-    def solution(self, arrangement: Arrangement, all_seen: bool = True) -> Solution:
+    def solution(self, arrangement: BlockEmbedding, all_seen: bool = True) -> Solution:
         """The geometry binds, so S is not zero and the loss fixes each cosine that it sees."""
         converged, caveat = self.balanced and self.pinned, "" if self.pinned else UNRESOLVED
         unique = True if converged and all_seen else None
@@ -59,7 +59,11 @@ def factor_gram(gram: Floats, nullity: int = 0) -> tuple[Floats, float]:
 
 
 def solve_classes(
-    weights: Weights, similarity: Similarity, seed: int, budget: Budget, start: Arrangement | None
+    weights: Weights,
+    similarity: Similarity,
+    seed: int,
+    budget: Budget,
+    start: BlockEmbedding | None,
 ) -> Solution:
     loss = BlockLoss.of_classes(weights)
     if start is None:
@@ -69,7 +73,7 @@ def solve_classes(
         centres, radii = class_centres(start, weights)
         coordinates = np.column_stack([centres, radii * (loss.counts > 1)])
     optimum = solve_blocks(loss, similarity, coordinates, budget)
-    arrangement = Arrangement.of_classes(*optimum.centres_and_radii, weights.class_index)
+    arrangement = BlockEmbedding.of_classes(*optimum.centres_and_radii, weights.class_index)
     return optimum.solution(arrangement, all_seen=bool(loss.sizes[loss.share == 0].sum() < 2))
 
 

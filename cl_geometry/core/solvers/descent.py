@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats, squared_norms, unit_rows
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.base.arrays import Floats, squared_norms, unit_rows
+from cl_geometry.base.budget import Budget
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import tolerated_force
 from cl_geometry.core.solvers.lbfgs import Curvature

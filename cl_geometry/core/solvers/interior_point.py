@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core import tolerances
-from cl_geometry.core.arrays import Floats
-from cl_geometry.core.budget import Budget
+from cl_geometry.base import tolerances
+from cl_geometry.base.arrays import Floats
+from cl_geometry.base.budget import Budget
 from cl_geometry.core.solvers.block_loss import BlockLoss
 
 _STEPS = 60

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from cl_geometry.core import limits
-from cl_geometry.core.arrays import Floats, Indices, row_blocks, squared_norms, unit_rows
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.similarity import Similarity
-from cl_geometry.core.softmax import log_softmax
+from cl_geometry.base import limits
+from cl_geometry.base.arrays import Floats, Indices, row_blocks, squared_norms, unit_rows
+from cl_geometry.base.budget import Budget
+from cl_geometry.base.softmax import log_softmax
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
 
 _UNREACHED = 1e13  # the dissimilarity of a zero weight: beyond any log-weight that is accepted

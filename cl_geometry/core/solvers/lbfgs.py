@@ -6,7 +6,7 @@ converged, and cannot keep rows on the sphere. The caller does the line search f
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats
+from cl_geometry.base.arrays import Floats
 
 
 class Curvature:

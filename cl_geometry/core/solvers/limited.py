@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.arrays import (
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.arrays import (
     Floats,
     Indices,
     means_by,
@@ -17,18 +16,19 @@ from cl_geometry.core.arrays import (
     ranks_within,
     unit_rows,
 )
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.base.budget import Budget
+from cl_geometry.base.wording import counted
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers import landmarks
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import block_cosines, certify, pins_shape
 from cl_geometry.core.solvers.descent import Iterate, descend, evaluate
+from cl_geometry.core.solvers.one_dimension import best_signs
 from cl_geometry.core.solvers.scaling import on_principal_axes
-from cl_geometry.core.solvers.signs import best_signs
 from cl_geometry.core.solvers.solution import NO_MINIMISER, UNRESOLVED, Solution
 from cl_geometry.core.solvers.starts import projected, spectral
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.wording import counted
 
 # In the units of BlockLoss.work: for all starts together, and for the best one after that.
 _WORK_ON_STARTS, _WORK_ON_BEST = 1e10, 5e10
@@ -62,7 +62,7 @@ class Search:
     budget: Budget
     force_landmarks: bool = False
 
-    def best(self, hints: Sequence[Arrangement]) -> Solution:
+    def best(self, hints: Sequence[BlockEmbedding]) -> Solution:
         """The best of several starts, of which the ``hints`` are some."""
         if _needs_landmarks(self.weights, self.force_landmarks):
             return self._through_landmarks(hints, None)
@@ -120,7 +120,7 @@ class Search:
         return self._descend(loss, start, self.budget.allow(iterations))
 
     def _from_many(
-        self, loss: BlockLoss, samples: Indices, hints: Sequence[Arrangement]
+        self, loss: BlockLoss, samples: Indices, hints: Sequence[BlockEmbedding]
     ) -> tuple[Iterate, int]:
         affordable = _WORK_ON_STARTS / (_TRIAL_ITERATIONS * loss.work(self.dim))
         count = int(np.clip(affordable, 1, _MOST_STARTS))
@@ -160,12 +160,12 @@ class Search:
         cells = (np.cumsum(parts) - parts)[weights.class_index]
         cells += ranks_within(weights.class_index) % parts[weights.class_index]
         finer = self._loss(cells)
-        collapsed = Arrangement.of_points(found.coordinates[:, :-1], weights.class_index)
+        collapsed = BlockEmbedding.of_points(found.coordinates[:, :-1], weights.class_index)
         spread, _ = self._from_many(finer, members(cells), [collapsed])
         return (cells, finer, spread) if spread.gap < found.gap * (1 - 1e-7) else None
 
     def _through_landmarks(
-        self, hints: Sequence[Arrangement], embedding: Floats | None
+        self, hints: Sequence[BlockEmbedding], embedding: Floats | None
     ) -> Solution:
         weights = self.weights
         chosen, nearest = landmarks.choose(weights, self.rng, self.budget)
@@ -183,18 +183,18 @@ class Search:
         if not self.similarity.spherical:
             points -= weights.class_sizes @ points / len(weights)
         return Solution(
-            Arrangement.of_points(points, weights.class_index),
+            BlockEmbedding.of_points(points, weights.class_index),
             f"approximate: descent on {len(chosen):,} weighted landmarks",
             converged=False,
             caveat=f"The optimum is approximate: it was solved on {len(chosen):,} landmarks, and "
             "the other samples were placed among them.",
         )
 
-    def _arrangement(self, found: Iterate, loss: BlockLoss, cells: Indices) -> Arrangement:
+    def _arrangement(self, found: Iterate, loss: BlockLoss, cells: Indices) -> BlockEmbedding:
         points = found.coordinates[:, :-1]
         if not self.similarity.spherical:
             points = points - loss.sizes @ points / len(cells)
-        return Arrangement.of_points(points, cells)
+        return BlockEmbedding.of_points(points, cells)
 
     def _solution(self, loss: BlockLoss, found: Iterate, cells: Indices, method: str) -> Solution:
         spherical, temperature = self.similarity.spherical, self.similarity.temperature

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core import limits
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.arrays import Floats, squared_norms
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.base import limits
+from cl_geometry.base.arrays import Floats, squared_norms
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import block_cosines, certify, tightened_gap_bound
 from cl_geometry.core.solvers.solution import Solution
@@ -35,7 +35,7 @@ def solve_with_cvxpy(weights: Weights, similarity: Similarity) -> Solution:
     radii = np.sqrt(squared_radii * (squared_radii > _RESOLUTION) * (weights.class_sizes > 1))
     if not similarity.spherical:
         centres -= weights.class_sizes @ centres / len(weights)
-        arrangement = Arrangement.of_classes(centres, radii, weights.class_index)
+        arrangement = BlockEmbedding.of_classes(centres, radii, weights.class_index)
         return Solution(arrangement, "cvxpy", converged=accurate)
 
     lengths = np.sqrt(squared_norms(centres) + radii**2)
@@ -43,7 +43,7 @@ def solve_with_cvxpy(weights: Weights, similarity: Similarity) -> Solution:
     loss = BlockLoss.of_classes(weights)
     cosines = block_cosines(loss, np.column_stack([centres, radii]))
     return Solution(
-        Arrangement.of_classes(centres, radii, weights.class_index),
+        BlockEmbedding.of_classes(centres, radii, weights.class_index),
         "cvxpy",
         tightened_gap_bound(loss, cosines, similarity.temperature),
         certify(loss, cosines, similarity.temperature).optimal,

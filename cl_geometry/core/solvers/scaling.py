@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats
+from cl_geometry.base.arrays import Floats
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import Certificate
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cl_geometry.core.arrangement import Arrangement
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
 
 NO_MINIMISER = (
     "No minimiser exists, as moving some samples further apart always lowers the loss; "
@@ -16,7 +16,7 @@ UNRESOLVED = "The gap is too small for float64 to settle the shape; shapes this 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    arrangement: Arrangement
+    arrangement: BlockEmbedding
     method: str
     gap_bound: float = 0.0  # no embedding, of any dimension, has a smaller gap
     converged: bool = True

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cl_geometry.core.arrangement import Arrangement, Groups
-from cl_geometry.core.arrays import Floats, Indices, padded, squared_norms, unit_rows
+from cl_geometry.base.arrays import Floats, Indices, padded, squared_norms, unit_rows
 from cl_geometry.core.distance.spectrum import principal_axes
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.core.problem.block_embedding import BlockEmbedding, Groups
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.weights.lazy import Weights
 
@@ -36,14 +36,14 @@ def spectral(loss: BlockLoss, dim: int, rng: np.random.Generator) -> Floats:
     return padded(points / np.sqrt(squared_norms(points).mean()), dim)
 
 
-def class_centres(arrangement: Arrangement, weights: Weights) -> tuple[Floats, Floats]:
+def class_centres(arrangement: BlockEmbedding, weights: Weights) -> tuple[Floats, Floats]:
     """Each class's mean on the shared axes, and its distance from there to its samples."""
     groups = Groups.of(arrangement, weights.class_index)
     return groups.class_means(arrangement.centres[groups.blocks]), groups.class_variances() ** 0.5
 
 
 def projected(
-    arrangement: Arrangement,
+    arrangement: BlockEmbedding,
     samples: Indices,
     sizes: Floats,
     similarity: Similarity,

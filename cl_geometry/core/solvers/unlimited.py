@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.distance.compromise import best_compromise
-from cl_geometry.core.distance.demand import Demand
-from cl_geometry.core.distance.shape import Shape
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.budget import Budget
+from cl_geometry.core.distance.analysis import WeightAnalysis
+from cl_geometry.core.distance.tight_shape import TightShape
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import block_cosines, certify
 from cl_geometry.core.solvers.class_sizes import solve_by_sizes
 from cl_geometry.core.solvers.convex import solve_classes
 from cl_geometry.core.solvers.solution import NO_MINIMISER, Solution
 from cl_geometry.core.solvers.starts import class_centres
+from cl_geometry.core.solvers.symmetrised import best_compromise
 from cl_geometry.core.weights.lazy import Weights
 
 
-def is_affordable(demand: Demand, similarity: Similarity) -> bool:
+def is_affordable(demand: WeightAnalysis, similarity: Similarity) -> bool:
     """Whether ``solve_unlimited`` stays within the limits."""
     classes = demand.weights.class_count
     fit = None if demand.shape is None else demand.shape.fit(similarity)
@@ -32,7 +32,11 @@ def is_affordable(demand: Demand, similarity: Similarity) -> bool:
 
 
 def solve_unlimited(
-    demand: Demand, similarity: Similarity, seed: int, budget: Budget, start: Arrangement | None
+    demand: WeightAnalysis,
+    similarity: Similarity,
+    seed: int,
+    budget: Budget,
+    start: BlockEmbedding | None,
 ) -> Solution:
     weights, shape = demand.weights, demand.shape
     fit = None if shape is None else shape.fit(similarity)
@@ -50,7 +54,7 @@ def solve_unlimited(
     return solve_classes(weights, similarity, seed, budget, start)
 
 
-def _compromise(demand: Demand, similarity: Similarity, budget: Budget) -> Solution | None:
+def _compromise(demand: WeightAnalysis, similarity: Similarity, budget: Budget) -> Solution | None:
     """The best similarities with the geometry left free, if they fit this one."""
     weights = demand.weights
     if similarity.spherical and _has_mutual_zero(demand):
@@ -75,7 +79,7 @@ def _compromise(demand: Demand, similarity: Similarity, budget: Budget) -> Solut
     return solution
 
 
-def _has_mutual_zero(demand: Demand) -> bool:
+def _has_mutual_zero(demand: WeightAnalysis) -> bool:
     if demand.zero is None:
         return False
     anchor, other = demand.weights.class_index[list(demand.zero), None]
@@ -86,11 +90,11 @@ def distant_classes(weights: Weights, similarity: Similarity, dim: int | None) -
     """SupCon off the sphere: collapsed classes, far enough apart, on a simplex or else a grid."""
     logit, count = math.log(tolerances.INFIMUM / (2 * len(weights))), weights.class_count
     if dim is None:
-        arrangement = Shape.simplex(weights.class_index, logit, 0.0).arrangement
+        arrangement = TightShape.simplex(weights.class_index, logit, 0.0).arrangement
     else:
         side = max(math.ceil(count ** (1 / dim) + 1e-9), 2)
         powers = side ** np.arange(min(dim, math.ceil(math.log(count, side)) + 1))
         grid = math.sqrt(-logit) * (np.arange(count)[:, None] // powers % side)
-        arrangement = Arrangement.of_points(grid - grid.mean(axis=0), weights.class_index)
+        arrangement = BlockEmbedding.of_points(grid - grid.mean(axis=0), weights.class_index)
     scaled = arrangement.scaled(similarity.sharpness**-0.5)
     return Solution(scaled, "closed form", converged=False, caveat=NO_MINIMISER)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cl_geometry.core import limits, tolerances
-from cl_geometry.core.arrays import Floats, Indices, diagonal_of, members, row_blocks
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.arrays import Floats, Indices, diagonal_of, members, row_blocks
 from cl_geometry.core.weights.lazy import Factor, Weights
-from cl_geometry.core.weights.schemes import SameClass
+from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.tables import DenseTable
 
 _HASHES = 3  # in float32, one alone pairs many samples by chance

@@ -10,8 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core import limits
-from cl_geometry.core.arrays import (
+from cl_geometry.base import limits
+from cl_geometry.base.arguments import (
+    FLOAT64_PRECISION,
+    as_array,
+    as_positive,
+    is_sparse,
+    is_tensor,
+    precision_of,
+)
+from cl_geometry.base.arrays import (
     EVERY,
     Floats,
     Indices,
@@ -20,9 +28,10 @@ from cl_geometry.core.arrays import (
     members,
     row_blocks,
 )
-from cl_geometry.core.inputs import FLOAT64_PRECISION, as_array, as_positive
-from cl_geometry.core.weights.labels import encode_labels, object_array
-from cl_geometry.core.weights.schemes import SameClass, Scheme
+from cl_geometry.base.labels import encode_labels, object_array
+from cl_geometry.core.weights.matrix import dense_table, sparse_table
+from cl_geometry.core.weights.scheme import Scheme
+from cl_geometry.core.weights.tables import DenseTable, SparseTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +51,28 @@ class Factor:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Weights:
-    """A weighting matrix that is lazy and in log space. ``cl_geometry.weights`` makes them.
+    """An n × n weighting matrix that holds labels instead of entries, and works in log space.
 
-    ``np.asarray(W)`` makes it dense, with a zero diagonal. ``W[index]`` takes a subset of the
-    samples, and ``W1 * W2`` multiplies two weightings of the same samples.
+    The functions of ``cl_geometry.weights`` make it. Samples with equal labels form a class.
 
-    Samples with equal labels form a class. ``classes`` holds the distinct labels,
-    ``class_index`` each sample's place among them, and ``class_sizes`` their counts.
+    - ``len(W)`` is n.
+    - ``np.asarray(W)`` is the dense matrix, with a zero diagonal. It warns if weights underflow
+      or overflow.
+    - ``W[index]`` takes a subset of the samples, by a slice, integers or a mask.
+    - ``W1 * W2`` is the entrywise product with other ``Weights``, a matrix or a positive number.
+
+    Examples:
+        >>> sites = clg.weights.soft_supcon(["a", "a", "b", "b"])
+        >>> W = sites * clg.weights.y_aware([20, 20, 30, 40], sigma=5)
+        >>> W
+        Weights(soft_supcon * y_aware, 4 samples, 3 distinct labels)
+        >>> W[2:].classes.tolist()
+        [('b', 30), ('b', 40)]
     """
 
     factors: tuple[Factor, ...]
     class_index: Indices
+    """Each sample's place among ``classes``, of shape (n,)."""
     log_scale: float = 0.0  # of a constant factor, which only the dense matrix shows
 
     __array_priority__ = 100.0  # matrix * W is our product, and not NumPy's dense one
@@ -70,20 +90,24 @@ class Weights:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The shape (n, n) of the matrix."""
         return len(self), len(self)
 
     @property
     def class_count(self) -> int:
+        """The number K of distinct labels."""
         return len(self.factors[0].features)
 
     @cached_property
     def class_sizes(self) -> Indices:
+        """The number of samples in each of ``classes``, of shape (K,)."""
         sizes = np.bincount(self.class_index)
         sizes.setflags(write=False)
         return sizes
 
     @cached_property
     def classes(self) -> Labels:
+        """The distinct labels, sorted where they can be. Those of a product are tuples."""
         labels = [factor.labels for factor in self.factors if factor.labels is not None]
         if len(labels) > 1:
             columns = [map(tuple, a.tolist()) if a.ndim > 1 else a.tolist() for a in labels]
@@ -94,6 +118,7 @@ class Weights:
 
     @property
     def labelled(self) -> bool:
+        """Whether the classes come from labels, and not from the rows of a plain matrix."""
         return any(factor.labels is not None for factor in self.factors)
 
     @property
@@ -103,17 +128,36 @@ class Weights:
 
     @property
     def precision(self) -> float:
+        """The relative rounding error of the type in which the labels or entries came."""
         return max(factor.precision for factor in self.factors)
 
     @cached_property
     def log_epsilon(self) -> float | None:
         """log ε if these weights are SupCon's (-inf) or Soft SupCon's, under any name."""
-        schemes = [factor.scheme for factor in self.factors]
-        if len(schemes) == 1 and isinstance(schemes[0], SameClass):
-            return schemes[0].log_epsilon
-        if all(scheme == SameClass(0.0) for scheme in schemes):
-            return -np.inf
-        return None
+        first, *others = (factor.scheme.log_epsilon for factor in self.factors)
+        return first if all(other == first == -np.inf for other in others) else None
+
+    @property
+    def kinds(self) -> Indices | None:
+        """A number for each class, equal for classes that can be swapped without changing W.
+
+        It is None if classes differ by more than their sizes, so that each has its neighbours.
+        """
+        return None if self.log_epsilon is None else self.class_sizes
+
+    @property
+    def known_anchors(self) -> np.ndarray | None:
+        """Which classes have a positive weight in their rows, or None if only a search can tell."""
+        if self.log_epsilon == -np.inf:
+            return self.class_sizes > 1
+        return np.ones(self.class_count, dtype=bool) if self.positive else None
+
+    def candidate_counts(self) -> Floats:
+        """Entry (k, l) counts the samples of class l in the softmax of an anchor of class k.
+
+        Every sample is a candidate, and the only pair that is left out is a sample with itself.
+        """
+        return self.class_sizes - np.eye(self.class_count)
 
     def log_table(self, anchors: Selection = EVERY, others: Selection = EVERY) -> Floats:
         """Log-weights between classes. A class against itself is for two of its samples."""
@@ -125,7 +169,7 @@ class Weights:
         return table
 
     def scan(self) -> Iterator[tuple[slice, Floats]]:
-        """The whole table, a block of rows at a time."""
+        """Yield the whole table of log-weights, a block of rows at a time."""
         for rows in row_blocks(self.class_count, self.class_count, least=4):
             yield rows, self.log_table(rows)
 
@@ -150,8 +194,6 @@ class Weights:
         return Weights(tuple(f.take(kept) for f in self.factors), class_index, self.log_scale)
 
     def __mul__(self, other: Any) -> "Weights":
-        from cl_geometry.core.weights.matrix import as_weights  # which builds on this module
-
         if isinstance(other, numbers.Real):
             return replace(self, log_scale=self.log_scale + math.log(as_positive(other, "factor")))
         other = as_weights(other)
@@ -188,3 +230,42 @@ class Weights:
                 stacklevel=2,
             )
         return np.exp(dense, out=dense).astype(dtype or np.float64, copy=False)
+
+
+def as_weights(W: Any) -> Weights:
+    if isinstance(W, Weights):
+        return W
+    if is_sparse(W) or (is_tensor(W) and "sparse" in str(W.layout)):
+        return _of_table(sparse_table(W), precision_of(W))
+    return _of_table(dense_table(W, "W", logarithms=False), precision_of(W))
+
+
+def from_log(log_weights: Any) -> Weights:
+    """Build weights from their logarithms, for a kernel whose values would underflow.
+
+        w_ij = exp(log_weights[i, j])
+
+    Args:
+        log_weights: A dense matrix of shape (n, n), in which ``-inf`` is a zero weight. Its
+            diagonal is ignored.
+
+    Returns:
+        The n × n weights.
+
+    Examples:
+        >>> np.asarray(clg.weights.from_log([[0, 0], [-np.inf, 0]]))
+        array([[0., 1.],
+               [0., 0.]])
+    """
+    if is_sparse(log_weights):
+        raise TypeError(
+            "log_weights cannot be sparse, where an absent entry would mean a weight of 1; "
+            "pass the sparse weights themselves"
+        )
+    table = dense_table(log_weights, "log_weights", logarithms=True)
+    return _of_table(table, precision_of(log_weights))
+
+
+def _of_table(table: DenseTable | SparseTable, precision: float) -> Weights:
+    size = table.entries.shape[0]
+    return Weights((Factor("matrix", table, np.arange(size), None, precision),), np.arange(size))

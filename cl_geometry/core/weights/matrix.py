@@ -1,62 +1,14 @@
-"""Plain matrices as ``Weights``: dense, sparse or torch, of weights or of their logarithms."""
+"""Check a plain matrix, whether dense, sparse or torch, and turn it into a table of log-weights."""
 
 from typing import Any
 
 import numpy as np
 
-from cl_geometry.core import limits
-from cl_geometry.core.arrays import Floats, diagonal_of, row_blocks
-from cl_geometry.core.inputs import as_numbers, is_sparse, is_tensor, precision_of
-from cl_geometry.core.weights.lazy import Factor, Weights
-from cl_geometry.core.weights.schemes import Scheme
+from cl_geometry.base import limits
+from cl_geometry.base.arguments import as_numbers, is_tensor
+from cl_geometry.base.arrays import Floats, diagonal_of, row_blocks
+from cl_geometry.core.weights.scheme import LARGEST_LOG_WEIGHT
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
-from cl_geometry.core.weights.zeros import checked_classes, has_positive_pair
-
-LARGEST_LOG_WEIGHT = 1e12  # past this, float64 no longer resolves the other entries of a row
-
-
-def as_weights(W: Any) -> Weights:
-    if isinstance(W, Weights):
-        return W
-    if is_sparse(W) or (is_tensor(W) and "sparse" in str(W.layout)):
-        return _wrap(_sparse_table(W), W.shape[0], precision_of(W))
-    table = _dense_table(W, "W", logarithms=False)
-    return _wrap(table, len(table.entries), precision_of(W))
-
-
-def as_objective(W: Any) -> Weights:
-    """Weights that define a loss: of three samples or more, with a positive pair."""
-    weights = as_weights(W)
-    if len(weights) < 3:
-        raise ValueError(f"W must have at least three samples, got {len(weights)}")
-    if not has_positive_pair(weights):
-        checked = len(checked_classes(weights))
-        where = (
-            "" if checked == weights.class_count else f" in the {checked} rows that were checked"
-        )
-        raise ValueError(
-            f"W has no positive pair{where}: every weight off the diagonal is zero, so there is "
-            "no anchor; repeat a label, add a second view, or widen the kernel"
-        )
-    return weights
-
-
-def from_log(log_weights: Any) -> Weights:
-    """Weights from an n × n matrix of their logarithms, in which ``-inf`` is a zero weight.
-
-    Use it for a kernel whose values would underflow. The diagonal is ignored.
-    """
-    if is_sparse(log_weights):
-        raise TypeError(
-            "log_weights cannot be sparse, where an absent entry would mean a weight of 1; "
-            "pass the sparse weights themselves"
-        )
-    table = _dense_table(log_weights, "log_weights", logarithms=True)
-    return _wrap(table, len(table.entries), precision_of(log_weights))
-
-
-def _wrap(table: Scheme, size: int, precision: float) -> Weights:
-    return Weights((Factor("matrix", table, np.arange(size), None, precision),), np.arange(size))
 
 
 def require_square(shape: tuple[int, ...], name: str) -> None:
@@ -79,7 +31,7 @@ def _self_weights(row_maxima: Floats) -> Floats:
     return np.where(row_maxima > -np.inf, row_maxima, 0.0)
 
 
-def _dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
+def dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
     matrix = as_numbers(value, name)
     require_square(matrix.shape, name)
     limits.require_fits(
@@ -101,7 +53,7 @@ def _dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
     return DenseTable(entries)
 
 
-def _sparse_table(W: Any) -> SparseTable:
+def sparse_table(W: Any) -> SparseTable:
     import scipy.sparse
 
     require_square(W.shape, "W")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats, Indices, Selection
-from cl_geometry.core.weights.schemes import Scheme
+from cl_geometry.base.arrays import Floats, Indices, Selection
+from cl_geometry.core.weights.scheme import Scheme
 
 
 def _as_slice(indices: Indices) -> Selection:
@@ -18,7 +18,9 @@ def _as_slice(indices: Indices) -> Selection:
 
 @dataclass(frozen=True, eq=False)
 class DenseTable(Scheme):
-    """The diagonal holds the weight between two samples that share a row."""
+    """A matrix of log-weights, whose diagonal is for two samples that share a row."""
+
+    kind = "dense_table"
 
     entries: Floats
 
@@ -37,6 +39,8 @@ class DenseTable(Scheme):
 @dataclass(frozen=True, eq=False)
 class SparseTable(Scheme):
     """A CSR matrix of log-weights, in which an entry that is not stored has zero weight."""
+
+    kind = "sparse_table"
 
     entries: Any
 

@@ -1,14 +1,32 @@
 """Look for positive pairs and true zeros, without building the matrix."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from cl_geometry.core import limits
-from cl_geometry.core.arrays import Indices, row_blocks
-from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.base import limits
+from cl_geometry.base.arrays import Indices, row_blocks
+from cl_geometry.core.weights.lazy import Weights, as_weights
 
 _SAMPLED_ROWS = 1_024
+
+
+def as_objective(W: Any) -> Weights:
+    """Convert W, and check that it defines a loss: it needs three samples and a positive pair."""
+    weights = as_weights(W)
+    if len(weights) < 3:
+        raise ValueError(f"W must have at least three samples, got {len(weights)}")
+    if not has_positive_pair(weights):
+        checked = len(checked_classes(weights))
+        where = (
+            "" if checked == weights.class_count else f" in the {checked} rows that were checked"
+        )
+        raise ValueError(
+            f"W has no positive pair{where}: every weight off the diagonal is zero, so there is "
+            "no anchor; repeat a label, add a second view, or widen the kernel"
+        )
+    return weights
 
 
 def checked_classes(weights: Weights) -> Indices:
@@ -31,10 +49,8 @@ def _support(
 
 
 def has_positive_pair(weights: Weights) -> bool:
-    if weights.log_epsilon == -np.inf:
-        return bool(weights.class_sizes.max() > 1)
-    if weights.positive:
-        return True
+    if weights.known_anchors is not None:
+        return bool(weights.known_anchors.any())
     return any(present.any() for _, present, _ in _support(weights, checked_classes(weights)))
 
 

@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core import limits
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import (
+from cl_geometry.base import limits
+from cl_geometry.base.arguments import (
     as_choice,
     as_integer,
     as_numbers,
     as_positive,
     as_rows,
 )
-from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.matrix import from_log
-from cl_geometry.core.wording import name_rows
+from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.wording import name_rows
+from cl_geometry.core.weights.lazy import Weights, from_log
 from cl_geometry.datasets.factors import observations
 from cl_geometry.datasets.factors.rejection import nearby, rejection_sample
 from cl_geometry.datasets.factors.scenarios import SCENARIOS

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import as_choice, as_integer, as_numbers, as_positive, as_rows
-from cl_geometry.core.storage.numpy_files import read_npy, size_of
-from cl_geometry.core.storage.refusal import parsing, require_shape
+from cl_geometry.base.arguments import as_choice, as_integer, as_numbers, as_positive, as_rows
+from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.datasets.factors.rejection import nearby
-from cl_geometry.datasets.files import Folder, reading, require
+from cl_geometry.datasets.files import Folder, require
+from cl_geometry.io.numpy_files import read_npy, size_of
+from cl_geometry.io.refusal import parsing, reading, require_shape
 
 _ORIGIN = "https://zenodo.org/record/4502485"
 _PICTURE_BYTES = 2**26

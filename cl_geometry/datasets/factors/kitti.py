@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import as_integer
-from cl_geometry.datasets.files import Folder, reading, require
-from cl_geometry.datasets.tables.pickles import read_pickled_arrays
+from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.datasets.files import Folder, require
+from cl_geometry.io.refusal import reading
+from cl_geometry.io.tables.pickles import read_pickled_arrays
 
 _FILE, _ORIGIN = "kitti/kitti_peds_v2.pickle", "https://zenodo.org/record/3931823"
 _KEYS = "pedestrians", "pedestrians_latents"

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats
+from cl_geometry.base.arrays import Floats
 
 DISC_FACTORS, DISC_SIDE = 3, 16
 

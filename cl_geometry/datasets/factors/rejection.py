@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats, Indices
+from cl_geometry.base.arrays import Floats, Indices
 
 _PROPOSALS_PER_SAMPLE = 10_000  # the sampler gives up at a lower rate of acceptance than this
 _CREDIT = 100  # samples' worth of proposals before it may, so that bad luck is no error

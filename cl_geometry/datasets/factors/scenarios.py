@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats, Indices, unit_rows
+from cl_geometry.base.arrays import Floats, Indices, unit_rows
 from cl_geometry.datasets.factors.rejection import rejection_sample
 
 Rng: TypeAlias = np.random.Generator

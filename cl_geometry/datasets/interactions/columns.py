@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from cl_geometry.datasets.tables import table
+from cl_geometry.io.tables import table
 
 Column: TypeAlias = str | int | None
 

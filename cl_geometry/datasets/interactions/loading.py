@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cl_geometry.core.inputs import as_choice
+from cl_geometry.base.arguments import as_choice
 from cl_geometry.datasets.files import Folder
 from cl_geometry.datasets.interactions.columns import Column
 from cl_geometry.datasets.interactions.named import NAMES, load_named
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
 from cl_geometry.datasets.interactions.readers import LAYOUTS, from_cells, from_memory, reading_of
-from cl_geometry.datasets.tables.numerals import MARKS
-from cl_geometry.datasets.tables.opening import open_cells
-from cl_geometry.datasets.tables.table import Reading
+from cl_geometry.io.tables.numerals import MARKS
+from cl_geometry.io.tables.opening import open_cells
+from cl_geometry.io.tables.table import Reading
 
 
 def load_interactions(

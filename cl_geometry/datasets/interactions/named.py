@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cl_geometry.core import limits
-from cl_geometry.core.storage.refusal import parsing
-from cl_geometry.core.storage.zip_files import open_zip, read_member
-from cl_geometry.datasets.files import Folder, Source, download, find, reading, require
+from cl_geometry.base import limits
+from cl_geometry.datasets.files import Folder, Source, download, find, require
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
 from cl_geometry.datasets.interactions.readers import from_cells, reading_of
-from cl_geometry.datasets.tables.grid import Grid
-from cl_geometry.datasets.tables.opening import open_cells
-from cl_geometry.datasets.tables.text import read_text
+from cl_geometry.io.refusal import parsing, reading
+from cl_geometry.io.tables.grid import Grid
+from cl_geometry.io.tables.opening import open_cells
+from cl_geometry.io.tables.text import read_text
+from cl_geometry.io.zip_files import open_zip, read_member
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
 _LIGHTGCN = "https://github.com/gusye1234/LightGCN-PyTorch/tree/master/data"

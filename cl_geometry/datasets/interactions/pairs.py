@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.core.arrays import Floats, Indices, Labels
-from cl_geometry.core.inputs import as_integer, as_real
-from cl_geometry.core.weights.labels import encode_labels
-from cl_geometry.core.wording import counted
+from cl_geometry.base.arguments import as_integer, as_real
+from cl_geometry.base.arrays import Floats, Indices, Labels
+from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.wording import counted
 
 _SIDES = ("user", "item")
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats
-from cl_geometry.core.inputs import as_array, as_rows
-from cl_geometry.core.weights.labels import encode_labels
-from cl_geometry.core.wording import name_rows
+from cl_geometry.base.arguments import as_array, as_rows
+from cl_geometry.base.arrays import Floats
+from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.wording import name_rows
 from cl_geometry.datasets.interactions.columns import ROLES, Column, find_columns, names_a_role
 from cl_geometry.datasets.interactions.pairs import Events
-from cl_geometry.datasets.tables.grid import Grid
-from cl_geometry.datasets.tables.header import table_in
-from cl_geometry.datasets.tables.numerals import as_seconds, is_number
-from cl_geometry.datasets.tables.table import Reading, Table
+from cl_geometry.io.tables.grid import Grid
+from cl_geometry.io.tables.header import table_in
+from cl_geometry.io.tables.numerals import as_seconds, is_number
+from cl_geometry.io.tables.table import Reading, Table
 
 LAYOUTS = ("auto", "table", "adjacency")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core.arrays import Indices, Labels, ranks_within
-from cl_geometry.core.inputs import as_choice, as_integer
+from cl_geometry.base.arguments import as_choice, as_integer
+from cl_geometry.base.arrays import Indices, Labels, ranks_within
 from cl_geometry.datasets.interactions.pairs import Interactions
 
 SPLITS = ("train", "validation", "test")

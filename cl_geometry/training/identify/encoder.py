@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.core.arrays import Floats
+from cl_geometry.base.arrays import Floats
 
 _DEPTH, _SLOPE = 3, 0.2
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.core.arrays import Floats
-from cl_geometry.core.metrics.recovery import affine_r2, mcc
+from cl_geometry.base.arrays import Floats
+from cl_geometry.core.compare.recovery import affine_r2, mcc
 from cl_geometry.datasets.factors.generator import FactorGenerator
 from cl_geometry.training import processes
 from cl_geometry.training.identify.encoder import Unmixer

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from cl_geometry.core.inputs import as_choice, as_integer, as_real
+from cl_geometry.base.arguments import as_choice, as_integer, as_real
 from cl_geometry.training.losses import pair_modules
 
 _DELTA_LOSSES: dict[str, type[pair_modules.DeltaLoss]] = {

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cl_geometry.core.inputs import as_choice, as_positive
-from cl_geometry.core.similarity import METRICS
-from cl_geometry.core.weights.schemes import Scheme
+from cl_geometry.base.arguments import as_choice, as_positive
+from cl_geometry.core.problem.similarity import METRICS
+from cl_geometry.core.weights.scheme import Scheme
 from cl_geometry.training.losses import compiled
 from cl_geometry.training.losses.autograd import with_gradient
 from cl_geometry.training.losses.kernel import Logits, Sums, sum_over_anchors
 from cl_geometry.training.losses.log_weights import Formula, LogWeights, Matrix
 from cl_geometry.training.losses.points import scaled_points
-from cl_geometry.training.losses.ranks import Whole, add_across_ranks
+from cl_geometry.training.losses.ranks import GatheredBatch, add_across_ranks
 from cl_geometry.training.losses.report import Monitor
 
 
@@ -47,7 +47,9 @@ class Batch:
         bound = math.inf if euclidean or isinstance(temperature, Tensor) else 1 / temperature
         return cls(scaled_points(rows, metric, temperature), Logits(euclidean, bound), monitor)
 
-    def loss(self, labels: Tensor, scheme: Scheme | None, whole: Whole | None = None) -> Tensor:
+    def loss(
+        self, labels: Tensor, scheme: Scheme | None, whole: GatheredBatch | None = None
+    ) -> Tensor:
         """With a scheme for the labels of the samples, or with none for a matrix of weights."""
         description = compiled.described(scheme)
         if description is None or whole is not None or not torch.compiler.is_compiling():
@@ -58,7 +60,9 @@ class Batch:
         )
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _eager_loss(self, labels: Tensor, scheme: Scheme | None, whole: Whole | None) -> Tensor:
+    def _eager_loss(
+        self, labels: Tensor, scheme: Scheme | None, whole: GatheredBatch | None
+    ) -> Tensor:
         x, views = self.x.detach(), len(self.x) // len(labels)
         weights = Matrix(labels, x) if scheme is None else Formula(scheme, labels, x, views)
         if whole is None:

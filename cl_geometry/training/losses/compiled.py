@@ -6,7 +6,10 @@ An operator takes only tensors and plain values, so a scheme travels as a name a
 import torch
 from torch import Tensor
 
-from cl_geometry.core.weights.schemes import XCLR, SameClass, Scheme, YAware
+from cl_geometry.core.weights.scheme import Scheme
+from cl_geometry.core.weights.schemes.classes import SameClass
+from cl_geometry.core.weights.schemes.xclr import XCLR
+from cl_geometry.core.weights.schemes.y_aware import YAware
 from cl_geometry.training.losses.kernel import Logits, sum_over_anchors
 from cl_geometry.training.losses.log_weights import Formula, LogWeights, Matrix
 from cl_geometry.training.losses.report import Monitor

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cl_geometry.core.weights.matrix import as_weights, require_square
+from cl_geometry.core.weights.lazy import as_weights
+from cl_geometry.core.weights.matrix import require_square
 from cl_geometry.training.losses.batch import Batch, as_temperature
 from cl_geometry.training.losses.log_weights import of_weights
 from cl_geometry.training.losses.points import as_views

@@ -44,7 +44,7 @@ def sum_over_anchors(
     with _full_precision(x.device):
         tiles = tiling.cut(len(x), rows, tiling.tile_edge(x.device))
         left, right = _factors(x, logits.euclidean)
-        shelf = tiling.Shelf(x)
+        shelf = tiling.TileCache(x)
         target = target_of(weights, tiles, x, shelf)  # first on the shelf, as they cost more
         softmax, rooms = softmax_for(x, logits.bound), [shelf.reserve(*t.shape) for t in tiles]
         for tile, room in zip(tiles, rooms, strict=True):

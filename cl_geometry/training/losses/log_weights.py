@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cl_geometry.core.arrays import Labels
-from cl_geometry.core.inputs import as_rows
-from cl_geometry.core.weights.labels import encode_labels
-from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.matrix import as_weights
-from cl_geometry.core.weights.schemes import XCLR, SameClass, Scheme, YAware
+from cl_geometry.base.arguments import as_rows
+from cl_geometry.base.arrays import Labels
+from cl_geometry.base.labels import encode_labels
+from cl_geometry.core.weights.lazy import Weights, as_weights
+from cl_geometry.core.weights.scheme import Scheme
+from cl_geometry.core.weights.schemes.classes import SameClass
+from cl_geometry.core.weights.schemes.xclr import XCLR
+from cl_geometry.core.weights.schemes.y_aware import YAware
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
 from cl_geometry.training.losses.points import unit_rows
 

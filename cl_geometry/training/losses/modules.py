@@ -7,10 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.core.inputs import as_choice, as_positive
-from cl_geometry.core.similarity import METRICS
-from cl_geometry.core.weights.constructors import as_epsilon, xclr_scheme, y_aware_scheme
-from cl_geometry.core.weights.schemes import SameClass, Scheme
+from cl_geometry.base.arguments import as_choice, as_positive
+from cl_geometry.core.problem.similarity import METRICS
+from cl_geometry.core.weights.scheme import Scheme
+from cl_geometry.core.weights.schemes.classes import SameClass
+from cl_geometry.core.weights.schemes.xclr import XCLR
+from cl_geometry.core.weights.schemes.y_aware import YAware
 from cl_geometry.training.losses import ranks
 from cl_geometry.training.losses.batch import Batch, as_temperature
 from cl_geometry.training.losses.labels import as_classes, as_labels
@@ -85,7 +87,7 @@ class ContrastiveLoss(nn.Module):
         return batch.loss(rows, self._scheme, whole)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _gather(self, views: tuple[Tensor, ...], labels: Any) -> ranks.Whole:
+    def _gather(self, views: tuple[Tensor, ...], labels: Any) -> ranks.GatheredBatch:
         def read() -> ranks.Part:
             z = as_views(*views)
             if labels is _EACH_ITS_OWN:
@@ -133,7 +135,7 @@ class SoftSupConLoss(ContrastiveLoss):
         *,
         learn_temperature: bool = False,
     ) -> None:
-        scheme = SameClass(as_epsilon(epsilon))
+        scheme = SameClass.checked(epsilon=epsilon)
         super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
 
     def forward(self, z: Tensor, labels: Any) -> Tensor:
@@ -181,7 +183,7 @@ class YAwareLoss(ContrastiveLoss):
         *,
         learn_temperature: bool = False,
     ) -> None:
-        scheme = y_aware_scheme(sigma, kernel)
+        scheme = YAware.checked(sigma=sigma, kernel=kernel)
         super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
 
     def forward(self, z: Tensor, y: Any) -> Tensor:
@@ -200,7 +202,7 @@ class XCLRLoss(ContrastiveLoss):
         *,
         learn_temperature: bool = False,
     ) -> None:
-        scheme = xclr_scheme(label_temperature)
+        scheme = XCLR.checked(label_temperature=label_temperature)
         super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
 
     def forward(self, z: Tensor, label_embeddings: Any) -> Tensor:

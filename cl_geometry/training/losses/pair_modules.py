@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.core.inputs import as_integer, as_positive, as_real
+from cl_geometry.base.arguments import as_integer, as_positive, as_real
 from cl_geometry.training.losses import ranks, ratios
 from cl_geometry.training.losses.points import as_views
 from cl_geometry.training.losses.power_distance import power_distances

@@ -12,8 +12,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from cl_geometry.core.arrays import Indices, Labels
-from cl_geometry.core.weights.labels import encode_labels, object_array
+from cl_geometry.base.arrays import Indices, Labels
+from cl_geometry.base.labels import encode_labels, object_array
 from cl_geometry.training.losses.kernel import Sums
 
 
@@ -25,7 +25,7 @@ class Part(NamedTuple):
     values: Tensor | None = None
 
 
-class Whole(NamedTuple):
+class GatheredBatch(NamedTuple):
     z: Tensor
     labels: Tensor | None
     own: slice
@@ -44,7 +44,7 @@ def is_distributed() -> bool:
     return dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
 
 
-def gather(read: Callable[[], Part], learns_temperature: bool) -> Whole:
+def gather(read: Callable[[], Part], learns_temperature: bool) -> GatheredBatch:
     """Every rank's samples, in rank order. If ``read`` refuses one rank's input, all raise."""
     try:
         part = read()
@@ -70,7 +70,7 @@ def gather(read: Callable[[], Part], learns_temperature: bool) -> Whole:
     elif classes := [header.classes for header in headers if header.classes is not None]:
         labels = _shared_ids(classes)
     own = slice(first, first + len(part.z))
-    return Whole(torch.cat(pieces), labels, own, any(h.needs_gradient for h in headers))
+    return GatheredBatch(torch.cat(pieces), labels, own, any(h.needs_gradient for h in headers))
 
 
 def add_across_ranks(sums: Sums) -> Sums:

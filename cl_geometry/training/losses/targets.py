@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from cl_geometry.core.weights.schemes import SameClass
+from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.training.losses.log_weights import LogWeights
 from cl_geometry.training.losses.softmax import BITS_PER_NAT, negligible, softmax_for
-from cl_geometry.training.losses.tiles import Shelf, Tile
+from cl_geometry.training.losses.tiles import Tile, TileCache
 
 
 class Target(ABC):
@@ -60,7 +60,9 @@ class ClassTarget(Target):
 class TiledTarget(Target):
     """Any other weights: p_i is the softmax of log w_i, so that no kernel underflows."""
 
-    def __init__(self, weights: LogWeights, tiles: list[Tile], like: Tensor, shelf: Shelf) -> None:
+    def __init__(
+        self, weights: LogWeights, tiles: list[Tile], like: Tensor, shelf: TileCache
+    ) -> None:
         self._weights = weights
         self._softmax = softmax_for(like, weights.bound if weights.symmetric else math.inf)
         self._kept = {}
@@ -95,6 +97,6 @@ class TiledTarget(Target):
         return [forward, backward.T.contiguous()]
 
 
-def target_of(weights: LogWeights, tiles: list[Tile], like: Tensor, shelf: Shelf) -> Target:
+def target_of(weights: LogWeights, tiles: list[Tile], like: Tensor, shelf: TileCache) -> Target:
     classes = weights.classes()
     return ClassTarget(*classes, like) if classes else TiledTarget(weights, tiles, like, shelf)

@@ -52,7 +52,7 @@ class Tile(NamedTuple):
         return table
 
 
-class Shelf:
+class TileCache:
     """Room of a fixed size, where the first pass leaves tables that the second need not rebuild."""
 
     def __init__(self, like: Tensor) -> None:

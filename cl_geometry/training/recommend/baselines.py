@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from cl_geometry.core import limits
-from cl_geometry.core.geometry import Geometry
+from cl_geometry.base import limits
+from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.realize import realize
 from cl_geometry.datasets.interactions.splits import InteractionSplit
 from cl_geometry.training.recommend.graph import connected_graph, pair_matrix

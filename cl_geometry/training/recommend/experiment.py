@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from cl_geometry.core.inputs import as_integer
+from cl_geometry.base.arguments import as_integer
 from cl_geometry.datasets.files import Folder
 from cl_geometry.datasets.interactions.loading import load_interactions
 from cl_geometry.datasets.interactions.pairs import Interactions

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cl_geometry.core.arrays import Indices
+from cl_geometry.base.arrays import Indices
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History
 from cl_geometry.training.loop import EarlyStopping, Readings, Schedule, fit, seeded

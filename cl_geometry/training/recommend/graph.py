@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-from cl_geometry.core.arrays import Indices
+from cl_geometry.base.arrays import Indices
 
 
 def pair_matrix(pairs: Indices, shape: tuple[int, int]) -> csr_array:

@@ -4,7 +4,7 @@ import math
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
-from cl_geometry.core.inputs import as_choice
+from cl_geometry.base.arguments import as_choice
 from cl_geometry.datasets.interactions.splits import InteractionSplit
 from cl_geometry.training.recommend.settings import MODELS, NCLSettings, Options, Settings
 

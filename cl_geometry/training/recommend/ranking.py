@@ -8,8 +8,8 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import as_integer
+from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.arrays import Floats, Indices
 
 Scores: TypeAlias = Callable[[Indices], Tensor]
 """From users to a new table of their scores for every item."""

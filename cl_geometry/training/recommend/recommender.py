@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import as_choice, as_integer, as_scalar, directions
-from cl_geometry.core.metrics.loss import entropic_gap
-from cl_geometry.core.metrics.r2 import procrustes_r2, similarity_r2
+from cl_geometry.base.arguments import as_choice, as_integer, as_scalar, directions
+from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.core.compare.loss import entropic_gap
+from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
 from cl_geometry.datasets.interactions.splits import SPLITS, InteractionSplit
 from cl_geometry.training.recommend import ranking
 from cl_geometry.training.recommend.graph import connected_graph, pair_matrix

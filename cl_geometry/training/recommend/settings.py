@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any
 
-from cl_geometry.core.inputs import as_choice, as_integer, as_positive, as_real
+from cl_geometry.base.arguments import as_choice, as_integer, as_positive, as_real
 
 _LEAST = {"layers": 0, "warm_up": 0, "prototypes": 2, "anchors": 2}  # other integers: 1
 _POSITIVE = ("learning_rate", "temperature", "ridge")  # other real numbers may be 0

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.core import limits
-from cl_geometry.core.arrays import Floats, Indices
-from cl_geometry.core.inputs import directions
-from cl_geometry.core.metrics.spread import alignment, effective_rank, uniformity
-from cl_geometry.core.solvers.uniform import most_uniform
+from cl_geometry.base import limits
+from cl_geometry.base.arguments import directions
+from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.core.compare.most_uniform import most_uniform
+from cl_geometry.core.compare.spread import alignment, effective_rank, uniformity
 from cl_geometry.training.evaluation import Metrics
 
 _PAIRS, _NODES = 100_000, 5_000  # more are represented by a fixed sample

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cl_geometry.core.arrays import Indices, ranks_within
+from cl_geometry.base.arrays import Indices, ranks_within
 from cl_geometry.training.split import batch_rows
 
 _NEGATIVES = 1  # keeps their random stream apart from the shuffle's

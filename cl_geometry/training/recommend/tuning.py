@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from cl_geometry.core.inputs import as_integer
+from cl_geometry.base.arguments import as_integer
 from cl_geometry.datasets.interactions.splits import InteractionSplit
 from cl_geometry.training.recommend.experiment import train_recommender
 from cl_geometry.training.recommend.presets import settings_for

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cl_geometry.core.inputs import as_integer
+from cl_geometry.base.arguments import as_integer
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from cl_geometry.core.inputs import as_integer
+from cl_geometry.base.arguments import as_integer
 from cl_geometry.datasets.cifar import load_cifar100
 from cl_geometry.datasets.files import Folder, find
 from cl_geometry.training.experiment import train_encoder

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.core.inputs import as_rows, directions
-from cl_geometry.datasets.samples.vectors import Choice, read_vectors
-from cl_geometry.datasets.tables.table import Reading
+from cl_geometry.base.arguments import as_rows, directions
+from cl_geometry.cli.inputs.vectors import Choice, read_vectors
+from cl_geometry.io.tables.table import Reading
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".safetensors", ".pt")

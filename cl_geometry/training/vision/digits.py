@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.core.arrays import Floats
-from cl_geometry.core.geometry import Geometry
-from cl_geometry.core.metrics.compare import Comparison, compare
+from cl_geometry.base.arrays import Floats
+from cl_geometry.core.compare.comparison import Comparison, compare
+from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.realize import realize
 from cl_geometry.datasets.digits import digits
 from cl_geometry.datasets.imbalance import long_tail

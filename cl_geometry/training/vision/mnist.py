@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from cl_geometry.core.inputs import as_choice, as_integer
+from cl_geometry.base.arguments import as_choice, as_integer
 from cl_geometry.datasets.files import Folder
 from cl_geometry.datasets.images import SPLITS
 from cl_geometry.datasets.mnist import load_mnist

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from cl_geometry.core.arrays import Indices
-from cl_geometry.core.inputs import as_choice, as_integer, as_real
+from cl_geometry.base.arguments import as_choice, as_integer, as_real
+from cl_geometry.base.arrays import Indices
 from cl_geometry.datasets.imbalance import long_tail, step_imbalance
 from cl_geometry.training.loop import seeded
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import cl_geometry as clg
-from cl_geometry.core.budget import Budget
+from cl_geometry.base.budget import Budget
 from tests import oracle
 
 SOFT = clg.weights.soft_supcon(oracle.labels_of([10, 5, 3, 2]))

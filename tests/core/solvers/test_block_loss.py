@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 
 import cl_geometry as clg
-from cl_geometry.core.arrangement import Arrangement
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import block_cosines, certify, tightened_gap_bound
 from tests import oracle
@@ -24,7 +24,7 @@ def random_problem(rng):
         np.where(points[:, None] == points, table[blocks, -1:], table[np.ix_(blocks, blocks)])
     )
     rows = oracle.unit(np.column_stack([rng.normal(size=(4, 2)), rng.random(4) * (counts > 1)]))
-    arrangement = Arrangement(rows[:, :-1], rows[:, -1], block_of_point, points)
+    arrangement = BlockEmbedding(rows[:, :-1], rows[:, -1], block_of_point, points)
     loss = BlockLoss.build(counts, copies, table.__getitem__)
     return loss, rows, W, arrangement.coordinates(points, arrangement.dim)
 

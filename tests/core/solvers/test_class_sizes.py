@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cl_geometry as clg
-from cl_geometry.core.budget import Budget
-from cl_geometry.core.similarity import Similarity
+from cl_geometry.base.budget import Budget
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.convex import solve_classes
 from tests import oracle
 from tests.strategies import class_sizes, log_uniform

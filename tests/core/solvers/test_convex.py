@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cl_geometry as clg
-from cl_geometry.core import budget, limits
+from cl_geometry.base import budget, limits
 from cl_geometry.core.solvers import convex
 from tests import oracle
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cl_geometry as clg
-from cl_geometry.core import limits
+from cl_geometry.base import limits
 from tests import oracle
 
 

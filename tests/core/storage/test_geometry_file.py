@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import cl_geometry as clg
 from cl_geometry import weights
-from cl_geometry.core import limits
+from cl_geometry.base import limits
 from tests import oracle
 from tests.strategies import any_weights, metrics
 

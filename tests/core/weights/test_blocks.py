@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import cl_geometry as clg
 from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.core.weights.matrix import as_weights
+from cl_geometry.core.weights.lazy import as_weights
 from tests import oracle
 from tests.strategies import any_weights, class_sizes, generators
 

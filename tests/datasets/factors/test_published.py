@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cl_geometry.datasets import load_3dident, load_kitti_masks
-from cl_geometry.datasets.tables.pickles import read_pickled_arrays
+from cl_geometry.io.tables.pickles import read_pickled_arrays
 
 RNG = np.random.default_rng(0)
 LENGTHS = 9, 1, 4

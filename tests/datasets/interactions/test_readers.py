@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cl_geometry.core import limits
+from cl_geometry.base import limits
 from cl_geometry.datasets import load_interactions
 
 CLEAN = "user,item,rating,time\nZoë,500,4.5,3\nZoë,7,2,1\nAl,500,1,2\n"

@@ -1,0 +1,1 @@
+"""What every room shares: argument checks, array helpers, limits, tolerances and progress."""

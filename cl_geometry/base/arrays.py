@@ -1,0 +1,80 @@
+"""Array types, and the row blocks in which all-pairs work is done."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any  # of any library that follows the array API standard
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Labels: TypeAlias = NDArray[Any]
+Selection: TypeAlias = slice | Indices
+
+EVERY = slice(None)
+
+_BLOCK_ENTRIES = 2**17  # a megabyte of float64, so that passes over a block stay in cache
+
+
+def row_blocks(rows: int, width: int, least: int = 1) -> Iterator[slice]:
+    """Cover ``rows`` rows with blocks that fit in cache but hold at least ``least`` rows."""
+    step = max(least, 1, _BLOCK_ENTRIES // max(width, 1))
+    for start in range(0, rows, step):
+        yield slice(start, min(start + step, rows))
+
+
+def diagonal_of(block: slice) -> tuple[Indices, Indices]:
+    """Where a block of rows crosses the diagonal of its matrix."""
+    columns = np.arange(block.start, block.stop)
+    return columns - block.start, columns
+
+
+def squared_norms(rows: Floats) -> Floats:
+    norms: Floats = np.einsum("ij,ij->i", rows, rows)
+    return norms
+
+
+def unit_rows(rows: Floats) -> Floats:
+    return rows / np.sqrt(squared_norms(rows))[:, None]
+
+
+def padded(rows: Floats, width: int) -> Floats:
+    """A copy of ``rows`` with columns of zeros up to ``width``."""
+    wide = np.zeros((len(rows), width))
+    wide[:, : rows.shape[1]] = rows
+    return wide
+
+
+def members(codes: Indices) -> Indices:
+    """The first sample of each code, for codes that use all of 0, 1, ..., K - 1."""
+    first = np.full(codes.max() + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return first
+
+
+def ranks_within(codes: Indices) -> Indices:
+    """For each entry, how many earlier entries have the same code."""
+    order = np.argsort(codes, kind="stable")
+    sizes = np.bincount(codes)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranks
+
+
+def sums_by(codes: Indices, values: Floats | Indices) -> Floats:
+    return np.asarray(np.bincount(codes, values), dtype=np.float64)
+
+
+def means_by(codes: Indices, rows: Floats, weights: Indices | None = None) -> Floats:
+    """The mean of the rows that have each code."""
+    from scipy.sparse import csr_array
+
+    shares = (1 if weights is None else weights) / np.bincount(codes, weights)[codes]
+    means: Floats = csr_array((shares, (codes, np.arange(len(codes))))) @ rows
+    return means
+
+
+def log_or_minus_infinity(values: NDArray[Any]) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(values), dtype=np.float64)

@@ -1,0 +1,89 @@
+"""A file of embeddings, in the order of a geometry's samples."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cl_geometry.base.arrays import Indices
+from cl_geometry.base.wording import counted, listed
+from cl_geometry.cli.inputs.ids import find_ids, id_texts, rows_of
+from cl_geometry.cli.inputs.vectors import Choice, Vectors, open_vectors
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.geometry.source import Source
+from cl_geometry.io.tables.column import Column
+from cl_geometry.io.tables.opening import open_table
+from cl_geometry.io.tables.table import Reading
+
+log = logging.getLogger(__name__)
+
+
+def read_embeddings(
+    path: Path, geometry: Geometry, reading: Reading, choice: Choice, ids: Path | None = None
+) -> tuple[NDArray[Any], str]:
+    """The rows, and what they were matched by: "id" or "order". ``ids`` is a file of their ids."""
+    source = geometry._source or Source(len(geometry.weights))
+    if source.ids is None and (choice.id or ids):
+        raise ValueError(
+            "the geometry has no ids to match; write it with cl-geometry realize --id COLUMN"
+        )
+    choice = replace(choice, id_like=source.id_column, labels=source.columns)
+    own_ids = None if ids is None else _read_ids(ids, choice)
+    choice = choice if ids is None else replace(choice, id=False)
+    with open_vectors(path, reading, choice, (source.rows, len(geometry.weights))) as vectors:
+        if own_ids is not None and len(own_ids) != len(vectors.rows):
+            raise ValueError(
+                f"it has {len(vectors.rows):,} rows, but {ids} has {len(own_ids):,} ids; if the "
+                "first is a header, name it with --id"
+            )
+        column = vectors.ids if own_ids is None else own_ids
+        if column is not None and source.ids is not None:
+            rows, by = _by_id(column, source.ids, source.kept), "id"
+        else:
+            rows, by = _by_order(vectors, source, quietly=choice.id is False), "order"
+        if geometry.metric == "cosine":
+            vectors.require_nonzero(rows)
+    as_it_is = np.array_equal(rows, np.arange(len(vectors.rows)))
+    return vectors.rows if as_it_is else vectors.rows[rows], by
+
+
+def _read_ids(path: Path, choice: Choice) -> Column:
+    with open_table(path, choice.applied_to(Reading(guess_header=False))) as table:
+        place = 0 if table.width == 1 else find_ids(table, choice.id, choice.id_like)
+        if place is None:
+            raise ValueError(f"name its column of ids with --id: {table.contents}")
+        column = table.read(place)
+        return column if table.names else replace(column, name=path.name)
+
+
+def _by_id(column: Column, ids: list[str], kept: Indices) -> Indices:
+    found, wanted = id_texts(column), [ids[row] for row in kept.tolist()]
+    if found == ids:
+        return kept
+    if found == wanted:
+        return np.arange(len(found))
+    if len(set(wanted)) < len(wanted):
+        raise ValueError(
+            "the geometry's ids repeat, and these are not the same in the same order; realize "
+            "with an --id that tells the rows apart, or pass --no-id to match them by order"
+        )
+    rows, known = rows_of(wanted, column, "the geometry's ids"), set(ids)
+    if extra := [one for one in found if one not in known]:
+        log.warning(f"left out {counted(len(extra), 'row')} with no label: {listed(extra)}")
+    return rows
+
+
+def _by_order(vectors: Vectors, source: Source, quietly: bool) -> Indices:
+    count, kept = len(vectors.rows), source.kept
+    if count not in (source.rows, len(kept)):
+        turned = "; it may be transposed" if vectors.rows.shape[1] == len(kept) else ""
+        raise ValueError(
+            f"it has {counted(count, 'row')}, but the geometry has {len(kept):,} samples{turned}"
+        )
+    if not quietly and (source.ids is None) != (vectors.ids is None):
+        side = "the geometry has" if source.ids is None else "the embeddings have"
+        log.info(f"rows are matched by their order, as {side} no ids")
+    return kept if count == source.rows else np.arange(count)

@@ -1,0 +1,119 @@
+"""A file that holds the weighting matrix itself."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cl_geometry.cli.inputs.ids import IdColumn, find_ids, id_texts, is_index_name
+from cl_geometry.cli.inputs.vectors import under_numbers, vector_column
+from cl_geometry.core.geometry.source import Source
+from cl_geometry.core.weights.lazy import Weights, as_weights, from_log
+from cl_geometry.io.tables.column import Column
+from cl_geometry.io.tables.table import Table
+
+_ROUNDED_DIGITS = range(6, 15)  # fewer are typed and so exact; more are all that float64 has
+_SAMPLED_ENTRIES = 2_000
+_NO_WEIGHT = ("-inf", "-infinity")
+
+log = logging.getLogger(__name__)
+
+
+def read_matrix(
+    table: Table, names: Sequence[str], id: IdColumn, logarithms: bool
+) -> tuple[Weights, Source]:
+    convert = from_log if logarithms else as_weights
+    if table.sparse is not None:
+        weights = convert(table.sparse())
+        return weights, Source(len(weights))
+    table = under_numbers(table, lambda rows: rows in (table.width, table.width - 1))
+    id_place = _row_names(table, id)
+    ids = None if id_place is None else table.read(id_place)
+    places = table.select(names) or [place for place in range(table.width) if place != id_place]
+    single = places[0] if len(places) == 1 else vector_column(table, places)
+    if single is not None and (whole := table.read(single)).values.ndim > 1:
+        weights = convert(whole.values)
+    else:
+        matrix = _entries(table, _in_row_order(table, places, ids), logarithms)
+        weights = _with_written_precision(convert(matrix), matrix)
+    if ids is not None and len(ids) != len(weights):
+        raise ValueError(f"its matrix has {len(weights):,} rows, but {ids.name} has {len(ids):,}")
+    return weights, _source(len(weights), None if id is False else ids)
+
+
+def _source(rows: int, ids: Column | None) -> Source:
+    return Source(rows) if ids is None else Source(rows, ids=id_texts(ids), id_column=ids.name)
+
+
+def _row_names(table: Table, id: IdColumn) -> int | None:
+    """A table with one column too many has row names, even if they are numbers."""
+    if id or table.of_arrays:
+        return find_ids(table, id)
+    if table.width != len(table.read(0)) + 1:
+        return find_ids(table, None) if table.holds_vectors else None
+    place = find_ids(table, None)
+    if place is None and table.names is not None:  # Parquet keeps pandas' index last
+        place = next((k for k, name in enumerate(table.names) if is_index_name(name)), None)
+    if place is None and not _tells_apart(table.read(0), table.names):
+        return None
+    return place or 0
+
+
+def _tells_apart(column: Column, names: tuple[str, ...] | None) -> bool:
+    ids = id_texts(column)
+    numbers = [str(number) for number in range(len(ids) + 1)]
+    return set(ids) == set(names[1:]) if names else ids in (numbers[:-1], numbers[1:])
+
+
+def _in_row_order(table: Table, places: list[int], ids: Column | None) -> list[int]:
+    """Rows that were sorted without their columns still name them."""
+    if ids is None or table.names is None:
+        return places
+    place_of, rows = {table.names[place]: place for place in places}, id_texts(ids)
+    if sorted(rows) != sorted(place_of) or len(place_of) < len(places):
+        return places
+    if rows != list(place_of):
+        log.info("the columns are taken in the order of the rows, which have the same names")
+    return [place_of[name] for name in rows]
+
+
+def _entries(table: Table, places: list[int], logarithms: bool) -> NDArray[Any]:
+    rows, columns = len(table.read(places[0])), []
+    if rows != len(places):
+        raise ValueError(
+            f"it is no square matrix of weights, with {rows:,} rows and {len(places):,} "
+            f"columns; for labels, pass --label and --scheme: {table.contents}"
+        )
+    for diagonal, place in enumerate(places):
+        column = table.read(place)
+        excused = np.arange(rows) == diagonal  # which is ignored, and often left empty
+        if logarithms:
+            excused |= np.isin(np.char.lower(column.single_values().astype(str)), _NO_WEIGHT)
+        values = column.numbers(excused).reshape(rows)
+        if not logarithms:
+            column.refuse((values < 0) & ~excused, f"a weight in {column.name} cannot be negative")
+        columns.append(values)
+    return np.column_stack(columns)
+
+
+def _with_written_precision(weights: Weights, matrix: NDArray[Any]) -> Weights:
+    """Weights that were rounded for printing have a shape only to as many digits."""
+    values = np.random.default_rng(0).choice(matrix.ravel(), _SAMPLED_ENTRIES)
+    values = values[np.isfinite(values)]
+    if matrix.dtype != np.float64 or not len(values):
+        return weights
+    digits = max(len(f"{abs(value):.14e}".partition("e")[0].rstrip("0")) - 1 for value in values)
+    precision = 10.0 ** (1 - digits) / 2 if digits in _ROUNDED_DIGITS else 0.0
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    if digits >= _ROUNDED_DIGITS.start and (
+        (single == values).all() or (single.astype(str).astype(np.float64) == values).all()
+    ):
+        precision = max(precision, float(np.finfo(np.float32).eps))
+    if not precision:
+        return weights
+    log.info(f"the weights look rounded, so their shape is judged to within {precision:.0e}")
+    return replace(weights, factors=(replace(weights.factors[0], precision=precision),))

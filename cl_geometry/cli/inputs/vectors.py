@@ -1,0 +1,165 @@
+"""A row of numbers for each sample or class: an array, or the right columns of a table."""
+
+import contextlib
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cl_geometry.base.wording import listed
+from cl_geometry.cli.inputs.ids import IdColumn, find_ids, is_id_name, is_index_name
+from cl_geometry.io.tables.column import Column, Places
+from cl_geometry.io.tables.opening import open_table
+from cl_geometry.io.tables.table import Reading, Table, matches, naming, plain, title
+
+_USUAL_ARRAYS = ("embeddings", "embedding", "z", "weights", "w")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user said of the columns, and what is known of them from another file."""
+
+    columns: Sequence[str] = ()
+    id: IdColumn = None
+    id_like: str = ""
+    labels: Collection[str] = ()
+    """Names of columns that are no coordinates."""
+    first_names_rows: bool = False
+    """Whether text in the first column is the ids, whatever its name."""
+
+    def applied_to(self, reading: Reading) -> Reading:
+        is_asked = naming([*self.columns, self.id or "", self.id_like])
+        return replace(reading, is_name=lambda cell: is_asked(cell) or is_id_name(cell))
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    rows: NDArray[Any]
+    places: Places
+    ids: Column | None
+
+    def require_nonzero(self, rows: Any = slice(None)) -> None:
+        if (zero := ~np.asarray(self.rows.any(axis=1))[rows]).any():
+            raise ValueError(f"it is all zeros in {self.places[rows][zero]}, which has no cosine")
+
+
+def read_vectors(
+    path: Path, reading: Reading, choice: Choice, expected: Collection[int]
+) -> Vectors:
+    with open_vectors(path, reading, choice, expected) as vectors:
+        return vectors
+
+
+@contextlib.contextmanager
+def open_vectors(
+    path: Path, reading: Reading, choice: Choice, expected: Collection[int]
+) -> Iterator[Vectors]:
+    """``expected`` has the row counts that would fit, which tell a header 0, 1, 2 from data."""
+    with open_table(path, choice.applied_to(reading)) as table:
+        table = table.unstacked() if choice.columns else table
+        table = under_numbers(table, lambda rows: rows in expected)
+        id_place = find_ids(table, choice.id, choice.id_like, or_first=choice.first_names_rows)
+        places = table.select(choice.columns) or coordinates(table, id_place, choice)
+        ids = None if id_place is None else table.read(id_place)
+        rows, where = stacked(map(table.read, places))
+        if ids is not None and len(ids) != len(rows):
+            raise ValueError(f"it has {len(rows):,} rows, but {ids.name} has {len(ids):,}")
+        yield Vectors(rows, where, ids)
+
+
+def stacked(columns: Iterable[Column]) -> tuple[NDArray[Any], Places]:
+    """Side by side, as an (n, d) array of finite numbers."""
+    blocks = []
+    for column in columns:
+        if column.values.ndim > 2:
+            raise ValueError(f"{column.name} has shape {column.values.shape}, not (rows, columns)")
+        blocks.append(column.numbers().reshape(len(column), -1))
+        if len(blocks[-1]) != len(blocks[0]):
+            raise ValueError(f"{column.name} has {len(column):,} rows, not {len(blocks[0]):,}")
+    return blocks[0] if len(blocks) == 1 else np.hstack(blocks), column.places
+
+
+def under_numbers(table: Table, fits: Callable[[int], bool]) -> Table:
+    """pandas names columns 0, 1, 2. Such a row is the header, unless the rows fit with it."""
+    if table.names is not None or table.of_arrays or not (column := table.read(0)).is_text:
+        return table
+    rows, first = len(column), (table.read(place).values[0] for place in range(table.width))
+    if rows == 1 or fits(rows) or (table.width == 1 and not fits(rows - 1)) or not _counts(first):
+        return table
+    log.info(f"took {column.places[:1]}, which only numbers the columns, as the header")
+    return table.under([str(int(column.values[0]) + place) for place in range(table.width)])
+
+
+def vector_column(table: Table, places: Sequence[int]) -> int | None:
+    """The array, or the column of lists, that holds all the numbers, if there is one."""
+    names = table.names or ()
+    if table.width == 1:
+        return 0
+    usual = [k for k in places if table.of_arrays and plain(names[k]) in _USUAL_ARRAYS]
+    if len(usual) == 1:
+        return usual[0]
+    shapes, errors = {}, []
+    for place in places if table.holds_vectors else ():
+        try:
+            shapes[place] = table.read(place).values.shape
+        except ValueError as error:  # a scalar or an object beside the array is no obstacle
+            errors.append(error)
+    found = [place for place, shape in shapes.items() if len(shape) > 1]
+    if not found and table.of_arrays:
+        if errors:
+            raise errors[0]
+        found = list(shapes)
+    if len(found) > 1 or (table.of_arrays and not found):
+        raise ValueError(f"choose its array with --key: {table.contents}")
+    return found[0] if found else None
+
+
+def coordinates(table: Table, id_place: int | None, choice: Choice) -> list[int]:
+    """The columns that are neither ids, an index nor labels. Any that is left out is named."""
+    places = [place for place in range(table.width) if place != id_place]
+    if not places:
+        raise ValueError(f"it has ids, but no numbers: {table.contents}")
+    if (single := vector_column(table, places)) is not None:
+        return [single]
+    if table.names is None:
+        kept = places[_is_index(table.read(0)) and places[0] == 0 :]
+    else:
+        names = table.names
+        labels = {place for label in choice.labels for place in matches(names, label)}
+        kept = [k for k in places if not (is_index_name(names[k]) or is_id_name(names[k]))]
+        kept = [place for place in kept if place not in labels] or kept
+        kept = _numbered([names[place] for place in kept], kept)
+    if not kept:
+        raise ValueError(f"choose its columns of numbers with --columns: {table.contents}")
+    if others := [title(table.names, place) for place in places if place not in kept]:
+        log.info(f"left {listed(others)} out of the coordinates; --columns chooses them")
+    return kept
+
+
+def _numbered(names: list[str], places: list[int]) -> list[int]:
+    """The columns such as z0, z1, z2, if one such series stands among others."""
+    stems = [re.fullmatch(r"(\D*)\d+", name.casefold()) for name in names]
+    series = [stem for stem, count in Counter(s[1] for s in stems if s).items() if count > 1]
+    if len(series) != 1:
+        return places
+    return [place for place, s in zip(places, stems, strict=True) if s and s[1] == series[0]]
+
+
+def _is_index(column: Column) -> bool:
+    return column.is_text and len(column) > 2 and _counts(column.values.tolist())
+
+
+def _counts(cells: Iterable[str]) -> bool:
+    """Whether they run 0, 1, 2 or 1, 2, 3."""
+    rest = iter(cells)
+    if (first := next(rest)) not in ("0", "1"):
+        return False
+    return all(cell == str(number) for number, cell in enumerate(rest, int(first) + 1))

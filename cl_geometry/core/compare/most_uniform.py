@@ -1,0 +1,80 @@
+"""The most uniform arrangement of points on a sphere."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cl_geometry.base import limits
+from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.arrays import Floats, row_blocks, squared_norms, unit_rows
+from cl_geometry.core.compare.spread import potentials, uniformity
+from cl_geometry.core.distance.simplex import regular_simplex
+
+_WORK = 3e10  # products of coordinates, in all the descents together
+_ITERATIONS, _FEWEST_ITERATIONS, _MOST_STARTS = 500, 30, 8
+
+
+@dataclass(frozen=True, eq=False)
+class MostUniform:
+    uniformity: float
+    """Of ``points``: the least that was found."""
+    lower_bound: float
+    """Proved for any arrangement of as many points."""
+    points: Floats = field(repr=False)
+
+
+def most_uniform(count: int, dim: int, seed: int = 0) -> MostUniform:
+    """The lowest ``uniformity`` that ``count`` points can reach in ``dim`` dimensions.
+
+    Up to dim + 1 points, it is the regular simplex's, -4K/(K - 1). More are placed by descent.
+
+    >>> round(most_uniform(3, 2).uniformity, 9)
+    -6.0
+    """
+    count, dim = as_integer(count, "count", least=2), as_integer(dim, "dim")
+    if count > limits.UNIFORM_POINTS:
+        raise ValueError(f"count is {count:,}, past the limit of {limits.UNIFORM_POINTS:,}")
+    limits.require_fits("the points", count, dim, "use a smaller dim")
+    rng = np.random.default_rng(as_integer(seed, "seed", least=0))
+    if count <= dim + 1:
+        found = [regular_simplex(count, dim)]
+    elif dim == 1:
+        found = [np.resize([1.0, -1.0], (count, 1))]
+    else:
+        affordable = _WORK / (count**2 * (dim + 40))
+        starts = int(np.clip(affordable / _ITERATIONS, 1, _MOST_STARTS))
+        iterations = int(np.clip(affordable, _FEWEST_ITERATIONS, _ITERATIONS))
+        found = [_descend(rng.normal(size=(count, dim)), iterations) for _ in range(starts)]
+    value, points = min(((uniformity(points), points) for points in found), key=lambda p: p[0])
+    return MostUniform(value, min(_lower_bound(count, dim), value), points)
+
+
+def _lower_bound(count: int, dim: int) -> float:
+    """Jensen's, and that of a positive definite kernel, whose mean is least for the even measure.
+
+    That mean, e⁻⁴ ₀F₁(; d/2; 4), counts each point with itself, so those terms are taken out.
+    """
+    from scipy.special import hyp0f1
+
+    jensen = -4 * count / (count - 1)
+    others = (count * math.exp(-4) * hyp0f1(dim / 2, 4) - 1) / (count - 1)
+    return max(jensen, math.log(others)) if others > 0 else jensen
+
+
+def _descend(start: Floats, iterations: int) -> Floats:
+    from scipy.optimize import minimize
+
+    def energy(flat: Floats) -> tuple[float, Floats]:
+        rows = flat.reshape(start.shape)
+        points, total, push = unit_rows(rows), 0.0, np.empty_like(rows)
+        for block in row_blocks(len(rows), len(rows), least=64):
+            table = potentials(points, block)
+            total, push[block] = total + table.sum(), table @ points
+        push -= np.einsum("ij,ij->i", push, points)[:, None] * points
+        gradient = 8 * push / (total * np.sqrt(squared_norms(rows))[:, None])
+        return len(rows) * math.log(total), len(rows) * gradient.ravel()  # forces of order 1
+
+    options = {"maxiter": iterations, "ftol": 1e-13, "gtol": 1e-8}
+    found = minimize(energy, unit_rows(start).ravel(), jac=True, method="L-BFGS-B", options=options)
+    return unit_rows(found.x.reshape(start.shape))

@@ -1,0 +1,57 @@
+"""How an embedding is spread: alignment, uniformity and effective rank."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.base.arguments import as_rows, directions
+from cl_geometry.base.arrays import Floats, diagonal_of, row_blocks, squared_norms
+from cl_geometry.core.compare.r2 import Moments, Rows
+
+
+def alignment(X: Any, Y: Any) -> float:
+    """The mean of ‖x_i - y_i‖² over matched rows, on the unit sphere: 0 at best, 4 at worst.
+
+    >>> alignment([[1, 0], [0, 2]], [[3, 0], [5, 0]])
+    1.0
+    """
+    x, y = as_rows(X, "X", nonzero=True), as_rows(Y, "Y", nonzero=True)
+    if x.shape != y.shape:
+        raise ValueError(f"X and Y must have one shape, got {x.shape} and {y.shape}")
+    differences = (directions(x[block]) - directions(y[block]) for block in row_blocks(*x.shape))
+    return float(sum(squared_norms(block).sum() for block in differences)) / len(x)
+
+
+def uniformity(Z: Any) -> float:
+    """log mean exp(-2‖z_i - z_j‖²) over pairs i ≠ j, on the unit sphere (Wang and Isola, 2020).
+
+    It is 0 for a collapsed embedding, and lower for a more even one. See ``most_uniform``.
+
+    >>> uniformity([[1, 0], [-1, 0]])
+    -8.0
+    """
+    points = directions(as_rows(Z, "Z", nonzero=True))
+    if (count := len(points)) < 2:
+        raise ValueError("Z needs at least two rows to have a uniformity")
+    total = sum(potentials(points, rows).sum() for rows in row_blocks(count, count, least=64))
+    return math.log(total / (count * (count - 1)))
+
+
+def potentials(points: Floats, rows: slice) -> Floats:
+    """exp(-2‖z_i - z_j‖²) between these rows and every other, for unit points."""
+    table = 4 * points[rows] @ points.T
+    table -= 4
+    np.exp(table, out=table)
+    table[diagonal_of(rows)] = 0
+    return table
+
+
+def effective_rank(Z: Any) -> float:
+    """The exponential of the entropy of the centred singular values, scaled to sum to 1.
+
+    >>> round(effective_rank([[1, 0], [-1, 0], [0, 1], [0, -1]]), 9)
+    2.0
+    """
+    rows = Rows.of(Z, "Z", unit=False)
+    return Moments.of(rows, rows).effective_rank(0)

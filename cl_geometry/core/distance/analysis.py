@@ -1,0 +1,82 @@
+"""What a weighting asks for, whatever the metric, the temperature and the dimension."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.arrays import Indices, members
+from cl_geometry.core.distance.from_labels import shape_of_labels
+from cl_geometry.core.distance.from_table import extend, shape_of_table
+from cl_geometry.core.distance.tight_shape import TightShape
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.zeros import checked_classes, find_zero
+
+_SAMPLE_SIZES = (64, 128, 256, 512, 1024)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightAnalysis:
+    """At most one of ``zero``, ``asymmetric``, ``shape`` and ``sample_shape`` is set."""
+
+    weights: Weights
+    zero: tuple[int, int] | None = None  # an anchor, and a sample to which it gives no weight
+    asymmetric: bool = False  # no scaling of the rows makes the weights symmetric
+    shape: TightShape | None = None
+    sample_shape: TightShape | None = None  # of some rows only, which can rule a fit out but not in
+    non_anchors: int = 0  # samples with an empty row, where ``zero`` is None
+
+
+def analyse(weights: Weights) -> WeightAnalysis:
+    if weights.log_epsilon is not None:
+        return _of_classes(weights, weights.log_epsilon)
+    shape = shape_of_labels(weights)
+    if shape is not None:
+        return WeightAnalysis(weights, shape=shape)
+    zero, anchors = find_zero(weights, checked_classes(weights))
+    if zero is not None:
+        return WeightAnalysis(weights, zero=zero)
+
+    non_anchors = len(weights) - int(weights.class_sizes[anchors].sum())
+    decomposable = weights.class_count <= limits.EIGEN_CLASSES
+    sampled = _of_samples(weights, anchors)
+    if sampled.shape is not None or sampled.asymmetric or not decomposable:
+        return replace(sampled, non_anchors=non_anchors)
+    shape = shape_of_table(weights, anchors)
+    return WeightAnalysis(weights, asymmetric=shape is None, shape=shape, non_anchors=non_anchors)
+
+
+def _of_classes(weights: Weights, log_epsilon: float) -> WeightAnalysis:
+    if log_epsilon == -np.inf and weights.class_count > 1:
+        anchor = int(np.argmax(weights.class_sizes[weights.class_index] > 1))
+        stranger = int(np.argmax(weights.class_index != weights.class_index[anchor]))
+        return WeightAnalysis(weights, zero=(anchor, stranger))
+    noise = tolerances.log_weight_noise(weights.precision, 0.0)
+    return WeightAnalysis(
+        weights, shape=TightShape.simplex(weights.class_index, log_epsilon, noise)
+    )
+
+
+def _of_samples(weights: Weights, anchors: Indices) -> WeightAnalysis:
+    """Look for a shape of low rank in growing samples of the anchors' classes."""
+    order = np.random.default_rng(0).permutation(anchors)
+    first, misfits, partial = members(weights.class_index), order[:0], None
+    checkable = len(anchors) == weights.class_count <= limits.SCANNED_CLASSES
+    for size in (size for size in _SAMPLE_SIZES if 4 * size <= len(anchors)):
+        sample = np.union1d(order[:size], misfits)
+        if not (weights.positive or checkable):  # these rows may not have been checked yet
+            zero, unrefuted = find_zero(weights, sample)
+            if zero is not None:
+                return WeightAnalysis(weights, zero=zero)
+            sample = np.intersect1d(sample, unrefuted)
+            if len(sample) < size // 2:
+                break
+        partial = shape_of_table(weights[first[sample]], np.arange(len(sample)))
+        if partial is None:
+            return WeightAnalysis(weights, asymmetric=True)
+        if checkable and partial.rank <= size // 2:
+            whole = extend(weights, sample, partial)
+            if isinstance(whole, TightShape):
+                return WeightAnalysis(weights, shape=whole)
+            misfits = np.append(misfits, whole)
+    return WeightAnalysis(weights, sample_shape=partial)

@@ -1,0 +1,112 @@
+"""Whether the entropic bound can be attained, and why or why not."""
+
+import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from enum import StrEnum
+
+from cl_geometry.base.wording import counted
+from cl_geometry.core.distance.analysis import WeightAnalysis
+from cl_geometry.core.distance.tight_shape import Fit, TightShape
+from cl_geometry.core.problem.similarity import Similarity
+
+
+class Verdict(StrEnum):
+    """Whether the geometry that a loss asks for can exist. Each member equals its string."""
+
+    REALIZABLE = "realizable"
+    """The bound is attained in ``dim`` dimensions, by one shape."""
+    DEGENERATE = "degenerate"
+    """It is attained by shapes of n - 1 dimensions or more, or the weights are constant."""
+    INCONSISTENT = "inconsistent"
+    """It cannot be attained in ``dim`` dimensions at this temperature."""
+    SATURATED = "saturated"
+    """An anchor has a zero weight, so the bound would need a pair infinitely far apart."""
+
+
+def verdict_of(shape: TightShape, fit: Fit | None, dim: int | None) -> Verdict:
+    if fit is None or (dim or fit.dim) < fit.dim:
+        return Verdict.INCONSISTENT
+    room_to_loosen = fit.loose and (dim or fit.dim) >= shape.samples - 1
+    return Verdict.DEGENERATE if room_to_loosen or not shape.rank else Verdict.REALIZABLE
+
+
+def judge(demand: WeightAnalysis, similarity: Similarity, dim: int | None) -> tuple[Verdict, str]:
+    """The verdict, and a sentence with the numbers behind it."""
+    if demand.zero is not None:
+        anchor, other = demand.zero
+        return Verdict.SATURATED, (
+            f"sample {anchor} gives sample {other} no weight, so the bound would need them "
+            "infinitely far apart."
+        )
+    if demand.asymmetric:
+        return Verdict.INCONSISTENT, (
+            "no scaling of its rows makes W symmetric, as similarities are, so the bound is out "
+            "of reach in any dimension."
+        )
+    if demand.shape is None:
+        return Verdict.INCONSISTENT, _sample_reason(demand, similarity, dim)
+    shape = demand.shape
+    fit = shape.fit(similarity)
+    verdict = verdict_of(shape, fit, dim)
+    if fit is None:
+        return verdict, _sphere_reason(shape, similarity)
+    return verdict, _fit_reason(shape, fit, verdict, similarity, dim)
+
+
+def dimensions(count: int) -> str:
+    return counted(count, "dimension")
+
+
+def rounded(value: float, digits: int, up: bool) -> float:
+    """To significant digits, on the side where the statement made with it stays true."""
+    exact = Decimal(f"{value:.12g}")  # 0.1 less one rounding error is still 0.1
+    unit = Decimal(1).scaleb(exact.adjusted() - digits + 1)
+    return float(exact.quantize(unit, ROUND_CEILING if up else ROUND_FLOOR))
+
+
+def _fit_reason(
+    shape: TightShape, fit: Fit, verdict: Verdict, similarity: Similarity, dim: int | None
+) -> str:
+    if not shape.rank:
+        return "every pair has the same weight, so collapsing to one point attains the bound."
+    if verdict is Verdict.REALIZABLE:
+        reason = f"one shape attains the bound, in {dimensions(fit.dim)}"
+        if not similarity.spherical:
+            return f"{reason}, at any temperature."
+        limit = rounded(shape.max_temperature or math.inf, 3, up=False)
+        return f"{reason}, at any τ ≤ {limit:g} (τ is {similarity.temperature:g})."
+    loose = f"n - 1 = {dimensions(shape.samples - 1)}"
+    if verdict is Verdict.DEGENERATE:
+        return f"the bound is attained, but in {loose} or more, where many shapes attain it."
+    needed = dimensions(fit.dim) if fit.tight else loose
+    at = f" at τ = {similarity.temperature:g}" if similarity.spherical else ""
+    return f"these weights need {needed}{at}, and dim is {dim:,}."
+
+
+def _sphere_reason(shape: TightShape, similarity: Similarity) -> str:
+    if shape.max_temperature is not None:
+        limit = rounded(shape.max_temperature, 3, up=False)
+        return (
+            f"these weights need τ ≤ {limit:g} on the sphere, and τ is {similarity.temperature:g}."
+        )
+    return (
+        f"the shape that these weights describe, in {dimensions(shape.rank)}, lies on no sphere. "
+        f"Only at τ ≤ {rounded(shape.max_loose_temperature, 3, up=False):g} is the bound attained, "
+        f"in n - 1 dimensions, and τ is {similarity.temperature:g}."
+    )
+
+
+def _sample_reason(demand: WeightAnalysis, similarity: Similarity, dim: int | None) -> str:
+    """What rules out some rows rules out all; the converse is false."""
+    sample = demand.sample_shape
+    if sample is not None:
+        fit, subject = sample.fit(similarity), f"a sample of {sample.samples:,} labels"
+        if fit is None:
+            return f"{subject} already fits on no sphere at τ = {similarity.temperature:g}."
+        if dim is not None and fit.dim > dim:
+            return f"{subject} already needs {dimensions(fit.dim)}, and dim is {dim:,}."
+    raise ValueError(
+        f"W has {demand.weights.class_count:,} distinct labels, past the limit for a full "
+        "analysis, and a sample of them leaves the verdict open; pass a smaller dim, a subset "
+        "W[index], or a built-in Gaussian scheme"
+    )

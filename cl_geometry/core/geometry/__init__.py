@@ -1,0 +1,1 @@
+"""The result of ``realize``, and the file that stores it."""

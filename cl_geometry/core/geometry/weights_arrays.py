@@ -1,0 +1,114 @@
+"""``Weights`` as a JSON description and named arrays, and back."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.base import limits
+from cl_geometry.base.arguments import is_moderate
+from cl_geometry.base.arrays import Labels
+from cl_geometry.base.labels import object_array
+from cl_geometry.core.geometry.label_json import from_json, to_json
+from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.scheme import KINDS, Scheme
+from cl_geometry.core.weights.schemes.y_aware import YAware
+from cl_geometry.core.weights.tables import DenseTable, SparseTable
+from cl_geometry.io.refusal import Refusal
+
+_CSR_PARTS = ("data", "indices", "indptr")
+
+
+def pack(weights: Weights) -> tuple[dict[str, Any], dict[str, Labels]]:
+    descriptions, arrays = [], {"class_index": weights.class_index}
+    for number, factor in enumerate(map(_storable, weights.factors)):
+        scheme: Any = factor.scheme
+        own = {"features": factor.features}
+        description = {
+            "name": factor.name,
+            "kind": scheme.kind,
+            "precision": float(factor.precision),
+        }
+        if isinstance(scheme, DenseTable):
+            own["entries"] = scheme.entries
+        elif isinstance(scheme, SparseTable):
+            own |= {part: getattr(scheme.entries, part) for part in _CSR_PARTS}
+        else:
+            description["parameters"] = asdict(scheme)
+        if factor.labels is not None and factor.labels.dtype == object:
+            description["labels"] = [to_json(label) for label in factor.labels]
+        elif factor.labels is not None:
+            own["labels"] = factor.labels
+        descriptions.append(description)
+        arrays |= {f"factor{number}_{name}": array for name, array in own.items()}
+    return {"factors": descriptions, "log_scale": weights.log_scale}, arrays
+
+
+def _storable(factor: Factor) -> Factor:
+    """A function cannot be stored, but its values can; of a table, only the rows in use."""
+    scheme, size = factor.scheme, len(factor.features)
+    is_function = isinstance(scheme, YAware) and callable(scheme.kernel)
+    if is_function and size > limits.STORED_KERNEL_CLASSES:
+        raise ValueError(
+            f"a callable kernel is saved as a table of log-weights, for at most "
+            f"{limits.STORED_KERNEL_CLASSES:,} distinct labels, and W has {size:,}; use a named "
+            "kernel, or save geometry.embedding with NumPy"
+        )
+    if is_function or (isinstance(scheme, DenseTable) and size < len(scheme.entries)):
+        table = DenseTable(scheme.log_weights(factor.features, factor.features))
+        return replace(factor, scheme=table, features=np.arange(size))
+    return factor
+
+
+def unpack(description: Mapping[str, Any], arrays: Mapping[str, Labels]) -> Weights:
+    factors = []
+    for number, about in enumerate(description["factors"]):
+        prefix = f"factor{number}_"
+        own = {
+            name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
+        }
+        labels = own.get("labels")
+        if "labels" in about:
+            labels = object_array([from_json(label) for label in about["labels"]])
+        scheme = _scheme(about, own)
+        factors.append(Factor(about["name"], scheme, own["features"], labels, about["precision"]))
+    classes = len(factors[0].features)
+    weights = Weights(tuple(factors), arrays["class_index"], float(description["log_scale"]))
+    if not (
+        indexes(weights.class_index, classes)
+        and np.count_nonzero(weights.class_sizes) == classes
+        and all(_has_classes(factor, classes) for factor in factors)
+    ):
+        raise Refusal("its labels do not match its samples")
+    weights.log_table(slice(1), slice(1))  # a scheme with wrong parameters fails here, not later
+    return weights
+
+
+def indexes(values: Labels, count: int) -> bool:
+    """Whether these are places among ``count`` things. Counting up to a huge one takes memory."""
+    is_vector = values.ndim == 1 and values.dtype.kind in "iu"
+    return is_vector and bool(((values >= 0) & (values < count)).all())
+
+
+def _has_classes(factor: Factor, count: int) -> bool:
+    if len(factor.features) != count or (factor.labels is not None and len(factor.labels) != count):
+        return False
+    if isinstance(factor.scheme, DenseTable | SparseTable):
+        rows, columns = factor.scheme.entries.shape
+        return rows == columns and indexes(factor.features, rows)
+    return factor.features.ndim == 2 and is_moderate(factor.features)
+
+
+def _scheme(about: Mapping[str, Any], own: Mapping[str, Labels]) -> Scheme:
+    if about["kind"] == DenseTable.kind:
+        return DenseTable(own["entries"])
+    if about["kind"] == SparseTable.kind:
+        from scipy.sparse import csr_array
+
+        data, indices, pointers = (own[part] for part in _CSR_PARTS)
+        entries = csr_array((data, indices, pointers), shape=(len(pointers) - 1, len(pointers) - 1))
+        entries.check_format(full_check=True)
+        return SparseTable(entries)
+    parameters = {k: tuple(v) if isinstance(v, list) else v for k, v in about["parameters"].items()}
+    return KINDS[about["kind"]](**parameters)

@@ -1,0 +1,30 @@
+"""A metric and a temperature: how an embedding becomes logits."""
+
+from dataclasses import dataclass
+
+from cl_geometry.base.arguments import as_choice, as_positive
+
+METRICS = ("cosine", "euclidean")
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """Logits are ``-sharpness * squared distance`` under both metrics.
+
+    On the unit sphere cos = 1 - d²/2, and a softmax ignores the constant.
+    """
+
+    metric: str
+    temperature: float
+
+    @classmethod
+    def checked(cls, metric: object, temperature: object) -> "Similarity":
+        return cls(as_choice(metric, "metric", METRICS), as_positive(temperature, "temperature"))
+
+    @property
+    def spherical(self) -> bool:
+        return self.metric == "cosine"
+
+    @property
+    def sharpness(self) -> float:
+        return (0.5 if self.spherical else 1.0) / self.temperature

@@ -1,1 +1,0 @@
-"""Files that the library writes and reads back. docs/file-format.md describes them."""

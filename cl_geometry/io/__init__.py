@@ -1,0 +1,1 @@
+"""Tables, tensors, archives and atomic writes. Nothing here knows of a loss or a command."""

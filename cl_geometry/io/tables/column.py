@@ -1,0 +1,172 @@
+"""A column as ids, numbers or dates. A cell that is not one is an error that gives its row."""
+
+import contextlib
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cl_geometry.base.arrays import Floats, Indices, Labels
+from cl_geometry.base.labels import object_array
+from cl_geometry.base.wording import listed, quoted
+from cl_geometry.io.tables import numerals
+
+Mask = NDArray[np.bool_]
+
+NO_ID = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
+NO_VALUE = NO_ID | {"n.a.", "<na>", "nat", "-", "--", "–", "—", "?", ".", "#null!", "#num!"}
+NO_VALUE |= {"#div/0!", "#name?", "#ref!", "#value!"}
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Where each row is in its file, as the user would look for it."""
+
+    numbers: Indices
+    unit: str = "row"
+    counting: str = ""
+
+    @classmethod
+    def of_array(cls, rows: int) -> "Places":
+        return cls(np.arange(rows), counting=" (from 0)")
+
+    def __getitem__(self, rows: Any) -> "Places":
+        return replace(self, numbers=self.numbers[rows])
+
+    def __str__(self) -> str:
+        return f"{self.unit}{'s' * (len(self.numbers) > 1)} {listed(self.numbers)}{self.counting}"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    values: NDArray[Any]
+    """Stripped text as objects, or numbers: one in each row, or a vector."""
+    places: Places
+    nearby_marks: frozenset[str] = frozenset()
+    """The decimal marks that other columns show."""
+    decimal: str | None = None
+    """The decimal mark that the user gave."""
+
+    @classmethod
+    def of_array(cls, name: str, array: NDArray[Any]) -> "Column":
+        if array.ndim == 0 or not array.size or array.dtype.kind in "cV":
+            raise ValueError(f"{name} is {array.dtype} of shape {array.shape}, not rows of values")
+        if array.ndim == 2 and array.shape[1] == 1:
+            array = array[:, 0]
+        if array.dtype.kind not in "biuf":
+            cells = array.astype(str) if array.dtype.kind == "M" else array
+            array = object_array([as_cell(value) for value in cells.flat]).reshape(array.shape)
+        return cls(name, array, Places.of_array(len(array)))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> "Column":
+        return replace(self, values=self.values[rows], places=self.places[rows])
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.values.dtype == object)
+
+    @cached_property
+    def coded(self) -> tuple[list[str], Indices]:
+        """The distinct cells of text in order of appearance, and each row's place among them."""
+        cells = self.single_values().tolist()
+        code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        return list(code_of), np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+
+    def single_values(self) -> NDArray[Any]:
+        if self.values.ndim > 1:
+            raise ValueError(f"{self.name} has shape {self.values.shape}, not one value a row")
+        return self.values
+
+    def missing(self, marks: frozenset[str] = NO_VALUE) -> Mask:
+        if not self.is_text:
+            return np.asarray(np.isnan(self.values).reshape(len(self), -1).any(axis=1))
+        distinct, codes = self.coded
+        return np.array([cell.casefold() in marks for cell in distinct], bool)[codes]
+
+    def labels(self) -> Labels:
+        """Integers if each is written as one, and otherwise text: 007 and 7 are two labels."""
+        if not self.is_text:
+            return self.single_values()
+        distinct, codes = self.coded
+        if all(map(_PLAIN_INTEGER.fullmatch, distinct)):
+            return np.fromiter(map(int, distinct), np.int64, len(distinct))[codes]
+        return self.values
+
+    def ids(self) -> Labels:
+        self.refuse_missing(self.missing(NO_ID))
+        return self.labels()
+
+    def numbers(self, excused: Any = False) -> NDArray[Any]:
+        """Finite, except in the rows that are ``excused``."""
+        values = self._parsed() if self.is_text else self.values
+        if (bad := ~(np.isfinite(values).reshape(len(self), -1).all(axis=1) | excused)).any():
+            self.refuse_missing(bad & self.missing())
+            self.refuse(bad, f"{self.name} must be a finite number, as in 1234.5")
+        return values
+
+    def times(self) -> Floats:
+        """Numbers as they are, or ISO 8601 dates as seconds."""
+        if not self.is_text or numerals.is_number(self.single_values()[0]):
+            return self.numbers().astype(np.float64)
+        distinct, codes = self.coded
+        values: Floats = np.array([numerals.as_seconds(cell) for cell in distinct])[codes]
+        self.refuse(np.isnan(values), f"{self.name} must be a date, as in 2024-01-31")
+        return values
+
+    def refuse(self, rows: Mask, rule: str) -> None:
+        if rows.any():
+            found, first = np.flatnonzero(rows), int(rows.argmax())
+            raise ValueError(
+                f"{self.places[[first]]} has {self.shown(first)}, but {rule}{self._also(found)}"
+            )
+
+    def refuse_missing(self, rows: Mask, remedy: str = "") -> None:
+        if rows.any():
+            found, first = np.flatnonzero(rows), int(rows.argmax())
+            mark = "empty" if self.is_text and not self.values[first] else self.shown(first)
+            raise ValueError(
+                f"{self.places[[first]]} has no {self.name} (it is {mark}){self._also(found)}"
+                + (remedy and f"; {remedy}")
+            )
+
+    def shown(self, row: int) -> str:
+        value = self.values[row]
+        if isinstance(value, np.ndarray):
+            value = value.flat[np.isfinite(value).argmin()]
+        return quoted(value) if self.is_text else str(value)
+
+    def _also(self, rows: Indices) -> str:
+        return f"; see also {self.places[rows[1:]]}" if len(rows) > 1 else ""
+
+    def _parsed(self) -> Floats:
+        cells, values = self.single_values().tolist(), None
+        if not (text := "\n".join(cells)).isascii():
+            cells, text = list(map(numerals.in_ascii, cells)), numerals.in_ascii(text)
+        with contextlib.suppress(ValueError):  # plain numbers need no more than float()
+            values = None if "_" in text else np.fromiter(map(float, cells), float, len(cells))
+        if values is None:
+            values = np.fromiter(map(numerals.as_number, cells), float, len(cells))
+        decimal = {self.decimal} if self.decimal else numerals.decimal_marks(cells)
+        for mark in set(numerals.MARKS) - (decimal or self.nearby_marks or {"."}):
+            if mark in text and (pattern := numerals.doubtful(mark)).search(text):
+                rows = np.array([bool(pattern.fullmatch(cell)) for cell in cells])
+                if not self.decimal:
+                    remedy = "give the file's decimal mark, as --decimal , or --decimal ."
+                    self.refuse(rows, f"its {mark!r} could mark decimals or thousands: {remedy}")
+                values[rows] = np.round(1000 * values[rows])
+        return values
+
+
+def as_cell(value: object) -> str:
+    """A value of a workbook or an array, as a text file would hold it."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
+    return "" if value is None else str(value).strip()

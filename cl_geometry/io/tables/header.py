@@ -1,0 +1,134 @@
+"""Find the table in a grid: below its titles, and under a header if it has one."""
+
+import logging
+import statistics
+from dataclasses import replace
+
+import numpy as np
+
+from cl_geometry.base.wording import counted, quoted
+from cl_geometry.io.tables.column import Column, Places
+from cl_geometry.io.tables.grid import Grid, Row, trimmed
+from cl_geometry.io.tables.numerals import decimal_marks, is_number
+from cl_geometry.io.tables.table import Reading, Table, title
+
+log = logging.getLogger(__name__)
+
+
+def table_in(grid: Grid, reading: Reading) -> Table:
+    if not len(grid):
+        raise ValueError("it is empty")
+    first = named_header(grid, reading)
+    has_header = first is not None
+    if first is None:
+        first = _below_titles(grid)
+        has_header = reading.guess_header and _is_header(grid, first)
+    body = slice(first + has_header, None)
+    if body.start == len(grid):
+        raise ValueError("it has a header, but no rows")
+    top = grid.head[first]
+    if has_header and _lacks_row_names(grid, first):
+        log.warning("the header is one field short, so the first column is taken as row names")
+        top = ("", *top)
+    width = _width(grid, len(top), body)
+    names = top + ("",) * (width - len(top)) if has_header else None
+    if has_header and width > 1:
+        _refuse_repeated(grid, top, body)
+    if first:
+        level = logging.INFO if has_header else logging.WARNING
+        log.log(level, f"skipped {grid.places[:first]}, above the table")
+    if width == 1:
+        _note_gaps(grid.places[body])
+    marks = decimal_marks(cell for row in grid.head[body] for cell in row)
+
+    def read(place: int) -> Column:
+        cells = grid.column(place)[body]
+        return Column(title(names, place), cells, grid.places[body], marks, reading.decimal)
+
+    return Table(names, width, read)
+
+
+def named_header(grid: Grid, reading: Reading) -> int | None:
+    """The widest row that names a wanted column: a title may name one too."""
+    named = [
+        index
+        for index, row in enumerate(grid.head)
+        if sum(map(bool, row)) >= reading.least_columns
+        and any(map(reading.is_name, row))
+        and not _is_amid_data(grid.head, index)
+    ]
+    return max(named, key=lambda index: len(grid.head[index]), default=None)
+
+
+def _is_amid_data(rows: list[Row], index: int) -> bool:
+    """A value may happen to be a column's name. Taking its row as the header would lose data."""
+    row = rows[index]
+    if not index or len(row) < 2 or len(rows[index - 1]) != len(row):
+        return False
+    others = (other for other in rows if other != row and len(other) == len(row))
+    recurs = any(a == b != "" for other in others for a, b in zip(row, other, strict=True))
+    return recurs or any(map(is_number, row))
+
+
+def _below_titles(grid: Grid) -> int:
+    """Titles are narrower than the table. A damaged row may be too, and it must not be lost."""
+    usual = statistics.mode(len(row) for row in reversed(grid.head))
+    first = next(
+        index
+        for index, row in enumerate(grid.head)
+        if len(row) == usual
+        or (len(row) > usual and grid.delimiter != " ")
+        or _lacks_row_names(grid, index)
+    )
+    titles = (row[0].startswith("#") or _is_caption(row) for row in grid.head[:first])
+    return first if all(titles) or _is_header(grid, first) else 0
+
+
+def _is_caption(row: Row) -> bool:
+    return sum(map(bool, row)) == 1 and not is_number(row[-1])
+
+
+def _is_header(grid: Grid, index: int) -> bool:
+    """A row of text is data if any of it comes again, and otherwise a header."""
+    row, below = grid.head[index], slice(index + 1, None)
+    if not row[0] and all(row[1:]) and grid.head[below] and not grid.has(0, "")[below].any():
+        return True  # over an index column
+    if _lacks_row_names(grid, index):
+        return True
+    if any(map(is_number, row)):
+        return False
+    return not any(cell and grid.has(place, cell)[below].any() for place, cell in enumerate(row))
+
+
+def _lacks_row_names(grid: Grid, index: int) -> bool:
+    """R writes no name over its row names. After commas, the extra field may be a decimal."""
+    row, below = grid.head[index], grid.head[index + 1 :]
+    return (
+        grid.delimiter in ("\t", " ", ";")
+        and not (_is_caption(row) or row[0].startswith("#") or any(map(is_number, row)))
+        and {len(other) for other in below} == {grid.widths[index] + 1}
+        and len({other[0] for other in below}) == len(below) > 1
+    )
+
+
+def _width(grid: Grid, width: int, body: slice) -> int:
+    """In text, a row with another number of fields may have its cells in the wrong columns."""
+    if grid.delimiter is None:
+        return max(width, int(grid.widths[body].max()))
+    if (wrong := ((grid.widths < width) | grid.filled_beyond(width))[body]).any():
+        index = body.start + int(wrong.argmax())
+        fields, cells = counted(int(grid.widths[index]), "field"), ", ".join(grid.row(index))
+        raise ValueError(f"{grid.places[[index]]} has {fields}, not {width}: {quoted(cells)}")
+    return width
+
+
+def _note_gaps(places: Places) -> None:
+    if (after := np.flatnonzero(np.diff(places.numbers) > 1)).size:
+        blank = replace(places, numbers=places.numbers[after] + 1)
+        log.warning(f"skipped the blank {blank}; in one column, a blank may be a missing value")
+
+
+def _refuse_repeated(grid: Grid, header: Row, body: slice) -> None:
+    for index in np.flatnonzero(grid.has(len(header) - 1, header[-1])[body]) + body.start:
+        if trimmed(grid.row(index)) == header:
+            raise ValueError(f"{grid.places[[index]]} repeats the header; remove it")

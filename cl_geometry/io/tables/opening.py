@@ -1,0 +1,118 @@
+"""Open a file as a ``Table``. Its first bytes, and not its name, say what it is."""
+
+import contextlib
+import gzip
+import io
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import IO, Any
+
+from numpy.typing import NDArray
+
+from cl_geometry.base import limits
+from cl_geometry.io import refusal
+from cl_geometry.io.numpy_files import NpzArchive, read_npy, size_of
+from cl_geometry.io.refusal import Refusal, parsing
+from cl_geometry.io.tables.column import Column
+from cl_geometry.io.tables.grid import Grid
+from cl_geometry.io.tables.header import table_in
+from cl_geometry.io.tables.parquet import read_parquet
+from cl_geometry.io.tables.sparse import read_sparse
+from cl_geometry.io.tables.table import Reading, Table, title
+from cl_geometry.io.tables.tensors import Loaders, read_pytorch, read_safetensors
+from cl_geometry.io.tables.text import read_text
+from cl_geometry.io.tables.workbook import read_workbook
+
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
+_CHUNK = 2**20
+
+
+@contextlib.contextmanager
+def open_table(path: Path, reading: Reading, origin: str | None = None) -> Iterator[Table]:
+    """Whatever is found wrong while it is open becomes one ``ValueError`` that names the file."""
+    with open_cells(path, reading, origin) as found:
+        yield table_in(found, reading) if isinstance(found, Grid) else found
+
+
+@contextlib.contextmanager
+def open_cells(path: Path, reading: Reading, origin: str | None = None) -> Iterator[Grid | Table]:
+    """The same, but text and sheets are still rows of any length."""
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist")
+    with refusal.reading(path, origin), path.open("rb") as file:
+        yield _read(file if file.seekable() else _held(file), reading)
+
+
+def _read(file: IO[bytes], reading: Reading) -> Grid | Table:
+    size, start = size_of(file), file.read(16)
+    file.seek(0)
+    if start.startswith(b"\x1f\x8b"):
+        return _read_gzip(file, reading)
+    if start.startswith((b"PK\3\4", b"PK\5\6")):
+        return _read_zip(file, reading)
+    if start.startswith(b"PAR1") and {0x00, 0x15} & set(start):  # PAR1 is also a gene
+        return read_parquet(file)
+    if start.startswith(b"\x93NUMPY"):
+        return Table.of_array(read_npy(file, size))
+    if start[5:9] == b"\0\0\0{":
+        return _of_arrays(read_safetensors(file))
+    if start.startswith(_PICKLES):
+        raise Refusal(
+            "it is a pickle, which could run code and is never loaded; save the array with "
+            "numpy.save, or with torch.save in its default format"
+        )
+    if start.startswith(_OLD_EXCEL):
+        raise Refusal("it is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
+    return read_text(file, size, reading)
+
+
+def _read_gzip(file: IO[bytes], reading: Reading) -> Grid:
+    """A first pass only counts, as the size that gzip declares is modulo 4 GiB."""
+    with gzip.GzipFile(fileobj=file) as packed:
+        stream: Any = packed
+        while stream.tell() <= limits.TABLE_BYTES and stream.read(_CHUNK):
+            pass
+        size = stream.tell()
+        stream.seek(0)
+        return read_text(stream, size, reading)
+
+
+def _read_zip(file: IO[bytes], reading: Reading) -> Grid | Table:
+    with parsing(".npz, .xlsx or PyTorch file"):
+        members = zipfile.ZipFile(file).namelist()
+    if any(name.startswith("xl/") for name in members):
+        return read_workbook(file, reading)
+    if any(name.endswith("/data.pkl") for name in members):
+        return _of_arrays(read_pytorch(file))
+    if not (archive := NpzArchive(file)):
+        raise Refusal("it is a zip archive, but no .npz, .xlsx or .pt file; unpack or convert it")
+    table = _of_arrays({name: partial(archive.__getitem__, name) for name in archive})
+    is_sparse = {"format", "shape", "data"} <= archive.keys()
+    return replace(table, sparse=partial(read_sparse, archive)) if is_sparse else table
+
+
+def _of_arrays(loaders: Loaders) -> Table:
+    names = tuple(loaders)
+    if not names:
+        raise Refusal("it holds no array")
+    if names == ("",):
+        return Table.of_array(loaders[""]())
+
+    @lru_cache(1)
+    def read(place: int) -> Column:
+        array: NDArray[Any] = loaders[names[place]]()
+        return Column.of_array(title(names, place), array)
+
+    return Table(names, len(names), read, of_arrays=True, holds_vectors=True)
+
+
+def _held(pipe: IO[bytes]) -> IO[bytes]:
+    held = io.BytesIO()
+    while chunk := pipe.read(_CHUNK):
+        if held.write(chunk) and held.tell() > limits.TABLE_BYTES:
+            raise Refusal("a pipe is read into memory, and this one is past the limit; use a file")
+    return held

@@ -1,0 +1,125 @@
+"""Columns by name or position, whatever the file's format. Each is read when it is asked for."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cl_geometry.base.wording import counted, listed
+from cl_geometry.io.tables.column import Column
+
+_LISTED_NAMES = 30
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the caller knows of a file, and what its user said."""
+
+    is_name: Callable[[str], bool] = lambda cell: False
+    """Whether a cell names a column that is wanted. A row with one is the header."""
+    least_columns: int = 1
+    guess_header: bool = True
+    """Whether a first row of text that never comes again is a header too."""
+    sheet: str | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    names: tuple[str, ...] | None
+    """None if there is no header."""
+    width: int
+    read: Callable[[int], Column]
+    of_arrays: bool = False
+    """Whether the columns are arrays that share a file, and perhaps not their length."""
+    holds_vectors: bool = False
+    """Whether a column can have a vector in each row."""
+    sparse: Callable[[], Any] | None = None
+    """Reads the SciPy sparse matrix that the arrays form, if they do."""
+
+    @classmethod
+    def of_array(cls, array: NDArray[Any]) -> "Table":
+        """The fields of records, or else one column that may hold vectors."""
+        if fields := array.dtype.names:
+            return cls(fields, len(fields), lambda k: Column.of_array(fields[k], array[fields[k]]))
+        whole = Column.of_array("the array", array)
+        return cls(None, 1, lambda _: whole, of_arrays=True, holds_vectors=True)
+
+    def unstacked(self) -> "Table":
+        """The columns of a file that is one matrix, and any other as it is."""
+        if self.names is not None or not self.of_arrays or (whole := self.read(0)).values.ndim != 2:
+            return self
+        rows = whole.values
+        return Table(None, rows.shape[1], lambda k: Column(f"column {k}", rows[:, k], whole.places))
+
+    def under(self, names: Sequence[str]) -> "Table":
+        """With the first row as the header that it turned out to be."""
+        return Table(
+            tuple(names), self.width, lambda k: replace(self.read(k)[1:], name=title(names, k))
+        )
+
+    def find(self, name: str) -> int:
+        """The one column with this name, or else at this position from 0."""
+        found = matches(self.names or (), name)
+        if not found and re.fullmatch(r"[0-9]{1,9}", name) and int(name) < self.width:
+            return int(name)
+        if len(found) != 1:
+            count = "several columns" if found else "no column"
+            raise ValueError(f"it has {count} named {name!r}; {self.contents}")
+        return found[0]
+
+    def select(self, names: Sequence[str]) -> list[int]:
+        """The columns for names, lists such as ``site,age``, and patterns such as ``emb_*``."""
+        places = []
+        for name in names:
+            for part in [name] if matches(self.names or (), name) else parts(name):
+                fitting = [k for k, own in enumerate(self.names or ()) if _fits(own, part)]
+                is_pattern = fitting and part not in (self.names or ())
+                places += fitting if is_pattern else [self.find(part)]
+        if len(set(places)) < len(places):
+            raise ValueError(f"a column is given twice in {listed(names)}")
+        return places
+
+    @property
+    def contents(self) -> str:
+        if self.names is None:
+            return f"it has no header, and {counted(self.width, 'column')}, numbered from 0"
+        kind = "arrays" if self.of_arrays else "columns"
+        return f"its {kind} are {listed(self.names, _LISTED_NAMES)}"
+
+
+def title(names: Sequence[str] | None, place: int) -> str:
+    """What messages call a column."""
+    name = " ".join(names[place].split()) if names else ""
+    if name.isdecimal():
+        return f"column {name}"
+    return name if name and name.isprintable() else f"column {place}"
+
+
+def matches(names: Sequence[object], wanted: str) -> list[int]:
+    """The names that equal ``wanted``, or else do so but for case, spaces and punctuation."""
+    exact = [place for place, name in enumerate(names) if name == wanted]
+    key = "*" not in wanted and plain(wanted)
+    return exact or [place for place, name in enumerate(names) if key and plain(name) == key]
+
+
+def parts(names: str) -> list[str]:
+    return [part.strip() for part in names.split(",")]
+
+
+def naming(names: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a cell is a name that ``select`` would take. A position is no sign of a header."""
+    given = (part for name in names for part in (name, *parts(name)))
+    wanted = [name for name in given if name and not name.isdecimal()]
+    return lambda cell: any(matches([cell], name) or _fits(cell, name) for name in wanted)
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return "*" in pattern and fnmatch.fnmatchcase(name.casefold(), pattern.casefold())
+
+
+def plain(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name)).casefold()

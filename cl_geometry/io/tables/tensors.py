@@ -1,0 +1,100 @@
+"""Tensors from safetensors and PyTorch files, as NumPy arrays. Neither needs torch."""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cl_geometry.base import limits
+from cl_geometry.io.numpy_files import size_of
+from cl_geometry.io.refusal import Refusal, parsing, require_bytes, require_shape
+from cl_geometry.io.tables.pickles import Call, described
+from cl_geometry.io.zip_files import open_zip, read_member
+
+Loaders = dict[str, Callable[[], NDArray[Any]]]
+
+_TYPES = [  # in safetensors, of a PyTorch storage, and in NumPy
+    ("F64", "Double", "f8"),
+    ("F32", "Float", "f4"),
+    ("F16", "Half", "f2"),
+    ("BF16", "BFloat16", "u2"),
+    ("I64", "Long", "i8"),
+    ("I32", "Int", "i4"),
+    ("I16", "Short", "i2"),
+    ("I8", "Char", "i1"),
+    ("U8", "Byte", "u1"),
+    ("BOOL", "Bool", "u1"),
+]
+_CODES = {name: code for short, long, code in _TYPES for name in (short, f"{long}Storage")}
+_PYTORCH, _DEEPEST = "PyTorch file", 8
+
+
+def read_safetensors(file: IO[bytes]) -> Loaders:
+    import safetensors
+
+    require_bytes(size_of(file), limits.ARRAY_BYTES)
+    with parsing("safetensors file"):
+        stored = dict(safetensors.deserialize(file.read()))  # type: ignore[no-untyped-call]
+
+    def load(tensor: dict[str, Any]) -> NDArray[Any]:
+        require_shape(tensor["shape"], 1)
+        return _numbers(tensor["data"], tensor["dtype"]).reshape(tensor["shape"])
+
+    return {name: partial(load, stored[name]) for name in sorted(stored)}
+
+
+def read_pytorch(file: IO[bytes]) -> Loaders:
+    """The tensors and lists of plain values that ``torch.save`` wrote, by their dotted keys."""
+    archive = open_zip(file, _PYTORCH, limits.ARRAY_BYTES)
+    index = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
+    folder = index.removesuffix("data.pkl")
+    require_bytes(archive.getinfo(index).file_size, limits.TABLE_BYTES, "its index")
+    with parsing(_PYTORCH):
+        order = f"{folder}byteorder"
+        if order in archive.namelist() and read_member(archive, order) != b"little":
+            raise Refusal("it was saved on a big-endian machine")
+        content = described(io.BytesIO(read_member(archive, index)), ("torch", "collections"))
+        return {
+            name: partial(_array, leaf, archive, folder)
+            for name, leaf in _leaves(content, "", _DEEPEST, set())
+        }
+
+
+def _leaves(value: Any, name: str, depth: int, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    is_row = isinstance(value, list | tuple) and value and {*map(type, value)} <= {str, int, float}
+    if is_row or isinstance(value, Call):
+        yield name, value
+    elif isinstance(value, dict | list | tuple) and depth and id(value) not in seen:
+        seen.add(id(value))
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, f"{name}.{key}" if name else str(key), depth - 1, seen)
+
+
+def _array(leaf: Any, archive: zipfile.ZipFile, folder: str) -> NDArray[Any]:
+    with parsing(_PYTORCH):
+        if not isinstance(leaf, Call):
+            return np.array(leaf, dtype=object if str in map(type, leaf) else None)
+        if leaf.name == "_rebuild_parameter":
+            leaf = leaf.arguments[0]
+        if leaf.name != "_rebuild_tensor_v2":
+            raise Refusal(f"it holds a {leaf.name!r}, and only dense tensors are read")
+        (_, kind, key, *_), offset, shape, strides = leaf.arguments[:4]
+        if any((leaf.arguments[6:] or [{}])[0].values()):  # a pending negation or conjugation
+            raise Refusal("it holds a lazy view of a tensor; save tensor.clone()")
+        flat = _numbers(read_member(archive, f"{folder}data/{key}"), kind)
+        require_shape(shape, size := flat.itemsize)
+        # NumPy checks that every element of the view lies within the buffer.
+        return np.ndarray(shape, flat.dtype, flat, offset * size, [size * step for step in strides])
+
+
+def _numbers(data: bytes, kind: str) -> NDArray[Any]:
+    if kind not in _CODES:
+        raise Refusal(f"it holds numbers of type {kind!r}, which is not read; save float32")
+    values = np.frombuffer(data, f"<{_CODES[kind]}")
+    if kind in ("BF16", "BFloat16Storage"):  # the upper half of a float32
+        return (values.astype(np.uint32) << 16).view(np.float32)
+    return values

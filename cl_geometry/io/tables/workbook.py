@@ -1,0 +1,67 @@
+"""A sheet of an .xlsx workbook. A formula gives the value that was saved with it."""
+
+import itertools
+import logging
+import warnings
+from collections.abc import Iterator
+from typing import IO, Any
+
+from cl_geometry.base import limits
+from cl_geometry.base.wording import listed, quoted
+from cl_geometry.io.refusal import Refusal, parsing
+from cl_geometry.io.tables.column import as_cell
+from cl_geometry.io.tables.grid import HEAD_ROWS, Grid
+from cl_geometry.io.tables.header import named_header
+from cl_geometry.io.tables.table import Reading, matches
+from cl_geometry.io.zip_files import open_zip, uncompressed
+
+_KIND = ".xlsx workbook"
+_ROWS = 2**20  # Excel's own limit
+
+log = logging.getLogger(__name__)
+
+
+def read_workbook(file: IO[bytes], reading: Reading) -> Grid:
+    """The sheet that was asked for, or the first with a wanted column, or the first with cells."""
+    import openpyxl
+
+    archive = open_zip(file, _KIND, limits.TABLE_BYTES)
+    with parsing(_KIND), warnings.catch_warnings(action="ignore"):  # of styles that it skips
+        sheets = openpyxl.load_workbook(
+            uncompressed(archive), read_only=True, data_only=True, keep_links=False
+        )
+        sheet = _chosen({sheet.title: sheet for sheet in sheets.worksheets}, reading)
+        rows = list(_rows(sheet))
+    margin = min((next(k for k, cell in enumerate(row) if cell) for _, row in rows), default=0)
+    return Grid.of((number, row[margin:]) for number, row in rows)
+
+
+def _chosen(sheets: dict[str, Any], reading: Reading) -> Any:
+    titles = list(sheets)
+    if reading.sheet is not None:
+        if not (found := matches(titles, reading.sheet)):
+            raise Refusal(f"it has no sheet {reading.sheet!r}; its sheets are {listed(titles, 30)}")
+        return sheets[titles[found[0]]]
+    heads = {name: Grid.of(itertools.islice(_rows(s), HEAD_ROWS)) for name, s in sheets.items()}
+    filled = [name for name in titles if len(heads[name])]
+    named = [name for name in filled if named_header(heads[name], reading) is not None]
+    name = next(iter(named or filled or titles))
+    if len(filled) > 1:
+        log.info(f"read the sheet {quoted(name)} of {listed(filled)}; --sheet chooses another")
+    return sheets[name]
+
+
+def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    sheet.reset_dimensions()  # or each row is padded to the size that the sheet declares
+    cells = 0
+    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        cells += len(values)
+        if number > _ROWS or cells > limits.SHEET_CELLS:
+            raise Refusal(
+                f"its sheet is past the limit of {_ROWS:,} rows or {limits.SHEET_CELLS:,} cells"
+            )
+        row = list(map(as_cell, values))
+        while row and not row[-1]:
+            row.pop()
+        if row:
+            yield number, row

@@ -1,0 +1,1 @@
+"""The self-contained HTML page that describes a geometry or a comparison."""

@@ -1,0 +1,154 @@
+"""The page that ``--report`` writes: the verdict, the advice, the numbers and the pictures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.base import tolerances
+from cl_geometry.base.wording import counted, label_text, shortened
+from cl_geometry.core.compare.comparison import Comparison
+from cl_geometry.core.design.breakdown import gap_breakdown
+from cl_geometry.core.distance.verdict import Verdict, dimensions
+from cl_geometry.core.geometry.result import Geometry, nats
+from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
+from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
+from cl_geometry.report.page import Page, add
+
+_TABULATED_CLASSES, _SHOWN_CLASSES = 1_000, 30
+_EXPECTED = {
+    Verdict.REALIZABLE: "Training can reach the entropic bound, and only with this shape.",
+    Verdict.DEGENERATE: "The loss does not settle the shape. Pass your encoder's width as --dim.",
+    Verdict.INCONSISTENT: "Training can at best reach a distorted shape, which is shown below.",
+    Verdict.SATURATED: "The loss keeps pushing those pairs apart. Its best shape is shown below.",
+}
+
+
+def geometry_report(geometry: Geometry, title: str, about: str, notes: Sequence[str]) -> bytes:
+    page = _page(title, about, geometry, notes)
+    _optimum(page, geometry)
+    return page.content()
+
+
+def comparison_report(
+    Z: Any, geometry: Geometry, found: Comparison, title: str, about: str, notes: Sequence[str]
+) -> bytes:
+    page = _page(title, about, geometry, notes)
+    _blame(page, found)
+    _agreement(page, Z, found)
+    _optimum(page, geometry)
+    return page.content()
+
+
+def _page(title: str, about: str, geometry: Geometry, notes: Sequence[str]) -> Page:
+    page = Page(f"{title}: {geometry.verdict}")
+    add(page.body, "h1", title)
+    page.paragraph(about, "quiet")
+    verdict = add(page.body, "section", kind=f"verdict {geometry.verdict}")
+    add(verdict, "strong", f"The objective is {geometry.verdict}")
+    add(verdict, "p", geometry.reason[:1].upper() + geometry.reason[1:])
+    add(verdict, "p", _EXPECTED[geometry.verdict])
+    if geometry.advice:
+        page.heading("To make it realizable")
+        page.paragraph("Any one of these is enough." if geometry.advice[1:] else "Use:")
+        page.items(map(str, geometry.advice))
+    if notes:
+        page.heading("Notes on the input")
+        page.items(notes)
+    return page
+
+
+def _blame(page: Page, found: Comparison) -> None:
+    page.heading("How close the embedding came")
+    if found.collapsed:
+        page.paragraph("The embedding has collapsed: it is nearly one point.", "verdict")
+    proof = "" if found.optimum.certified else "; the optimum is not certified"
+    rows = [
+        ("entropic bound", found.entropic_bound, "no embedding goes below it"),
+        ("from the objective", found.gap, "only another objective removes it"),
+        ("from the dimension", found.dimension_cost, "a wider encoder removes it"),
+        ("from training", found.excess, f"better training removes it{proof}"),
+        ("loss", found.loss, "their sum"),
+    ]
+    cells = ((name, nats(value), meaning) for name, value, meaning in rows)
+    page.table(("part of the loss", "nats", ""), cells, range(1, 2))
+
+
+def _agreement(page: Page, Z: Any, found: Comparison) -> None:
+    optimum = found.optimum
+    page.heading(f"Against the optimum in {dimensions(optimum.dim)}")
+    rows: list[tuple[str, float | None, float]] = [
+        ("similarity r²", found.similarity_r2, 1),
+        ("Procrustes r²", found.procrustes_r2, 1),
+        ("within-class spread", found.within_class_spread, found.predicted_within_class_spread),
+        ("effective rank", found.effective_rank, found.predicted_effective_rank),
+    ]
+    if found.nearest_procrustes_r2 is not None:
+        rows.insert(2, ("similarity r², nearest optimum", found.nearest_similarity_r2, 1))
+        rows.insert(3, ("Procrustes r², nearest optimum", found.nearest_procrustes_r2, 1))
+    cells = (
+        (name, "undefined" if learned is None else f"{learned:.4f}", f"{best:.4f}")
+        for name, learned, best in rows
+    )
+    page.table(("measure", "learned", "at the optimum"), cells, range(1, 3))
+    page.figure(
+        "Similarities between samples, learned and predicted, on one scale.",
+        2,
+        lambda axes: similarity_maps(Z, optimum, axes=axes),
+    )
+    page.figure(
+        "Learned against predicted. Left, each pair's similarity; right, the embedding after the "
+        "rigid motion that fits best.",
+        2,
+        lambda axes: (
+            similarity_scatter(Z, optimum, ax=axes[0]),
+            aligned_embeddings(Z, optimum, ax=axes[1]),
+        ),
+    )
+
+
+def _optimum(page: Page, geometry: Geometry) -> None:
+    page.heading("The optimum")
+    words = {True: "yes", False: "no", None: "unknown"}
+    rows = [
+        ("loss", nats(geometry.loss), f"in {dimensions(geometry.dim)}, by {geometry.method}"),
+        ("entropic bound", nats(geometry.entropic_bound), "the loss if every weight were met"),
+        ("gap", nats(geometry.gap), "what this objective leaves at best"),
+        ("lower bound", nats(geometry.lower_bound), "proved, for any dimension"),
+        ("certified", words[geometry.certified], "the loss is within 1e-6 of that bound"),
+        ("converged", words[geometry.converged], "the shape meets the optimality conditions"),
+        ("unique", words[geometry.unique], "every optimum in this dimension has this shape"),
+    ]
+    page.table(("field", "value", ""), rows, range(1, 2))
+    page.figure(
+        "The weights beside the optimum's similarities. Under a realizable objective the two "
+        "patterns are the same. Grey is no weight.",
+        2,
+        lambda axes: asked_beside_attained(geometry, axes=axes),
+    )
+    page.figure(
+        "The optimum on its two main axes. Points that meet here may lie apart on other axes.",
+        1,
+        lambda ax: optimum_map(geometry, ax=ax),
+    )
+    if geometry.weights.class_count <= _TABULATED_CLASSES:
+        _classes(page, geometry)
+
+
+def _classes(page: Page, geometry: Geometry) -> None:
+    sizes, has_gap = geometry.weights.class_sizes, geometry.gap > tolerances.INFIMUM
+    shares = gap_breakdown(geometry).by_class / geometry.gap if has_gap else np.zeros(len(sizes))
+    page.heading("Labels")
+    if len(sizes) > _SHOWN_CLASSES:
+        by = "largest share of the gap" if has_gap else "most samples"
+        page.paragraph(f"The {_SHOWN_CLASSES} of {counted(len(sizes), 'label')} with the {by}.")
+    rows = (
+        (
+            shortened(label_text(geometry.classes[k]), 200),
+            f"{sizes[k]:,}",
+            f"{geometry.within_cosine[k]:.3f}" if sizes[k] > 1 else "",
+            f"{shares[k]:.1%}" if has_gap else "",
+        )
+        for k in np.lexsort((-sizes, -shares))[:_SHOWN_CLASSES]
+    )
+    page.table(("label", "samples", "cosine within", "share of the gap"), rows, range(1, 4))

@@ -1,0 +1,104 @@
+import enum
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis.extra.numpy import array_shapes, arrays
+from hypothesis.strategies import integers
+
+import cl_geometry as clg
+from cl_geometry.base.labels import encode_rows
+
+Animal = enum.Enum("Animal", "CAT DOG")
+PAIRS = [[1, 0], [1, 0], [0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([[0], [0], [1], [1]]),
+        [[0], [0], [1], [1]],
+        ["cat", "cat", "dog", "dog"],
+        np.array(["cat", "cat", "dog", "dog"], dtype=np.dtypes.StringDType()),
+        [2**60, 2**60, 2**60 + 1, 2**60 + 1],
+        [2**70, 2**70, 2**70 + 1, 2**70 + 1],
+        [-1, -1, 2**63 + 1, 2**63 + 1],
+        np.array([1, 1, 3, 3], np.uint64),
+        [1, 1, "1", "1"],
+        ["a", "a", "a\0", "a\0"],
+        [("a", 1), ("a", 1), ("a", 2), ("a", 2)],
+        [Animal.CAT, Animal.CAT, Animal.DOG, Animal.DOG],
+        [True, True, False, False],
+        [0.5, 0.5, -0.0, 0.0],
+        (label for label in "aabb"),
+        pd.Series(["x", "x", "y", "y"], index=[9, 3, 1, 0]),
+        pd.Series(["x", "x", "y", "y"], dtype=pd.CategoricalDtype(["unused", "y", "x"])),
+        pd.Series([2**60, 2**60, 2**60 + 1, 2**60 + 1], dtype="Int64"),
+        pd.DataFrame({"site": ["x", "x", "y", "y"]}),
+        pd.to_datetime(["2020", "2020", "2021", "2021"]),
+        torch.tensor([[5], [5], [2], [2]]),
+        list(torch.tensor([5, 5, 2, 2])),
+    ],
+    ids=lambda labels: type(labels).__name__,
+)
+def test_labels_as_people_hold_them(labels):
+    loss = clg.weighted_infonce(PAIRS, clg.weights.supcon(labels), temperature=1)
+    assert loss == pytest.approx(0.551445, abs=1e-6)
+
+
+def test_classes_are_sorted_where_they_can_be_and_never_retyped():
+    assert clg.weights.supcon([10, 9, 10, -3]).classes.tolist() == [-3, 9, 10]
+    assert clg.weights.supcon(["b", 1, "b", 2.5]).classes.tolist() == ["b", 1, 2.5]
+    assert clg.weights.supcon([2**63 + 1, -1]).classes.tolist() == [-1, 2**63 + 1]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0, None, 1],
+        [0, np.nan, 1],
+        np.array([0, np.nan, 1]),
+        [("a", 1), ("a", None), ("b", 1)],
+        pd.Series(["a", None, "b"]),
+        pd.Series(["a", None, "b"], dtype="category"),
+        pd.Series([1, pd.NA, 2], dtype="Int64"),
+        pd.Series([True, pd.NA, False], dtype="boolean"),
+        pd.to_datetime(["2020", None, "2021"]),
+        np.ma.masked_equal([0, -1, 1], -1),
+        torch.tensor([0, torch.nan, 1]),
+    ],
+    ids=lambda labels: type(labels).__name__,
+)
+def test_missing_labels_are_named(labels):
+    with pytest.raises(ValueError, match=r"labels has missing .* row 1\b"):
+        clg.weights.supcon(labels)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (None, "one label per sample"),
+        ("aabb", "one label per sample"),
+        ({0, 1}, "one label per sample"),
+        ([], "empty"),
+        (np.eye(3), "one-hot"),
+        ([{1}, {2}], "hashable"),
+    ],
+)
+def test_what_is_not_a_list_of_labels_is_refused(labels, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        clg.weights.supcon(labels)
+
+
+@given(arrays(np.int8, array_shapes(min_dims=2, max_dims=2, max_side=9), elements=integers(-2, 2)))
+def test_distinct_rows_agree_with_numpy(rows):
+    distinct, codes = encode_rows(rows)
+    assert np.array_equal(distinct, np.unique(rows, axis=0))
+    assert np.array_equal(distinct[codes], rows)
+
+
+def test_one_long_label_does_not_pad_all_the_others():
+    labels = [*map(str, range(20_000)), "x" * 100_000]
+    assert clg.weights.supcon(labels).classes.nbytes < 10**6

@@ -1,0 +1,150 @@
+import csv
+import io
+import logging
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cl_geometry.io.tables import text
+from cl_geometry.io.tables.bulk import Bulk
+from tests.io.tables.cases import columns_of
+
+ROWS = [["Zoë’s", 31.5], ["Al; Bo", 1.234], ["Zoë’s", -0.25]]
+
+
+@given(
+    delimiter=st.sampled_from(",;\t|"),
+    decimal=st.sampled_from(".,"),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    end=st.sampled_from(["\n", "\r\n", "\r"]),
+    titles=st.sampled_from([[], [["Age"]], [["Cohort, of 2024"], [], ["Exported by", "us"]]]),
+    header=st.sampled_from([["site", "age"], ["SITE", " Age "]]),
+    blank=st.sampled_from([None, [], ["", ""], [" "]]),
+    index=st.booleans(),
+    padding=st.sampled_from(["", "  "]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_any_mix_of_habits_reads_as_the_clean_file(
+    saved, delimiter, decimal, encoding, end, titles, header, blank, index, padding, quoting
+):
+    rows = [
+        header,
+        *([name + padding, padding + str(age).replace(".", decimal)] for name, age in ROWS),
+    ]
+    rows = [[k or "", *row] for k, row in enumerate(rows)] if index else rows
+    rows[2:2] = [] if blank is None else [blank]
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter, lineterminator=end, quoting=quoting).writerows(
+        titles + rows
+    )
+    site, age = columns_of(saved(file.getvalue().encode(encoding)), "site", "age")
+    assert [*map(list, zip(site.labels(), age.numbers(), strict=True))] == ROWS
+
+
+@given(st.lists(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1), min_size=1))
+def test_any_label_in_utf_8_comes_back_as_it_was(saved, labels):
+    file = io.StringIO()
+    csv.writer(file).writerows([["row", "the label"], *enumerate(labels)])
+    assert columns_of(saved(file.getvalue()), "the label")[0].values.tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("content", "ages"),
+    [
+        ("age\n23,5\n4\n", [23.5, 4]),
+        ("PAR1,age\n0,23\n", [23]),
+        ("Age, in years\nage\n23\n4\n", [23, 4]),
+        ('"age" , "x"\n"23" , "a"\n', [23]),
+        ("sep=;\nage;x\n1.234,5;a\n1 234;b\n−2;c\n", [1234.5, 1234, -2]),
+        ('age,x\n"1,234.5",a\n1.234,b\n', [1234.5, 1.234]),
+        ("age;height\n1,234;1,8\n", [1.234]),
+        ('"age" "x"\n"1" 30 5\n"2" 40 5\n', [30, 40]),
+        ('note,age\n"two\nlines",3\n', [3]),
+        ("Age, years;x\n30;1\n", [30]),
+    ],
+)
+def test_numbers_are_read_where_the_file_settles_them(content, ages, saved):
+    name = "Age, years" if "Age, years" in content else "age"
+    assert columns_of(saved(content), name)[0].numbers().tolist() == ages
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("age;x\n2,5;a\n1.234;b\n", "line 3 has '1.234', but its '.' could mark decimals"),
+        ("age;x\n−1,234;a\n", "line 2 has '−1,234', but its ',' could mark decimals"),
+        ("id,age\na,23,5\nb,40,1\n", "line 2 has 3 fields, not 2"),
+        ("Title\n\nid,age\na,1\nb\n", "line 5 has 1 field, not 2"),
+        ("id,age\na,1\nid,age\nb,2\n", "line 3 repeats the header"),
+        ('id,age\n"a,1\nb,2\n', "line 2 is malformed"),
+        ("age,age\n1,2\n", "several columns named 'age'"),
+        ('age\n1\n""\n2\n', "line 3 has no age"),
+        ("age\n1\n12,34,5\n", "line 3 has '12,34,5'"),
+    ],
+)
+def test_an_ambiguous_file_is_named_with_its_line(content, message, saved):
+    with pytest.raises(ValueError, match=message):
+        columns_of(saved(content), "age")[0].numbers()
+
+
+def test_what_is_skipped_is_noted(saved, caplog):
+    caplog.set_level(logging.INFO)
+    columns_of(saved('Cohort\nMay\nid,age\n"a\nb",1\n'), "age")
+    assert caplog.messages == [
+        "a quoted cell runs from line 4 to line 5",
+        "skipped lines 1, 2, above the table",
+    ]
+    caplog.clear()
+    columns_of(saved("site\nZoë\n\nAl\n".encode("cp1252")), "site")
+    assert caplog.messages == [
+        "the text is not UTF-8, so it is read as Windows-1252",
+        "skipped the blank line 3; in one column, a blank may be a missing value",
+    ]
+
+
+def test_many_cells_of_several_lines_get_one_note(saved, caplog):
+    caplog.set_level(logging.INFO)
+    columns_of(saved("note,age\n" + '"a\nb",1\n' * 9), "age")
+    assert caplog.messages == [
+        "a quoted cell runs from line 2 to line 3; so do those from 4, 6, 8, 10, 12 and 3 more"
+    ]
+
+
+CELLS = st.sampled_from(["a", "b", "1", " é ", "2.5", "", '"q,r"', '"s""t"', ' "u"', '"v\nw"', "y"])
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(["a", "1"]) | CELLS, min_size=2, max_size=2), max_size=6),
+    st.sampled_from(["\n", "\r\n", "\r", ",\n", "\n\n", "\r\n\r\n", "\n\r"]),
+    st.sampled_from(["", "\n\n", "a", "a,b,c\n", '"']),
+)
+def test_arrow_reads_a_long_file_as_the_csv_module_does(saved, rows, end, last):
+    path = saved("".join(",".join(row) + end for row in [["x", "y"], ["a", "b"], *rows]) + last)
+
+    def outcome():
+        try:
+            return [(c.values.tolist(), c.places.numbers.tolist()) for c in columns_of(path, "x,y")]
+        except ValueError as error:
+            return str(error)
+
+    expected = outcome()
+    with mock.patch.object(text, "_BULK_FROM", 6):
+        assert outcome() == expected
+
+
+def test_a_long_file_goes_through_arrow_and_keeps_its_lines(saved):
+    lines = [f'{row},"c{row % 7}",{row / 4}' for row in range(40_000)]
+    lines[30_000] += "\n"
+    lines[39_000] += " kg"
+    with mock.patch.object(Bulk, "column", autospec=True, side_effect=Bulk.column) as column:
+        ids, classes, mass = columns_of(
+            saved("Title\n\nid,y,mass\n" + "\n".join(lines)), "id,y,mass"
+        )
+    assert column.called
+    assert np.array_equal(ids.labels(), np.arange(40_000))
+    assert classes.values.tolist() == [f"c{row % 7}" for row in range(40_000)]
+    with pytest.raises(ValueError, match=r"line 39005 has '9750\.0 kg'"):
+        mass.numbers()
