@@ -22,7 +22,6 @@ from tests.training.losses.cases import (
     value_and_gradient,
 )
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 # torch's own compiler imports and calls parts of torch that are deprecated.
 compiles = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -178,20 +177,3 @@ def test_a_fault_on_a_gpu_is_raised_once_its_copy_has_arrived(monkeypatch):
     event.query = lambda: True
     with pytest.raises(ValueError, match="NaN"):
         monitor._watch_from_afar(sound, lambda: None)
-
-
-@needs_cuda
-@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
-@pytest.mark.parametrize("scheme", SCHEMES)
-def test_a_gpu_agrees_with_the_processor_and_is_never_waited_for(scheme):
-    rng = np.random.default_rng(0)
-    module, labels, _ = case(scheme, 2_500, rng)
-    z = torch.tensor(rng.normal(size=(2_500, 2, 8)))
-    expected = value_and_gradient(lambda z: module(z, *labels), z)
-    z, labels = z.cuda(), [y.cuda() for y in labels]
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        ours = value_and_gradient(lambda z: module(z, *labels), z)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert_close(ours, expected, check_device=False)
