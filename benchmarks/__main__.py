@@ -1,4 +1,4 @@
-"""``python -m benchmarks [name ...]`` prints a Markdown table of targets and measured figures."""
+"""``python -m benchmarks [name ...]`` prints a Markdown table of measured figures."""
 
 import importlib
 import sys
@@ -10,7 +10,7 @@ if __name__ == "__main__":
     unknown = set(sys.argv[1:]) - set(NAMES)
     if unknown:
         sys.exit(f"unknown benchmark {', '.join(unknown)}: choose from {', '.join(NAMES)}")
-    print("| work | target | measured |\n|---|---|---|")
+    print("| work | measured |\n|---|---|")
     for name in sys.argv[1:] or NAMES:
-        for row in importlib.import_module(f"benchmarks.{name}").run():
-            print("|", " | ".join(row), "|", flush=True)
+        for work, *_, measured in importlib.import_module(f"benchmarks.{name}").run():
+            print(f"| {work} | {measured} |", flush=True)
