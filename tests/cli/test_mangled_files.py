@@ -33,16 +33,28 @@ def assert_clear(*line, path):
         assert path.name in err.getvalue() or is_of_the_result, err.getvalue()
 
 
+def lines(kind, path):
+    """Commands that take the file for classes, numbers, weights and embeddings."""
+    classes, flat = "id" if kind == "pt" else "site", ("--metric", "euclidean")
+    yield "realize", path, "--label", classes, "--scheme", "soft-supcon"
+    yield "realize", path, "--label", "2", "--scheme", "y-aware", *flat
+    yield "realize", path, *flat
+    yield "compare", path, GEOMETRY
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_each_file_gives_a_result_before_it_is_mangled(kind, tmp_path):
+    (path := tmp_path / "sound").write_bytes(FILES[kind])
+    assert 0 in [main([*map(str, line)]) for line in lines(kind, path)]
+
+
 @pytest.mark.parametrize("kind", FILES)
 @given(data=st.data())
 def test_a_mangled_file_of_labels_weights_embeddings_or_pairs(kind, data, tmp_path_factory):
     path = tmp_path_factory.getbasetemp() / "mangled"
     path.write_bytes(data.draw(mangled(FILES[kind])))
-    flat = "--metric", "euclidean"
-    assert_clear("realize", path, "--label", "site", "--scheme", "soft-supcon", path=path)
-    assert_clear("realize", path, "--label", "2", "--scheme", "y-aware", *flat, path=path)
-    assert_clear("realize", path, *flat, path=path)
-    assert_clear("compare", path, GEOMETRY, path=path)
+    for line in lines(kind, path):
+        assert_clear(*line, path=path)
     try:
         outcome = repr(load_interactions(path, user=0, item=1))
     except ValueError as error:
@@ -50,16 +62,23 @@ def test_a_mangled_file_of_labels_weights_embeddings_or_pairs(kind, data, tmp_pa
     assert "mangled" in outcome
 
 
-@pytest.mark.parametrize(
-    "name", ["format_1_with_ids/geometry", "format_1/product", "format_1/sparse"]
+@pytest.fixture(
+    scope="module", params=["format_1_with_ids/geometry", "format_1/product", "format_1/sparse"]
 )
+def sound_pair(request, tmp_path_factory):
+    """The paths of embeddings and of a geometry, which ``compare`` accepts."""
+    z, geometry = tmp_path_factory.mktemp("pair") / "z.npy", STORED / f"{request.param}.npz"
+    with np.load(geometry) as arrays:
+        np.save(z, np.resize(Z, (len(arrays["class_index"]), 16)))
+    assert main(["compare", str(z), str(geometry)]) == 0
+    return z, geometry
+
+
 @given(data=st.data())
-def test_a_mangled_geometry(name, data, tmp_path_factory):
-    folder, original = tmp_path_factory.getbasetemp(), STORED / f"{name}.npz"
-    with np.load(original) as arrays:
-        np.save(folder / "z.npy", np.resize(Z, (len(arrays["class_index"]), 16)))
-    (path := folder / "mangled.npz").write_bytes(data.draw(mangled(original.read_bytes())))
-    assert_clear("compare", folder / "z.npy", path, path=path)
+def test_a_mangled_geometry(sound_pair, data):
+    z, geometry = sound_pair
+    (path := z.with_name("mangled.npz")).write_bytes(data.draw(mangled(geometry.read_bytes())))
+    assert_clear("compare", z, path, path=path)
 
 
 @pytest.mark.parametrize("kind", sorted(set(FILES) - {"csv", "utf16"}))
