@@ -4,6 +4,8 @@ from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
+from pygments.formatters import HtmlFormatter
 
 ROOT = Path(__file__).parent.parent
 
@@ -13,8 +15,12 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     for path in ROOT / "LICENSE", ROOT / "CITATION.cff", *ROOT.glob("notebooks/[!.]*.*"):
         place = path.relative_to(ROOT).as_posix()
         files.append(File.generated(config, place, abs_src_path=str(path)))
+    colours = HtmlFormatter(style="xcode").get_token_style_defs(".highlight")
+    files.append(File.generated(config, "highlight.css", content="\n".join(colours)))
     return files
 
 
-def on_page_markdown(markdown: str, **_: object) -> str:
+def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
+    if "/" in page.file.src_uri:  # from a subfolder, ../ stays within the manual
+        return markdown
     return markdown.replace("](docs/", "](").replace("](../", "](")

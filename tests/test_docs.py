@@ -1,29 +1,33 @@
 """Every example in the README and the manual runs, and prints what its page shows."""
 
-import ast
+import argparse
 import doctest
-import inspect
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from inspect import isfunction, ismodule, signature
 from pathlib import Path
 
 import pytest
 
 import cl_geometry as clg
 from cl_geometry import datasets, plot, training
-from cl_geometry.cli import analysis_options
-from cl_geometry.cli.main import main
+from cl_geometry.cli.main import build_parser, main
 from cl_geometry.training import identify, recommend, vision
 from tests.training.two_ranks import torchrun
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-API = ROOT / "docs/api.md"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = training, clg, clg.weights, clg.metrics, datasets, plot, vision, recommend, identify
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in MODULES
+    for name in module.__all__
+    if not ismodule(getattr(module, name))
+}
 DATA = {"mnist": "mnist", "cifar100": "cifar", "ml-100k": "movielens"}
 SAMPLES = {"mnist": 1_000, "cifar100": 200}
 
@@ -33,7 +37,7 @@ def blocks(page, kind):
 
 
 def pages_with(kind):
-    pages = [page for page in PAGES if blocks(page, kind) and page != API]
+    pages = [page for page in PAGES if blocks(page, kind)]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -46,7 +50,7 @@ def in_examples(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_block_is_of_a_kind_that_is_run(page):
     fences = re.findall(r"^ *```(.*)", page.read_text("utf-8"), re.MULTILINE)
-    assert set(fences[::2]) <= ({"python"} if page == API else {"pycon", "console", "sh", "python"})
+    assert set(fences[::2]) <= {"pycon", "console", "sh", "python"}
 
 
 @pages_with("pycon")
@@ -91,27 +95,33 @@ def test_scripts_run_in_two_processes(page, in_examples):
         assert torchrun("script", cwd=".").stdout.count("finished") == 2
 
 
-def test_the_signatures_in_the_reference_are_those_of_the_code():
-    shown = re.findall(r"(?m)^(\w+)\(([^{]*?)\)(?:$|\()", "".join(blocks(API, "python")))
-    assert len(shown) > 20
-    for name, parameters in shown:
-        function = next(getattr(module, name) for module in MODULES if name in module.__all__)
-        own = inspect.signature(function).parameters
-        arguments = ast.parse(f"def f({parameters}): ...").body[0].args
-        names = [argument.arg for argument in arguments.args]
-        assert names == list(own)[: len(names)], name
-        defaults = [*zip(reversed(arguments.args), reversed(arguments.defaults), strict=False)]
-        defaults += zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-        for argument, default in defaults:
-            assert own[argument.arg].default == ast.literal_eval(default), name
+def options_of(parser, command=()):
+    """Each option of a parser and of the commands under it, with the words of its command."""
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for name, own in action.choices.items():
+                yield from options_of(own, (*command, name))
+        elif action.option_strings:
+            names = [name for name in action.option_strings if name.startswith("--")]
+            is_switch = isinstance(action, argparse.BooleanOptionalAction)  # --x brings --no-x
+            yield from ((command, name) for name in (names[:1] if is_switch else names))
 
 
-def test_every_public_name_and_option_is_documented():
-    reference, manual = API.read_text("utf-8"), "".join(page.read_text("utf-8") for page in PAGES)
-    assert [name for module in MODULES for name in module.__all__ if name not in reference] == []
-    options = analysis_options.REALIZE | analysis_options.COMPARE | analysis_options.LOSS_RANGE
-    names = [f"--{own}" for name in options if name.islower() for own in name.split("|")]
-    assert [name for name in names if name not in manual] == []
+def test_every_option_is_documented():
+    """The options of ``train`` may be documented as the Python arguments that they name."""
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    written = set(re.findall(r"--[\w-]+", manual))
+    arguments = re.findall(r"`(\w+)[`=]", manual)
+    for function in filter(isfunction, PUBLIC.values()):
+        arguments += signature(function).parameters
+    for_train = written | {f"--{name.replace('_', '-')}" for name in arguments}
+    options = list(options_of(build_parser()))
+    assert {(("realize",), "--id"), (("train", "mnist"), "--steps")} <= set(options)
+    assert [
+        (command, name)
+        for command, name in options
+        if name not in (for_train if "train" in command else written)
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -120,8 +130,49 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_manual_builds_with_no_broken_link_or_anchor(tmp_path):
-    command = sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The HTML of each page. The build is strict, so a broken link or anchor fails it."""
+    folder = tmp_path_factory.mktemp("site")
+    command = sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "A contrastive loss asks for a shape" in (tmp_path / "index.html").read_text("utf-8")
+    pages = folder.rglob("*.html")
+    return {page.relative_to(folder).as_posix(): page.read_text("utf-8") for page in pages}
+
+
+@pytest.fixture(scope="module")
+def entries(site):
+    """The dotted path of each heading in the API reference."""
+    return set(re.findall(r'<h[23] id="(cl_geometry\.[\w.]+)"', "".join(site.values())))
+
+
+def test_the_manual_builds_and_loads_nothing_from_the_network(site):
+    assert "A contrastive loss asks for a shape" in site["index.html"]
+    remote = r'<(?:script|link|img)[^>]*(?:src|href)="(?:https?:)?//'
+    assert [name for name, page in site.items() if re.search(remote, page)] == []
+
+
+def test_the_reference_has_every_public_name(entries):
+    shown = [  # once each, though two modules may export it
+        item
+        for path, item in PUBLIC.items()
+        if {path, f"{item.__module__}.{item.__name__}"} & entries
+    ]
+    assert [path for path, item in PUBLIC.items() if item not in shown] == []
+
+
+def test_the_reference_has_the_results_that_are_not_exported(entries):
+    returned = [item.__annotations__["return"] for item in PUBLIC.values() if isfunction(item)]
+    own = {kind.__name__ for kind in returned if kind.__module__.startswith("cl_geometry.")}
+    assert "LossRange" in own
+    assert own | {"Remedy"} <= {path.rpartition(".")[2] for path in entries}
+
+
+def test_the_reference_promises_no_internal_member(entries):
+    def members(name):
+        return {path.split(".")[-1] for path in entries if path.split(".")[-2] == name}
+
+    assert members("Weights") <= {"shape", "classes", "class_sizes", "class_index", "class_count"}
+    assert "embedding" in members("Geometry")
+    assert not members("Geometry") & {"problem", "solution", "source"}
