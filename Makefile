@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests are too small to gain from threads, so each of two processes has one.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test lint format docs benchmarks notebooks
+.PHONY: demo test test-slow lint format docs benchmarks notebooks
 
 demo: .venv/installed
 	$(BIN)/cl-geometry demo
 
-# The tests are too small to gain from threads, so each of two processes has one.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed
+	$(PYTEST) -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .

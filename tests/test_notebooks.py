@@ -22,6 +22,7 @@ def pictures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
 
 
+@pytest.mark.slow
 @each_notebook
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")  # Jupyter's
 def test_the_short_setting_draws_every_picture(path, request, tmp_path, monkeypatch):

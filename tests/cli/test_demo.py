@@ -5,6 +5,7 @@ import pytest
 from cl_geometry.cli.main import main
 
 
+@pytest.mark.slow
 def test_trained_encoders_reach_the_predicted_geometry(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "demo.png")]) == 0
     printed = capsys.readouterr().out

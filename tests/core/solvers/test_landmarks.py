@@ -18,12 +18,14 @@ def check_against_the_full_solve(W, tau, monkeypatch):
     assert approximate.loss == pytest.approx(full.loss, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tau", [0.1, 0.5])
 def test_landmarks_agree_with_the_full_solve_on_ages(tau, monkeypatch):
     ages = np.random.default_rng(0).uniform(18, 90, 2000)
     check_against_the_full_solve(clg.weights.y_aware(ages, 5), tau, monkeypatch)
 
 
+@pytest.mark.slow
 def test_landmarks_agree_with_the_full_solve_on_thickness_and_slant(data_file, monkeypatch):
     table = np.genfromtxt(data_file("morpho-mnist/t10k-morpho.csv"), delimiter=",", names=True)
     y = np.column_stack([table["thickness"], table["slant"]])[:2000]
