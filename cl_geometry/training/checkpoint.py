@@ -24,11 +24,11 @@ History = dict[str, list[float]]
 
 @dataclass
 class Record:
-    """What a run has seen so far."""
+    """The readings of a run so far, and its best state."""
 
     history: History = field(default_factory=dict)
     best: dict[str, Tensor] = field(default_factory=dict)
-    """Under early stopping, the model's state at its best evaluation."""
+    """The model's state at its best evaluation, which is kept only under early stopping."""
 
     def add(self, readings: Mapping[str, float]) -> None:
         for name, value in readings.items():
@@ -39,7 +39,7 @@ class Record:
 class Checkpoint:
     path: Path
     settings: Mapping[str, Any]
-    """What defines the run, as JSON values. Only a run with the same may resume."""
+    """The JSON values that define the run. Only a run with the same settings may resume."""
 
     def snapshot(
         self, step: int, model: nn.Module, optimiser: torch.optim.Optimizer, record: Record
@@ -53,18 +53,18 @@ class Checkpoint:
             for name, values in record.history.items()
         }
         header = {"format": FORMAT, "version": VERSION, "step": step, "settings": self.settings}
-        apart = {  # tied weights share memory, which safetensors refuses
+        copies = {  # tied weights share memory, which safetensors refuses
             name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
             for name, value in tensors.items()
         }
-        return safetensors.torch.save(apart, {"header": json.dumps(header)})
+        return safetensors.torch.save(copies, {"header": json.dumps(header)})
 
     def write(self, snapshot: bytes) -> None:
         with atomic_write(self.path) as file:
             file.write(snapshot)
 
     def restore(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, Record]:
-        """The steps that were taken and their record; none if there is no file yet."""
+        """Load any saved state, and return the number of steps taken and their record."""
         if not self.path.exists():
             return 0, Record()
         with self._reading(), safetensors.safe_open(self.path, "pt") as file:

@@ -13,12 +13,13 @@ from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
 from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.realize import realize
+from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.training.losses.report import BatchReport
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.split import Split
 
-LOSS_SAMPLES = 5_000  # a loss costs n², so it is of a fixed sample; each r² is of every sample
-_SOLVER_STEPS = 300  # of each descent: on MNIST, more change r² by under 1e-4
+LOSS_SAMPLES = 5_000  # A loss costs n², so it uses a fixed sample. Each r² uses every sample.
+_SOLVER_STEPS = 300  # On MNIST, more steps in each descent change r² by under 1e-4.
 _PROBE_STEPS = 200
 _SIMPLEX_CLASSES = 2_000
 
@@ -47,7 +48,7 @@ class Prediction:
         return cls(objective, split, geometry, geometry.embedding)
 
     def for_held_out(self, split: Split, progress: bool) -> "Prediction":
-        """A class belongs where training put it, whatever its size among held-out samples."""
+        """Predict a held-out split. A class stays where training put it, whatever its size here."""
         classes = self.geometry.classes.tolist() if self.objective.for_classes else []
         known = {label: row for row, label in enumerate(classes)}
         if not known or not known.keys() >= set(split.weights.classes.tolist()):
@@ -59,7 +60,7 @@ class Prediction:
         return np.random.default_rng(0).permutation(len(self.split))[:size]
 
     def report(self, embeddings: Floats, rows: Indices) -> BatchReport:
-        """The loss of these samples as one batch, where ``embeddings`` has a row for each."""
+        """Report the loss of these samples as one batch. ``embeddings`` has a row for each."""
         loss = self.objective.loss()
         loss(torch.tensor(embeddings, dtype=torch.float64), self.split.labels_at(rows))
         assert loss.last_batch is not None
@@ -78,9 +79,8 @@ class Prediction:
             _, index = np.unique(self.split.classes, return_inverse=True)
             means = means_by(index, z), means_by(index, self.optimum)
             found["class_mean_r2"] = _r2(procrustes_r2, *means)
-        return found | (
-            self._against_simplex if self.objective.for_classes else self._against_labels
-        )(z)
+        against = self._against_simplex if self.objective.for_classes else self._against_labels
+        return found | against(z)
 
     def _against_simplex(self, z: Floats) -> Metrics:
         index, count = self.split.weights.class_index, self.split.weights.class_count
@@ -95,13 +95,14 @@ class Prediction:
 
     def _against_labels(self, z: Floats) -> Metrics:
         labels = self.split.labels.reshape(len(z), -1).astype(np.float64)
-        xclr = self.objective.name == "xclr"
-        labels = unit_rows(labels) if xclr else labels / np.ravel(self.objective.sigma)
+        sigma = np.ravel(self.objective.settings().get("sigma", 1.0))
+        are_directions = self.objective.label_kind is LabelKind.DIRECTION
+        labels = unit_rows(labels) if are_directions else labels / sigma
         return {f"label_{name}": r2 for name, r2 in _both_r2(z, labels, scale=True).items()}
 
 
 def points(embeddings: Floats, objective: Objective) -> Floats:
-    """As the loss sees them: on the sphere under cosine."""
+    """Return the embeddings as the loss sees them, which under cosine is at unit length."""
     wide = embeddings.astype(np.float64)
     if objective.metric != "cosine":
         return wide
@@ -126,8 +127,9 @@ def linear_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
 
 
 def _both_r2(z: Floats, target: Floats, scale: bool) -> Metrics:
+    """Score z by both r². On a sphere, the Euclidean similarity r² equals the cosine one."""
     return {
-        "similarity_r2": _r2(similarity_r2, z, target, metric="euclidean"),  # on a sphere, cosine's
+        "similarity_r2": _r2(similarity_r2, z, target, metric="euclidean"),
         "procrustes_r2": _r2(procrustes_r2, z, target, scale=scale),
     }
 

@@ -23,7 +23,7 @@ from cl_geometry.training.objective import Objective
 from cl_geometry.training.run import Run, RunFolder, as_series, verdict_of
 from cl_geometry.training.split import Split, batch_rows
 
-_WATCHED_SAMPLES = 500  # embedded at each pause, for the metrics over time
+_WATCHED_SAMPLES = 500  # This many are embedded at each pause, for the metrics over time.
 _OPTIMUM_BATCHES = 50
 _EMBEDDED_AT_ONCE = 256
 
@@ -46,13 +46,44 @@ def train_encoder(
     progress: bool = True,
     notes: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Train ``encoder`` in place, and compare its embeddings with the objective's optimum.
+    """Train an encoder in place, and compare its embeddings with the objective's optimum.
 
-    ``train`` and ``test`` are ``(inputs, labels)``, with classes for a linear probe as an optional
-    third. ``out`` is a folder for checkpoints and results: the same call resumes a run that was
-    stopped, and loads one that finished. ``notes`` are JSON values to keep with the settings.
-    With ``mixed_precision`` the encoder trains in bfloat16; the loss and the metrics do not.
-    Under torchrun, ``batch_size`` is that of all processes together.
+    The optimiser is AdamW, with a linear warm-up over 5% of the steps and a cosine decay. The
+    optimum is solved from the labels alone, at the encoder's width.
+
+    Args:
+        encoder: A module that maps a batch of inputs to embeddings of shape (batch, d).
+        objective: An ``Objective``, or the name of one with its default settings.
+        train: ``(inputs, labels)``, with classes for the linear probe as an optional third. The
+            inputs have shape (n, ...), and ``uint8`` inputs are divided by 255.
+        test: Held-out samples in the same form, or None.
+        steps: The number of optimiser steps.
+        batch_size: The samples in a batch, at least 3. Under torchrun it counts all processes.
+        learning_rate: The learning rate, before the warm-up and the decay scale it.
+        weight_decay: AdamW's weight decay.
+        augment: A function that is applied to each training batch of inputs, or None.
+        mixed_precision: Whether the encoder trains in bfloat16. The loss and the metrics never do.
+        seed: The seed of the batches, the augmentation and dropout, but not of the first weights.
+        device: A torch device, or ``"auto"`` for a GPU if there is one.
+        out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
+            a run that was stopped, and loads one that finished.
+        progress: Whether to show a progress bar on stderr.
+        notes: JSON values to keep with the run's settings.
+
+    Returns:
+        The ``Run``, with metrics under ``"train"`` and, if it was given, ``"test"``.
+
+    Raises:
+        FloatingPointError: The loss or its gradient stopped being finite.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import Objective, train_encoder
+        >>> data = np.eye(6), [0, 0, 1, 1, 2, 2]
+        >>> objective = Objective("soft-supcon", temperature=0.2)
+        >>> run = train_encoder(torch.nn.Linear(6, 3), objective, data, steps=5, progress=False)
+        >>> run.prediction["verdict"], run.arrays["train_embeddings"].shape
+        ('realizable', (6, 3))
     """
     if not isinstance(encoder, nn.Module):
         raise TypeError(f"encoder must be a torch.nn.Module, got {type(encoder).__name__}")
@@ -63,26 +94,28 @@ def train_encoder(
     splits = {name: Split.checked(data, name, objective) for name, data in given.items()}
     place = processes.start(device)
     progress = progress and processes.rank() == 0
-    feed = _Feed(batch_size, schedule.seed, augment, bool(mixed_precision))
-    job = _Job(encoder.to(place), objective, splits, feed, progress)
+    batching = _BatchOptions(batch_size, schedule.seed, augment, bool(mixed_precision))
+    experiment = _Experiment(encoder.to(place), objective, splits, batching, progress)
 
-    settings = dict(notes or {}) | objective.settings() | asdict(schedule) | job.settings()
+    settings = dict(notes or {}) | objective.settings() | asdict(schedule) | experiment.settings()
     folder = RunFolder.at(out, settings)
     finished = folder.finished()
     if not finished:
-        job.solve()  # now, so that its time is not the first step's
+        experiment.solve()  # solving now keeps its time out of the first step
     description = objective.name if progress else None
-    history = fit(encoder, job.loss_at, schedule, job.watch, folder.checkpoint, description)
+    history = fit(
+        encoder, experiment.loss_at, schedule, experiment.watch, folder.checkpoint, description
+    )
     if finished:
         return replace(finished, encoder=encoder)
-    run = job.result(folder.settings, history)
+    run = experiment.result(folder.settings, history)
     folder.keep(run)
     return run
 
 
 @dataclass(frozen=True)
-class _Feed:
-    """How samples reach the encoder."""
+class _BatchOptions:
+    """The options that say how samples reach the encoder."""
 
     batch_size: int
     seed: int
@@ -90,7 +123,7 @@ class _Feed:
     mixed_precision: bool
 
 
-class _Job:
+class _Experiment:
     """The batches, loss and evaluation that the loop is given."""
 
     def __init__(
@@ -98,12 +131,19 @@ class _Job:
         encoder: nn.Module,
         objective: Objective,
         splits: dict[str, Split],
-        feed: _Feed,
+        batching: _BatchOptions,
         progress: bool,
     ) -> None:
-        self.encoder, self.objective, self.feed, self.progress = encoder, objective, feed, progress
+        self.encoder, self.objective, self.batching, self.progress = (
+            encoder,
+            objective,
+            batching,
+            progress,
+        )
         self.splits, self.train = splits, splits["train"]
-        self.rows_at = functools.partial(batch_rows, len(self.train), feed.batch_size, feed.seed)
+        self.rows_at = functools.partial(
+            batch_rows, len(self.train), batching.batch_size, batching.seed
+        )
         self.loss = objective.loss(gather_distributed=True)
         self.like = next(encoder.parameters(), torch.empty(0))
         self._prediction: Prediction | None = None
@@ -117,15 +157,15 @@ class _Job:
         layers = [type(layer).__name__ for layer in self.encoder.modules()]
         shapes = [tuple(parameter.shape) for parameter in self.encoder.parameters()]
         digest = hashlib.sha256(repr((layers, shapes)).encode()).hexdigest()[:12]
-        augment = self.feed.augment
-        own_repr = augment is None or " at 0x" not in repr(augment)  # no address, which changes
+        augment = self.batching.augment
+        own_repr = augment is None or " at 0x" not in repr(augment)  # an address varies by run
         settings = {
-            "batch_size": self.feed.batch_size,
+            "batch_size": self.batching.batch_size,
             "dim": self.dim,
             "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
             "augment": repr(augment) if own_repr else getattr(augment, "__name__", "a function"),
         }
-        if self.feed.mixed_precision:  # a stored run without the key is in full precision
+        if self.batching.mixed_precision:  # a stored run without the key is in full precision
             settings["mixed_precision"] = True
         return settings | {name: split.fingerprint() for name, split in self.splits.items()}
 
@@ -137,9 +177,9 @@ class _Job:
     def loss_at(self, step: int) -> tuple[Tensor, Readings]:
         rows = self.rows_at(step)[processes.own_share()]
         inputs = self.train.inputs_at(rows, self.like)
-        inputs = inputs if self.feed.augment is None else self.feed.augment(inputs)
+        inputs = inputs if self.batching.augment is None else self.batching.augment(inputs)
         with contextlib.ExitStack() as precision:
-            if self.feed.mixed_precision:
+            if self.batching.mixed_precision:
                 precision.enter_context(torch.autocast(inputs.device.type, torch.bfloat16))
             z = self.encoder(inputs)
         loss = self.loss(z, self.train.labels_at(rows))
@@ -173,19 +213,16 @@ class _Job:
         gaps = [trained.report(trained.optimum[b], b).gap for b in batches]
         series = as_series(history)
         series["optimum"] = series["floor"] + np.mean(gaps)
-        return Run(
-            settings, metrics, arrays, series, verdict_of(trained.geometry), encoder=self.encoder
-        )
+        verdict = verdict_of(trained.geometry)
+        return Run(settings, metrics, arrays, series, verdict, encoder=self.encoder)
 
     @torch.no_grad()
     def _embed(self, split: Split, rows: Indices) -> Floats:
         blocks = []
         for block in np.split(rows, range(_EMBEDDED_AT_ONCE, len(rows), _EMBEDDED_AT_ONCE)):
-            z = self.encoder(split.inputs_at(block, self.like))
-            if not isinstance(z, Tensor) or z.ndim != 2 or len(z) != len(block):
+            z, count = self.encoder(split.inputs_at(block, self.like)), len(block)
+            if not isinstance(z, Tensor) or z.ndim != 2 or len(z) != count:
                 got = tuple(z.shape) if isinstance(z, Tensor) else type(z).__name__
-                raise ValueError(
-                    f"encoder must map {len(block)} inputs to ({len(block)}, d), got {got}"
-                )
+                raise ValueError(f"encoder must map {count} inputs to ({count}, d), got {got}")
             blocks.append(z.to("cpu", torch.promote_types(z.dtype, torch.float32)).numpy())
         return np.concatenate(blocks)

@@ -17,13 +17,13 @@ from cl_geometry.training.checkpoint import Checkpoint, History, Record
 
 Readings: TypeAlias = Mapping[str, float]
 
-_WARM_UP = 0.05  # of the steps
-_PAUSES = 20  # in a run, to evaluate and to save
+_WARM_UP = 0.05  # The learning rate rises over this share of the steps.
+_PAUSES = 20  # A run pauses about this many times, to evaluate and to save.
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """AdamW, with a linear warm-up and a cosine decay."""
+    """AdamW's settings, with a linear warm-up and a cosine decay. Runs store the field names."""
 
     steps: int
     learning_rate: float
@@ -41,8 +41,8 @@ class Schedule:
         return cls(as_integer(steps, "steps"), rate, decay, as_integer(seed, "seed", least=0))
 
     def rate_at(self, step: int) -> float:
-        warmth = min(1.0, (step + 1) / (_WARM_UP * self.steps))
-        return self.learning_rate * warmth * (1 + math.cos(math.pi * step / self.steps)) / 2
+        warm_up = min(1.0, (step + 1) / (_WARM_UP * self.steps))
+        return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.steps)) / 2
 
     def pauses_at(self, step: int) -> bool:
         return step % math.ceil(self.steps / _PAUSES) == 0
@@ -81,9 +81,9 @@ def fit(
     checkpoint: Checkpoint | None = None,
     description: str | None = "training",
     stopping: EarlyStopping | None = None,
-    longest_gradient: float | None = None,
+    max_gradient_norm: float | None = None,
 ) -> History:
-    """Train ``model`` where it lies, resuming from ``checkpoint`` if its file exists.
+    """Train ``model`` on its device, resuming from ``checkpoint`` if its file exists.
 
     ``loss_at(step)`` gives the loss of that step's batch, and any readings to record with it.
     torch is seeded anew for each step and rank, so a resumed run has no random state to restore.
@@ -91,7 +91,7 @@ def fit(
 
     The history has "loss" and the readings for each step, and ``evaluate``'s values at the
     steps in "evaluated". A ``description`` of None hides the progress bar. With ``stopping``, the
-    model ends in the state of its best evaluation. A gradient is cut to ``longest_gradient``.
+    model ends in the state of its best evaluation. Gradients are clipped to ``max_gradient_norm``.
     """
     parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
     if not parameters:
@@ -114,7 +114,9 @@ def fit(
         return checkpoint.snapshot(step, model, optimiser, record) if checkpoint and first else None
 
     def has_stopped() -> bool:
-        return stopping is not None and processes.first_says(stopping.is_due(history), device)
+        return stopping is not None and processes.decision_of_first(
+            stopping.is_due(history), device
+        )
 
     def require_finite(value: float, what: str, step: int) -> None:
         if not math.isfinite(value):
@@ -139,10 +141,10 @@ def fit(
             loss.backward()  # type: ignore[no-untyped-call]
             processes.average_gradients(parameters)
             require_finite(loss.item(), "the loss", step)
-            if longest_gradient is None:
+            if max_gradient_norm is None:
                 size = _largest([p.grad for p in parameters])
             else:
-                size = nn.utils.clip_grad_norm_(parameters, longest_gradient).item()
+                size = nn.utils.clip_grad_norm_(parameters, max_gradient_norm).item()
             require_finite(size, "the gradient", step)
             if checkpoint and snapshot:  # only now is that state known to be good
                 checkpoint.write(snapshot)

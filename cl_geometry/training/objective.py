@@ -5,62 +5,109 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry import weights as constructors
 from cl_geometry.base.arguments import as_choice, as_numbers, as_positive
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.training.losses import modules
+from cl_geometry.core.weights.scheme import LabelKind, named_schemes
+from cl_geometry.training.losses.modules import ContrastiveLoss
 
-_SCHEMES: dict[str, tuple[Any, Any, tuple[str, ...]]] = {
-    "supcon": (constructors.supcon, modules.SupConLoss, ()),
-    "soft-supcon": (constructors.soft_supcon, modules.SoftSupConLoss, ("epsilon",)),
-    "y-aware": (constructors.y_aware, modules.YAwareLoss, ("sigma",)),
-    "xclr": (constructors.xclr, modules.XCLRLoss, ("label_temperature",)),
-}
+
+def objectives_for(*kinds: LabelKind) -> list[str]:
+    """List the names of the schemes that take one of these kinds of label."""
+    return [name for name, named in named_schemes().items() if named.scheme.label_kind in kinds]
 
 
 @dataclass(frozen=True)
 class Objective:
-    """One of "supcon", "soft-supcon", "y-aware" or "xclr", with a metric and a temperature.
+    """A weighting scheme by name, with its settings, a metric and a temperature.
 
-    ``epsilon`` is Soft SupCon's, ``sigma`` y-Aware's, and ``label_temperature`` X-CLR's.
+    It gives the same objective in two forms: ``weights(labels)`` for the analysis, and ``loss()``
+    for training. A scheme reads only the fields that are its own settings. Any setting that has
+    no field here, such as y-Aware's kernel, keeps its default.
+
+    Examples:
+        >>> from cl_geometry.training import Objective
+        >>> objective = Objective("soft-supcon", temperature=0.2)
+        >>> objective.weights(["cat", "dog", "cat"])
+        Weights(soft_supcon, 3 samples, 2 distinct labels)
+        >>> objective.loss()
+        SoftSupConLoss(epsilon=0.01, temperature=0.2, metric='cosine')
     """
 
     name: str = "supcon"
+    """The scheme, such as ``"supcon"``, ``"soft-supcon"``, ``"y-aware"`` or ``"xclr"``."""
     metric: str = "cosine"
+    """The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance."""
     temperature: float = 0.1
+    """The temperature τ that divides the similarities."""
     epsilon: float = 0.01
+    """Soft SupCon's weight ε between classes."""
     sigma: Any = 1.0
+    """y-Aware's kernel width σ: one number, or one for each column of the labels."""
     label_temperature: float = 0.1
+    """X-CLR's temperature τ′, which divides the labels' cosines."""
 
     def __post_init__(self) -> None:
-        as_choice(self.name, "objective", list(_SCHEMES))
+        as_choice(self.name, "objective", list(named_schemes()))
         Similarity.checked(self.metric, self.temperature)
         self.loss()
 
     @property
+    def label_kind(self) -> LabelKind:
+        """What the scheme takes as a label: a class, measures, a direction or tags."""
+        return named_schemes()[self.name].scheme.label_kind
+
+    @property
     def for_classes(self) -> bool:
-        return self.name in ("supcon", "soft-supcon")
+        """Whether the scheme's labels are classes."""
+        return self.label_kind is LabelKind.CLASS
 
     def weights(self, labels: Any) -> Weights:
-        weights: Weights = _SCHEMES[self.name][0](labels, **self._own())
+        """Build the objective's weights, for ``realize`` and the rest of the analysis.
+
+        Args:
+            labels: A label for each of n samples, as the scheme's function in
+                ``cl_geometry.weights`` takes them.
+
+        Returns:
+            The n × n weights.
+        """
+        weights: Weights = named_schemes()[self.name].constructor(labels, **self._own_settings())
         return weights
 
-    def loss(self, gather_distributed: bool = False) -> modules.ContrastiveLoss:
-        shared = {
+    def loss(self, gather_distributed: bool = False) -> ContrastiveLoss:
+        """Build a new loss module, which is called as ``loss(z, labels)``.
+
+        Args:
+            gather_distributed: Whether a batch is that of all ``torch.distributed`` ranks together.
+
+        Returns:
+            The scheme's own module, such as ``SupConLoss``, or a generic one if it has none.
+        """
+        named, own = named_schemes()[self.name], self._own_settings()
+        shared: dict[str, Any] = {
             "temperature": as_positive(self.temperature, "temperature"),
             "metric": self.metric,
+            "gather_distributed": gather_distributed,
         }
-        module: modules.ContrastiveLoss = _SCHEMES[self.name][1](
-            **self._own(), **shared, gather_distributed=gather_distributed
-        )
-        return module
+        for module in ContrastiveLoss.__subclasses__():
+            if module.scheme_name == self.name:
+                return module(**own, **shared)
+        scheme = named.scheme.checked(**named.defaults | own)
+        return ContrastiveLoss(scheme, **shared, learn_temperature=False)
 
     def settings(self) -> dict[str, Any]:
-        """Those that count for this objective, as JSON values."""
-        numbers = {"temperature": self.temperature} | self._own()
+        """List the fields that this objective reads, as a run stores them.
+
+        Returns:
+            JSON values under ``"objective"``, ``"metric"``, ``"temperature"`` and the name of each
+            field that is a setting of the scheme.
+        """
+        numbers = {"temperature": self.temperature} | self._own_settings()
         plain = {n: as_numbers(v, n).astype(np.float64).tolist() for n, v in numbers.items()}
         return {"objective": self.name, "metric": self.metric} | plain
 
-    def _own(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _SCHEMES[self.name][2]}
+    def _own_settings(self) -> dict[str, Any]:
+        """Return the fields that are settings of the scheme."""
+        names = [setting.name for setting in named_schemes()[self.name].settings]
+        return {name: value for name, value in vars(self).items() if name in names}

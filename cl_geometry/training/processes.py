@@ -20,19 +20,19 @@ def world_size() -> int:
 
 
 def own_share() -> slice:
-    """The rows of a batch that this process takes."""
+    """Return the rows of a batch that this process takes."""
     return slice(rank(), None, world_size())
 
 
 def start(device: str | torch.device) -> torch.device:
-    """This process's device, once it has joined any others."""
+    """Join any other processes, and return this process's device."""
     chosen = _as_device(device)
     _join(chosen)
     return chosen
 
 
 def _as_device(device: str | torch.device) -> torch.device:
-    """The name "auto" is a GPU if there is one. Under torchrun, each process takes its own."""
+    """Check a device. "auto" is a GPU if there is one, and under torchrun each process's own."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -40,7 +40,7 @@ def _as_device(device: str | torch.device) -> torch.device:
         if chosen.type == "cuda" and chosen.index is None:
             chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.zeros(1, device=chosen).item()
-    except (RuntimeError, AssertionError, ImportError) as error:  # each backend has its own
+    except (RuntimeError, AssertionError, ImportError) as error:  # the type varies by backend
         cause = str(error).splitlines()[0]
         raise ValueError(f"device {str(device)!r} cannot be used: {cause}") from error
     return chosen
@@ -62,15 +62,15 @@ def copy_from_first(tensors: Iterable[Tensor]) -> None:
         tensor.detach().copy_(shared)
 
 
-def first_says(decision: bool, device: torch.device) -> bool:
-    """Rank 0's decision, on every rank."""
+def decision_of_first(decision: bool, device: torch.device) -> bool:
+    """Return rank 0's decision on every rank."""
     shared = torch.tensor(int(decision), device=device)
     copy_from_first([shared])
     return bool(shared)
 
 
 def average_gradients(parameters: list[Tensor]) -> None:
-    """What DDP does, but for any way of calling the model."""
+    """Average the gradients over the ranks, as DDP does, however the model was called."""
     if not is_distributed():
         return
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]

@@ -21,7 +21,7 @@ from cl_geometry.training.checkpoint import Checkpoint, History, require_format,
 FORMAT, VERSION = "cl_geometry.run", 1
 RESULT, ARRAYS, CHECKPOINT = "result.json", "arrays.npz", "checkpoint.safetensors"
 _HISTORY = "history_"
-_HEAD = {
+_TITLE_FORMATS = {
     "model": "{}",
     "objective": "{}",
     "loss": "{}",
@@ -35,22 +35,40 @@ _PACKAGES = ("torch", "numpy", "scipy", "scikit-learn")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """What was trained, and how close it came to the predicted geometry."""
+    """A finished training run: what was trained, and how close it came to the predicted geometry.
+
+    Printing a run shows its settings and a table of its metrics.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import train_encoder
+        >>> data = np.eye(6), [0, 0, 1, 1, 2, 2]
+        >>> run = train_encoder(torch.nn.Linear(6, 2), "supcon", data, steps=2, progress=False)
+        >>> run.settings["steps"], run.arrays["train_embeddings"].shape, run.history["loss"].shape
+        (2, (6, 2), (2,))
+    """
 
     settings: dict[str, Any]
+    """The JSON values that define the run, such as its objective, schedule and data."""
     metrics: dict[str, dict[str, float | None]]
-    """By split, then by name."""
+    """The scores by split and name, as in ``metrics["test"]["loss"]``; None if undefined."""
     arrays: dict[str, NDArray[Any]]
-    """For each split: its embeddings, its labels and its optimum, as in ``train_embeddings``."""
+    """Each split's embeddings, labels and optimum, under names such as ``train_embeddings``."""
     history: dict[str, NDArray[Any]]
+    """Readings such as ``loss`` for each step, and scores for each step in ``evaluated``."""
     prediction: dict[str, Any]
     """The verdict, reason and method of ``realize`` at this width; empty if nothing was solved."""
     versions: dict[str, str] = field(default_factory=lambda: _versions())
+    """The versions of Python and of the packages that made the run."""
     encoder: nn.Module | None = None
-    """None in a run that ``load_run`` read."""
+    """The trained encoder, or None in a run that ``load_run`` read."""
 
     def __repr__(self) -> str:
-        given = (form.format(self.settings[n]) for n, form in _HEAD.items() if n in self.settings)
+        given = (
+            form.format(self.settings[n])
+            for n, form in _TITLE_FORMATS.items()
+            if n in self.settings
+        )
         data = f" on {self.settings['data']}" if "data" in self.settings else ""
         lines = [", ".join(given) + data]
         lines += [f"  verdict: {self.prediction['verdict']}"] if self.prediction else []
@@ -63,14 +81,17 @@ class Run:
         return "\n".join(lines)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the run's files, of which result.json is last and marks the run as finished."""
+        """Write the run's files, of which result.json is last and marks the run as finished.
+
+        Args:
+            folder: The folder for result.json and arrays.npz, which is made if it is missing. The
+                encoder is not written.
+        """
         path = Path(folder)
         path.mkdir(parents=True, exist_ok=True)
         header = {"format": FORMAT, "version": VERSION, "settings": self.settings}
-        result = header | {
-            name: getattr(self, name) for name in ("versions", "prediction", "metrics")
-        }
-        text = json.dumps(result, indent=2, allow_nan=False)
+        result = {"versions": self.versions, "prediction": self.prediction, "metrics": self.metrics}
+        text = json.dumps(header | result, indent=2, allow_nan=False)
         history = {_HISTORY + name: values for name, values in self.history.items()}
         with atomic_write(path / ARRAYS) as file:
             np.savez(file, allow_pickle=False, format_version=VERSION, **self.arrays, **history)
@@ -79,17 +100,33 @@ class Run:
 
 
 def as_series(history: History) -> dict[str, NDArray[Any]]:
-    """What a run keeps as its ``history``."""
+    """Convert the loop's readings to the arrays that a run keeps as its ``history``."""
     return {name: np.array(values) for name, values in history.items()}
 
 
 def verdict_of(geometry: Geometry) -> dict[str, str]:
-    """What a run keeps as its ``prediction``."""
+    """Return the parts of a geometry that a run keeps as its ``prediction``."""
     return {"verdict": geometry.verdict.value, "reason": geometry.reason, "method": geometry.method}
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
-    """The finished run in a folder that ``out`` named."""
+    """Read a finished run, without its encoder.
+
+    Args:
+        folder: The folder that was given to a training function as ``out``, or to ``Run.save``.
+
+    Returns:
+        The run, whose ``encoder`` is None.
+
+    Examples:
+        >>> import tempfile, torch
+        >>> from cl_geometry.training import load_run, train_encoder
+        >>> data = np.eye(6), [0, 0, 1, 1, 2, 2]
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = train_encoder(torch.nn.Linear(6, 2), "supcon", data, steps=2, out=out)
+        ...     load_run(out).settings["objective"]
+        'supcon'
+    """
     path = Path(folder)
     if not (path / RESULT).is_file():
         raise FileNotFoundError(f"{path} holds no finished run: it has no {RESULT}")
@@ -115,7 +152,7 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
 
 @dataclass(frozen=True)
 class RunFolder:
-    """Where the run with these settings is kept. With no path, nothing is kept."""
+    """The folder that keeps the run with these settings. With no path, nothing is kept."""
 
     path: Path | None
     settings: dict[str, Any]
@@ -144,7 +181,7 @@ class RunFolder:
 
 
 def _versions() -> dict[str, str]:
-    import cl_geometry  # its own, also where it is not installed
+    import cl_geometry  # the package knows its version even where it is not installed
 
     others = {name: metadata.version(name) for name in _PACKAGES}
     return {"python": platform.python_version(), "cl_geometry": cl_geometry.__version__} | others

@@ -20,12 +20,16 @@ from cl_geometry.training.objective import Objective
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """The checked samples of one split, with the objective's weights for their labels."""
+
     inputs: NDArray[Any]
     labels: NDArray[Any]
-    """As the loss sees them."""
+    """The labels that the objective is given."""
     classes: NDArray[Any] | None
-    """What a linear probe is to predict."""
+    """The classes that a linear probe is to predict, if there are any."""
     weights: Weights
+    loss_labels: NDArray[Any]
+    """The labels as numbers for the loss, in which each class is its index."""
 
     @classmethod
     def checked(cls, data: Any, name: str, objective: Objective) -> "Split":
@@ -36,28 +40,29 @@ class Split:
             raise ValueError(f"{name}'s inputs must be (n, ...) with n ≥ 3, got {inputs.shape}")
         if inputs.dtype.kind == "f":
             blocks = row_blocks(len(inputs), inputs[0].size)
-            sound = [np.isfinite(inputs[b]).reshape(-1, inputs[0].size).all(1) for b in blocks]
-            if (broken := ~np.concatenate(sound)).any():
-                raise ValueError(
-                    f"{name}'s inputs has missing or infinite values in {name_rows(broken)}"
-                )
+            finite = [np.isfinite(inputs[b]).reshape(-1, inputs[0].size).all(1) for b in blocks]
+            if (broken := ~np.concatenate(finite)).any():
+                where = name_rows(broken)
+                raise ValueError(f"{name}'s inputs has missing or infinite values in {where}")
         if objective.for_classes:
-            labels = _plain(data[1], "labels")
+            labels = _storable(data[1], "labels")
         else:
             rows = as_rows(data[1], f"{name}'s labels")
             labels = rows[:, 0] if rows.shape[1] == 1 else rows
         classes = labels if objective.for_classes else None
-        classes = _plain(data[2], "classes") if len(data) == 3 else classes
+        classes = _storable(data[2], "classes") if len(data) == 3 else classes
         for what, values in (("labels", labels), ("classes", classes)):
             if values is not None and len(values) != len(inputs):
                 raise ValueError(f"{name} has {len(inputs)} inputs, but {len(values)} {what}")
-        return cls(inputs, labels, classes, objective.weights(labels))
+        weights = objective.weights(labels)
+        numbers = weights.class_index if objective.for_classes else labels
+        return cls(inputs, labels, classes, weights, numbers)
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def fingerprint(self) -> str:
-        """Tells this data from other data, so that a run resumes only on its own."""
+        """Return a digest of the data, so that a run resumes only on its own data."""
         digest = hashlib.sha256()
         for values in (self.inputs, self.labels, self.classes):
             if values is not None:
@@ -66,19 +71,18 @@ class Split:
         return f"{len(self)} samples, {digest.hexdigest()[:12]}"
 
     def inputs_at(self, rows: Indices, like: Tensor) -> Tensor:
-        """On the device of ``like``. Bytes become values in [0, 1]; other integers stay ids."""
+        """Move rows to the device of ``like``. Bytes are scaled to [0, 1], and ids are kept."""
         inputs = torch.from_numpy(self.inputs[rows]).to(like.device)
         if inputs.dtype == torch.uint8:
             return inputs.to(like.dtype) / 255
         return inputs.to(like.dtype) if inputs.is_floating_point() else inputs
 
     def labels_at(self, rows: Indices) -> Tensor:
-        for_classes = self.weights.log_epsilon is not None
-        return torch.from_numpy((self.weights.class_index if for_classes else self.labels)[rows])
+        return torch.from_numpy(self.loss_labels[rows])
 
 
 def batch_rows(samples: int, batch_size: int, seed: int, step: int) -> Indices:
-    """Each epoch is a new shuffle, less the samples that would not fill a batch."""
+    """Return a step's rows. Each epoch is a new shuffle, less the rows that fill no batch."""
     epoch, place = divmod(step, max(samples // batch_size, 1))
     return _shuffle(samples, seed, epoch)[place * batch_size : (place + 1) * batch_size]
 
@@ -88,8 +92,8 @@ def _shuffle(samples: int, seed: int, epoch: int) -> Indices:
     return np.random.default_rng([seed, epoch]).permutation(samples)
 
 
-def _plain(labels: Any, name: str) -> NDArray[Any]:
-    """Numbers or text, which a file can hold without pickling."""
+def _storable(labels: Any, name: str) -> NDArray[Any]:
+    """Convert labels to numbers or text, which a file can hold without pickling."""
     classes, index = encode_labels(labels, name)
     if classes.dtype.kind == "O":
         classes = np.array([repr(label) for label in classes])

@@ -11,18 +11,21 @@ from cl_geometry.training.run import Run
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Prints as a Markdown table, which a notebook renders."""
+    """The metrics of several experiments, which print as a Markdown table, also in a notebook."""
 
     metrics: tuple[str, ...]
+    """The names of the metrics, in the order of the table's columns."""
     cells: dict[tuple[str, str], dict[str, tuple[float, float]]]
-    """By experiment and split, then by metric: the mean, and the sample standard deviation."""
+    """``cells[name, split][metric]`` is the mean over the runs, and the sample standard deviation.
+
+    The deviation of a single run is NaN.
+    """
 
     def __repr__(self) -> str:
         rows = [["experiment", "split", *self.metrics], ["---"] * (2 + len(self.metrics))]
         for key, found in self.cells.items():
-            rows.append(
-                [*key, *(_cell(*found[name]) if name in found else "" for name in self.metrics)]
-            )
+            cells = [_cell(*found[name]) if name in found else "" for name in self.metrics]
+            rows.append([*key, *cells])
         return "\n".join(
             "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows
         )
@@ -34,7 +37,25 @@ class Summary:
 def summarise(
     experiments: Mapping[str, Sequence[Run]], metrics: Sequence[str], split: str | None = None
 ) -> Summary:
-    """A row for each experiment and split, or ``split`` alone. A missing metric is blank."""
+    """Tabulate the mean and standard deviation of metrics over runs, such as several seeds.
+
+    Args:
+        experiments: The runs of each experiment, by its name.
+        metrics: The names of the metrics to show. A cell is blank if any of its runs lacks one.
+        split: The one split to show, or None for a row for each split.
+
+    Returns:
+        A ``Summary``, which prints as a Markdown table. Its ``cells[name, split][metric]`` is a
+        mean and a standard deviation.
+
+    Examples:
+        >>> from cl_geometry.training import Run, summarise
+        >>> runs = [Run({}, {"test": {"loss": loss}}, {}, {}, {}) for loss in (1.0, 2.0, 3.0)]
+        >>> summarise({"SupCon": runs}, ["loss"])
+        | experiment | split | loss |
+        | --- | --- | --- |
+        | SupCon | test | 2.0000 ± 1.0000 |
+    """
     runs = [run for group in experiments.values() for run in group]
     if not experiments or not all(experiments.values()):
         raise ValueError("each experiment needs at least one run")

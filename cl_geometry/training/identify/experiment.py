@@ -19,7 +19,7 @@ from cl_geometry.training.run import Run, RunFolder, as_series
 
 _TEST_SAMPLES, _WATCHED_SAMPLES = 8_192, 1_024
 _BATCHES, _WHITENING, _WATCHED, _TEST = range(1, 5)  # each has a random stream of its own
-_LONGEST_GRADIENT = 1.0
+_MAX_GRADIENT_NORM = 1.0
 
 
 def train_identify(
@@ -88,7 +88,7 @@ def train_identify(
         lambda: _scores(embedded(watched), watched),
         folder.checkpoint,
         loss if progress else None,
-        longest_gradient=_LONGEST_GRADIENT,
+        max_gradient_norm=_MAX_GRADIENT_NORM,
     )
     if finished:
         return replace(finished, encoder=encoder)

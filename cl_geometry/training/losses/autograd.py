@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 
-class _Known(torch.autograd.Function):
-    """A value that depends on x, with this gradient."""
+class _KnownGradient(torch.autograd.Function):
+    """Return a value that depends on x, and give autograd its precomputed gradient."""
 
     @staticmethod
     def forward(x: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
@@ -21,11 +21,11 @@ class _Known(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         x, gradient = ctx.saved_tensors
         if torch.is_grad_enabled():  # create_graph=True
-            gradient = _Final.apply(x, gradient)  # type: ignore[no-untyped-call]
+            gradient = _NotDifferentiable.apply(x, gradient)  # type: ignore[no-untyped-call]
         return upstream * gradient, None, None
 
 
-class _Final(torch.autograd.Function):
+class _NotDifferentiable(torch.autograd.Function):
     """A gradient that refuses to be differentiated.
 
     ``once_differentiable`` would let it pass as a constant, and so give a wrong Hessian.
@@ -48,8 +48,11 @@ class _Final(torch.autograd.Function):
 
 
 def with_gradient(value: Tensor, x: Tensor, gradient: Tensor) -> Tensor:
-    """Also where x needs no grad, so that forward-mode differentiation raises and is not 0."""
+    """Return ``value`` as a function of x that has this gradient.
+
+    It does so even if x needs no gradient, so that a forward-mode derivative raises and is not 0.
+    """
     if torch.compiler.is_compiling() and not x.requires_grad:
-        return value.clone()  # as the compiler would, though torch 2.4's fails to
-    known: Tensor = _Known.apply(x, value, gradient)  # type: ignore[no-untyped-call]
+        return value.clone()  # torch 2.4's compiler fails on the function if x needs no gradient
+    known: Tensor = _KnownGradient.apply(x, value, gradient)  # type: ignore[no-untyped-call]
     return known

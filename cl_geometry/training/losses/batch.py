@@ -20,7 +20,7 @@ from cl_geometry.training.losses.report import Monitor
 
 
 def as_temperature(value: Any) -> float | Tensor:
-    """A tensor is kept, so that it can be learned. Its value is checked only on the host."""
+    """Check a temperature. A tensor is kept, to be learned, and is read only on the host."""
     if not isinstance(value, Tensor):
         traced = torch.compiler.is_compiling() and isinstance(value, (float, int)) and value > 0
         return value if traced else as_positive(value, "temperature")
@@ -33,6 +33,8 @@ def as_temperature(value: Any) -> float | Tensor:
 
 @dataclass(frozen=True)
 class Batch:
+    """A batch's scaled points x, from which the logits follow, and the monitor of its loss."""
+
     x: Tensor
     logits: Logits
     monitor: Monitor
@@ -48,27 +50,26 @@ class Batch:
         return cls(scaled_points(rows, metric, temperature), Logits(euclidean, bound), monitor)
 
     def loss(
-        self, labels: Tensor, scheme: Scheme | None, whole: GatheredBatch | None = None
+        self, labels: Tensor, scheme: Scheme | None, gathered: GatheredBatch | None = None
     ) -> Tensor:
-        """With a scheme for the labels of the samples, or with none for a matrix of weights."""
-        description = compiled.described(scheme)
-        if description is None or whole is not None or not torch.compiler.is_compiling():
-            return self._eager_loss(labels, scheme, whole)  # type: ignore[no-any-return]
-        x = self.x
-        return self._result(
-            *compiled.operator(x.detach(), labels, *description, *self.logits, x.requires_grad)
-        )
+        """Compute the loss of a scheme's labels. With no scheme, ``labels`` is a weight matrix."""
+        traced = gathered is None and torch.compiler.is_compiling()
+        description = compiled.described(scheme) if traced else None
+        if description is None:
+            return self._eager_loss(labels, scheme, gathered)  # type: ignore[no-any-return]
+        options = *description, *self.logits, self.x.requires_grad
+        return self._result(*compiled.operator(self.x.detach(), labels, *options))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _eager_loss(
-        self, labels: Tensor, scheme: Scheme | None, whole: GatheredBatch | None
+        self, labels: Tensor, scheme: Scheme | None, gathered: GatheredBatch | None
     ) -> Tensor:
         x, views = self.x.detach(), len(self.x) // len(labels)
         weights = Matrix(labels, x) if scheme is None else Formula(scheme, labels, x, views)
-        if whole is None:
+        if gathered is None:
             return self.loss_with(weights)
-        rows = slice(whole.own.start * views, whole.own.stop * views)
-        sums = sum_over_anchors(x, weights, self.logits, rows, whole.needs_gradient)
+        rows = slice(gathered.own.start * views, gathered.own.stop * views)
+        sums = sum_over_anchors(x, weights, self.logits, rows, gathered.needs_gradient)
         return self._mean(add_across_ranks(sums), weights)
 
     def loss_with(self, weights: LogWeights) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,25 +13,26 @@ from cl_geometry.base.arguments import as_rows
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.weights.lazy import Weights, as_weights
-from cl_geometry.core.weights.scheme import Scheme
+from cl_geometry.core.weights.scheme import LabelKind, Scheme
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.schemes.xclr import XCLR
-from cl_geometry.core.weights.schemes.y_aware import YAware
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
 from cl_geometry.training.losses.points import unit_rows
 
 
 class LogWeights(ABC):
+    """The log-weights of a batch, which the kernel reads a tile at a time."""
+
     symmetric = False
     bound = math.inf
-    """On the size of every entry, where that is known without looking."""
+    """An upper bound on every entry's absolute value; inf if none is known without looking."""
 
     @abstractmethod
     def table(self, anchors: slice, others: slice) -> Tensor:
-        """A new table. Bad labels or weights give NaN, which takes no wait for the device."""
+        """Build a new tile. Bad labels or weights give NaN, so nothing waits for the device."""
 
     def classes(self) -> tuple[SameClass, Tensor] | None:
-        """The scheme and each row's label, if these are plain class weights."""
+        """Return the scheme and each row's label if these are plain class weights, or else None."""
         return None
 
     def check(self) -> None:  # noqa: B027 (weights from the core were checked there)
@@ -38,12 +40,12 @@ class LogWeights(ABC):
 
 
 def _moved(values: Tensor, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    """A copy to the host has to be waited for; a copy to a device need not be."""
+    """Copy values to the device of ``like``. Only a copy to a GPU need not be waited for."""
     return values.to(like.device, dtype, non_blocking=like.device.type == "cuda")
 
 
 class Formula(LogWeights):
-    """One of the core's schemes, on labels that each stand for ``views`` consecutive rows."""
+    """A symmetric scheme, applied to labels that each stand for ``views`` consecutive rows."""
 
     symmetric = True
 
@@ -51,15 +53,15 @@ class Formula(LogWeights):
         self._scheme, self._labels, self._dtype = scheme, labels, like.dtype
         wide = like.dtype if like.device.type == "mps" else torch.float64  # MPS has no float64
         exact = torch.promote_types(labels.dtype, like.dtype)
-        if isinstance(scheme, SameClass):
+        if scheme.label_kind is LabelKind.CLASS:
             features = _moved(labels, like, exact if labels.is_floating_point() else torch.int64)
-        elif isinstance(scheme, YAware):  # timestamps need more digits than embeddings do
+        elif scheme.label_kind is LabelKind.MEASURES:  # timestamps need more digits than z has
             narrow = labels.is_floating_point() and exact == like.dtype
             features = _moved(labels, like, like.dtype if narrow else wide)
             features = features + 0 * features  # an infinite label becomes NaN
-        elif isinstance(scheme, XCLR):
+        elif scheme.label_kind is LabelKind.DIRECTION:
             features = _moved(unit_rows(labels.to(exact), zero=math.nan), like, like.dtype)
-            self.bound = 1 / scheme.label_temperature
+            self.bound = 1 / scheme.label_temperature if isinstance(scheme, XCLR) else math.inf
         else:
             features = _moved(labels, like, like.dtype)
         self._features = features.repeat_interleave(views, dim=0) if views > 1 else features
@@ -74,19 +76,24 @@ class Formula(LogWeights):
         return None
 
     def check(self) -> None:
-        if isinstance(self._scheme, SameClass):
-            encode_labels(self._labels)
-        else:
-            as_rows(self._labels, labels_name(self._scheme), nonzero=isinstance(self._scheme, XCLR))
+        read_labels(self._labels, self._scheme.label_kind)
 
 
-def labels_name(scheme: Scheme) -> str:
-    return {YAware: "y", XCLR: "label_embeddings"}.get(type(scheme), "labels")
+def labels_name(kind: LabelKind) -> str:
+    """Return the name of the loss's argument for such labels, which messages call them by."""
+    return {LabelKind.MEASURES: "y", LabelKind.DIRECTION: "label_embeddings"}.get(kind, "labels")
+
+
+def read_labels(labels: Any, kind: LabelKind) -> Labels:
+    """Check labels on the host, and return class indices of shape (n,) or rows of shape (n, m)."""
+    if kind is LabelKind.CLASS:
+        return encode_labels(labels)[1]
+    return as_rows(labels, labels_name(kind), nonzero=kind is LabelKind.DIRECTION)
 
 
 @dataclass(frozen=True)
 class Matrix(LogWeights):
-    """A dense tensor of weights, read where it lies."""
+    """A dense tensor of weights, which is read on its own device."""
 
     entries: Tensor
     like: Tensor
@@ -102,7 +109,7 @@ class Matrix(LogWeights):
 
 @dataclass(frozen=True)
 class _OnHost(LogWeights):
-    """A NumPy or SciPy matrix, or a kernel that was written for NumPy."""
+    """Weights that only NumPy can compute: a NumPy or SciPy matrix, or a user's kernel function."""
 
     scheme: Scheme
     features: Labels
@@ -129,17 +136,20 @@ class _Product(LogWeights):
         return table
 
 
-def of_weights(weights: Weights, like: Tensor) -> LogWeights:
-    if weights.log_epsilon is not None:
+def log_weights_of(weights: Weights, like: Tensor) -> LogWeights:
+    """Convert the core's weights to tiles with the device and type of ``like``."""
+    if weights.log_epsilon is not None:  # plain class weights have a faster target
         ids = torch.tensor(weights.class_index[:, None])
         return Formula(weights.factors[0].scheme, ids, like)
     factors: list[LogWeights] = []
     for factor in weights.factors:
         scheme, features = factor.scheme, factor.features[weights.class_index]
-        if isinstance(scheme, DenseTable | SparseTable) or callable(getattr(scheme, "kernel", "")):
+        if isinstance(scheme, DenseTable | SparseTable) or any(
+            map(callable, vars(scheme).values())
+        ):
             factors.append(_OnHost(scheme, features, like))
         else:
             labels = torch.from_numpy(features)
-            labels = labels.to(like.dtype) if isinstance(scheme, SameClass) else labels
+            labels = labels.to(like.dtype) if scheme.label_kind is LabelKind.CLASS else labels
             factors.append(Formula(scheme, labels, like))
     return _Product(factors)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_choice, as_positive
 from cl_geometry.core.problem.similarity import METRICS
-from cl_geometry.core.weights.scheme import Scheme
+from cl_geometry.core.weights.scheme import LabelKind, Scheme
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.schemes.xclr import XCLR
 from cl_geometry.core.weights.schemes.y_aware import YAware
@@ -19,16 +19,17 @@ from cl_geometry.training.losses.labels import as_classes, as_labels
 from cl_geometry.training.losses.points import as_views
 from cl_geometry.training.losses.report import BatchReport, Monitor
 
-_EACH_ITS_OWN = object()  # in place of labels: a sample's views are its only positives
+_NO_LABELS = object()  # It stands in for labels where a sample's views are its only positives.
 
 
 class ContrastiveLoss(nn.Module):
-    """What the loss modules share.
+    """The weighted InfoNCE loss of any scheme, on which each named loss is built.
 
-    ``z`` is (batch, d) or (batch, views, d), and labels have one row for each sample. With
-    ``gather_distributed``, the batch is that of all ranks together. With ``learn_temperature``,
-    log τ is a parameter of the module, which starts at ``temperature``.
+    A module that was pickled whole names its attributes, so they may not be renamed.
     """
+
+    scheme_name: ClassVar[str | None] = None
+    """The ``Objective`` name for which this class is the loss, or None."""
 
     def __init__(
         self,
@@ -40,6 +41,7 @@ class ContrastiveLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.metric = as_choice(metric, "metric", METRICS)
+        """The similarity, which is ``"cosine"`` or ``"euclidean"``."""
         self.gather_distributed = gather_distributed
         self._scheme, self._monitor = scheme, Monitor()
         self.log_temperature: nn.Parameter | None = None
@@ -51,7 +53,7 @@ class ContrastiveLoss(nn.Module):
 
     @property
     def temperature(self) -> float | Tensor:
-        """τ as it stands. Assign a number to follow a schedule."""
+        """The current temperature τ. Assign a number to it to follow a schedule."""
         return self._temperature if self.log_temperature is None else self.log_temperature.exp()
 
     @temperature.setter
@@ -65,8 +67,24 @@ class ContrastiveLoss(nn.Module):
 
     @property
     def last_batch(self) -> BatchReport | None:
-        """The last loss with its floor, gap and collapsed value. Reading waits for the device."""
+        """The last call's loss with its floor and gap, or None before the first call.
+
+        Reading it waits for the device.
+        """
         return self._monitor.report()
+
+    def forward(self, z: Tensor, labels: Any) -> Tensor:
+        """Compute the loss of a batch.
+
+        Args:
+            z: The embeddings, of shape (batch, d) or (batch, views, d).
+            labels: A label for each sample. Classes are any hashable values, of shape (batch,) or
+                (batch, 1).
+
+        Returns:
+            The mean loss of the anchors, as a scalar tensor.
+        """
+        return self._loss((z,), labels)
 
     def extra_repr(self) -> str:
         own = {name: value for name, value in vars(self._scheme).items() if value}
@@ -74,40 +92,58 @@ class ContrastiveLoss(nn.Module):
         return ", ".join(f"{name}={value!r}" for name, value in settings.items())
 
     def _loss(self, views: tuple[Tensor, ...], labels: Any) -> Tensor:
-        whole = None
+        gathered = None
         if self.gather_distributed and ranks.is_distributed():
-            whole = self._gather(views, labels)
-            z, rows = whole.z, whole.labels
+            gathered = self._gather(views, labels)
+            z, rows = gathered.z, gathered.labels
         else:
             z = as_views(*views)
-            rows = None if labels is _EACH_ITS_OWN else as_labels(labels, self._scheme, len(z))
+            rows = None if labels is _NO_LABELS else as_labels(labels, self._scheme, len(z))
         if rows is None:
             rows = torch.arange(len(z), device=z.device)[:, None]
         batch = Batch.of(z.flatten(0, 1), self.metric, self.temperature, self._monitor)
-        return batch.loss(rows, self._scheme, whole)
+        return batch.loss(rows, self._scheme, gathered)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _gather(self, views: tuple[Tensor, ...], labels: Any) -> ranks.GatheredBatch:
-        def read() -> ranks.Part:
+        def read() -> ranks.LocalBatch:
             z = as_views(*views)
-            if labels is _EACH_ITS_OWN:
-                return ranks.Part(z)
-            if isinstance(self._scheme, SameClass):
-                return ranks.Part(z, classes=as_classes(labels, len(z)))
-            return ranks.Part(z, values=as_labels(labels, self._scheme, len(z)))
+            if labels is _NO_LABELS:
+                return ranks.LocalBatch(z)
+            if self._scheme.label_kind is LabelKind.CLASS:
+                return ranks.LocalBatch(z, classes=as_classes(labels, len(z)))
+            return ranks.LocalBatch(z, values=as_labels(labels, self._scheme, len(z)))
 
         return ranks.gather(read, getattr(self.temperature, "requires_grad", False))
 
 
 class SupConLoss(ContrastiveLoss):
-    """The supervised contrastive loss, with the weights of ``weights.supcon``.
+    """The supervised contrastive loss (SupCon), with the weights of ``weights.supcon``.
 
-    >>> loss = SupConLoss(temperature=1)
-    >>> loss(torch.eye(2)[[0, 0, 1, 1]], ["cat", "cat", "dog", "dog"])
-    tensor(0.5514)
-    >>> round(loss.last_batch.collapsed, 4)
-    1.0986
+        w_ij = 1 if samples i and j have the same label, and 0 otherwise
+
+    Call it as ``loss(z, labels)``. It is ``weighted_infonce`` with these weights.
+    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
+    None before the first call.
+
+    Args:
+        temperature: The temperature τ that divides the similarities. It may be a tensor or an
+            ``nn.Parameter`` of one number.
+        metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
+        gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
+        learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import SupConLoss
+        >>> loss = SupConLoss(temperature=1)
+        >>> loss(torch.eye(2)[[0, 0, 1, 1]], ["cat", "cat", "dog", "dog"])
+        tensor(0.5514)
+        >>> round(loss.last_batch.collapsed, 4)
+        1.0986
     """
+
+    scheme_name = "supcon"
 
     def __init__(
         self,
@@ -119,12 +155,32 @@ class SupConLoss(ContrastiveLoss):
     ) -> None:
         super().__init__(SameClass(0.0), temperature, metric, gather_distributed, learn_temperature)
 
-    def forward(self, z: Tensor, labels: Any) -> Tensor:
-        return self._loss((z,), labels)
-
 
 class SoftSupConLoss(ContrastiveLoss):
-    """SupCon with weight ``epsilon`` between classes, as in ``weights.soft_supcon``."""
+    """SupCon with a little attraction between classes, as in ``weights.soft_supcon``.
+
+        w_ij = 1 if samples i and j have the same label, and ε otherwise
+
+    Call it as ``loss(z, labels)``. It is ``weighted_infonce`` with these weights.
+    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
+    None before the first call.
+
+    Args:
+        epsilon: The weight ε between classes, strictly between 0 and 1.
+        temperature: The temperature τ that divides the similarities. It may be a tensor or an
+            ``nn.Parameter`` of one number.
+        metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
+        gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
+        learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import SoftSupConLoss
+        >>> SoftSupConLoss(0.1, temperature=1)(torch.eye(2)[[0, 0, 1, 1]], [0, 0, 1, 1])
+        tensor(0.7181)
+    """
+
+    scheme_name = "soft-supcon"
 
     def __init__(
         self,
@@ -138,14 +194,28 @@ class SoftSupConLoss(ContrastiveLoss):
         scheme = SameClass.checked(epsilon=epsilon)
         super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
 
-    def forward(self, z: Tensor, labels: Any) -> Tensor:
-        return self._loss((z,), labels)
-
 
 class NTXentLoss(ContrastiveLoss):
-    """SimCLR's loss, in which the views of a sample are its positives, as in ``weights.ntxent``.
+    """NT-Xent, the loss of SimCLR, with the weights of ``weights.ntxent``.
 
-    Pass two (batch, d) views or more, or one tensor of shape (batch, views, d).
+        w_ij = 1 if rows i and j are views of the same sample, and 0 otherwise
+
+    Call it as ``loss(z1, z2, *more)``. It is ``weighted_infonce`` with these weights.
+    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
+    None before the first call.
+
+    Args:
+        temperature: The temperature τ that divides the similarities. It may be a tensor or an
+            ``nn.Parameter`` of one number.
+        metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
+        gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
+        learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import NTXentLoss
+        >>> NTXentLoss(temperature=1)(torch.eye(2), torch.eye(2))
+        tensor(0.5514)
     """
 
     def __init__(
@@ -159,19 +229,51 @@ class NTXentLoss(ContrastiveLoss):
         super().__init__(SameClass(0.0), temperature, metric, gather_distributed, learn_temperature)
 
     def forward(self, z1: Tensor, z2: Tensor | None = None, *more: Tensor) -> Tensor:
+        """Compute the loss of two or more views of a batch.
+
+        Args:
+            z1: The first view, of shape (batch, d), or all views, of shape (batch, views, d).
+            z2: The second view, of shape (batch, d), unless ``z1`` holds them all.
+            *more: Any further views, each of shape (batch, d).
+
+        Returns:
+            The mean loss of the anchors, as a scalar tensor.
+        """
         if z2 is None and isinstance(z1, Tensor) and (z1.ndim != 3 or z1.shape[1] < 2):
             raise ValueError(
                 "NT-Xent needs two views or more: pass z1 and z2, or one (batch, views, d) "
                 f"tensor, got one of shape {tuple(z1.shape)}"
             )
-        return self._loss((z1,) if z2 is None else (z1, z2, *more), _EACH_ITS_OWN)
+        return self._loss((z1,) if z2 is None else (z1, z2, *more), _NO_LABELS)
 
 
 class YAwareLoss(ContrastiveLoss):
-    """For continuous labels ``y`` of shape (batch,) or (batch, m), as in ``weights.y_aware``.
+    """The y-Aware loss for continuous labels, with the weights of ``weights.y_aware``.
 
-    A ``kernel`` that is a function is given a tensor of distances, in units of σ.
+        w_ij = kernel(u),   where u = ‖(y_i - y_j) / σ‖
+
+    Call it as ``loss(z, y)``. It is ``weighted_infonce`` with these weights.
+    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
+    None before the first call.
+
+    Args:
+        sigma: The kernel's width σ: one number, or one for each column of ``y``.
+        kernel: ``"gaussian"``, ``"exponential"``, ``"cauchy"``, ``"epanechnikov"``, or a function
+            from a tensor of distances u to a tensor of weights.
+        temperature: The temperature τ that divides the similarities. It may be a tensor or an
+            ``nn.Parameter`` of one number.
+        metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
+        gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
+        learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import YAwareLoss
+        >>> YAwareLoss(sigma=5, temperature=1)(torch.eye(2)[[0, 0, 1, 1]], [20, 22, 60, 61])
+        tensor(0.5514)
     """
+
+    scheme_name = "y-aware"
 
     def __init__(
         self,
@@ -187,11 +289,47 @@ class YAwareLoss(ContrastiveLoss):
         super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
 
     def forward(self, z: Tensor, y: Any) -> Tensor:
+        """Compute the loss of a batch.
+
+        Args:
+            z: The embeddings, of shape (batch, d) or (batch, views, d).
+            y: The labels, of shape (batch,) or (batch, m).
+
+        Returns:
+            The mean loss of the anchors, as a scalar tensor.
+        """
         return self._loss((z,), y)
 
 
 class XCLRLoss(ContrastiveLoss):
-    """For an embedding of each sample's label or caption, as in ``weights.xclr``."""
+    """The X-CLR loss for an embedding y of each label or caption, as in ``weights.xclr``.
+
+        w_ij = exp(cos(y_i, y_j) / τ′)
+
+    Call it as ``loss(z, label_embeddings)``. It is ``weighted_infonce`` with these weights.
+    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
+    None before the first call.
+
+    Args:
+        label_temperature: The temperature τ′ that divides the labels' cosines.
+        temperature: The temperature τ that divides the similarities. It may be a tensor or an
+            ``nn.Parameter`` of one number.
+        metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
+        gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
+        learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import XCLRLoss
+        >>> z = torch.eye(2)[[0, 0, 1, 1]]
+        >>> loss = XCLRLoss(label_temperature=1, temperature=1)
+        >>> loss(z, z)
+        tensor(0.9753)
+        >>> round(loss.last_batch.gap, 4)
+        0.0
+    """
+
+    scheme_name = "xclr"
 
     def __init__(
         self,
@@ -206,4 +344,14 @@ class XCLRLoss(ContrastiveLoss):
         super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
 
     def forward(self, z: Tensor, label_embeddings: Any) -> Tensor:
+        """Compute the loss of a batch.
+
+        Args:
+            z: The embeddings, of shape (batch, d) or (batch, views, d).
+            label_embeddings: A non-zero row for each sample, of shape (batch, m). If you have a
+                row for each class, pass ``table[labels]``.
+
+        Returns:
+            The mean loss of the anchors, as a scalar tensor.
+        """
         return self._loss((z,), label_embeddings)

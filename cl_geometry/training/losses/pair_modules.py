@@ -13,15 +13,24 @@ _CONSTANT_SPEED = 10  # δ's constant must travel several nats, so it learns thi
 
 
 class PairLoss(nn.Module):
-    """``loss(z1, z2)``, where row i of each is one pair, and the other rows are its negatives."""
+    """A loss in which row i of z1 and of z2 are one pair, and the other rows are its negatives."""
 
     def __init__(self, gather_distributed: bool) -> None:
         super().__init__()
         self.gather_distributed = gather_distributed
 
     def forward(self, z1: Tensor, z2: Tensor) -> Tensor:
+        """Compute the loss of a batch of at least two pairs.
+
+        Args:
+            z1: The embedding z of each pair's first member, of shape (batch, dim).
+            z2: The embedding z̃ of each pair's second member, of the same shape.
+
+        Returns:
+            The loss, as a scalar tensor.
+        """
         if self.gather_distributed and ranks.is_distributed():
-            z = ranks.gather(lambda: ranks.Part(as_views(z1, z2)), False).z
+            z = ranks.gather(lambda: ranks.LocalBatch(as_views(z1, z2)), False).z
         else:
             z = as_views(z1, z2)
         if len(z) < 2:
@@ -34,7 +43,22 @@ class PairLoss(nn.Module):
 
 
 class SpectralLoss(PairLoss):
-    """The original spectral loss (HaoChen et al., 2021): -2 E₊ zᵀz̃ + E₋ (zᵀz̃)²."""
+    """The original spectral contrastive loss (HaoChen et al., 2021).
+
+        L = -2 E₊ zᵀz̃ + E₋ (zᵀz̃)²
+
+    Call it as ``loss(z1, z2)``, where row i of each is one pair. E₊ is the mean over the pairs,
+    and E₋ is the mean over all other combinations of a row of z1 and a row of z2.
+
+    Args:
+        gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import SpectralLoss
+        >>> SpectralLoss()(torch.eye(2), torch.eye(2))
+        tensor(-2.)
+    """
 
     def __init__(self, *, gather_distributed: bool = False) -> None:
         super().__init__(gather_distributed)
@@ -51,7 +75,7 @@ class DeltaLoss(PairLoss):
     scales are 1 unless ``learn_scales`` is set, which an encoder with a bounded output needs.
     """
 
-    _sees_first_offset = True
+    _has_first_offset = True
 
     def __init__(
         self,
@@ -65,12 +89,20 @@ class DeltaLoss(PairLoss):
         super().__init__(gather_distributed)
         self.dim, self.beta = as_integer(dim, "dim"), as_positive(beta, "beta")
         self.log_scales = nn.Parameter(torch.zeros(self.dim)) if learn_scales else None
-        self.constant = nn.Parameter(torch.zeros(())) if self._sees_first_offset else None
-        self.first_offset = _offset(self.dim) if offsets and self._sees_first_offset else None
+        self.constant = nn.Parameter(torch.zeros(())) if self._has_first_offset else None
+        self.first_offset = _offset(self.dim) if offsets and self._has_first_offset else None
         self.second_offset = _offset(self.dim) if offsets else None
 
     def dissimilarity(self, z1: Tensor, z2: Tensor) -> Tensor:
-        """δ between each row of z1 and each row of z2."""
+        """Compute δ between each row of z1 and each row of z2.
+
+        Args:
+            z1: Embeddings of shape (n, dim).
+            z2: Embeddings of shape (m, dim).
+
+        Returns:
+            The table of δ, of shape (n, m).
+        """
         for z in (z1, z2):
             if z.ndim != 2 or z.shape[1] != self.dim:
                 raise ValueError(
@@ -89,26 +121,89 @@ class DeltaLoss(PairLoss):
 
 
 class DeltaINCELoss(DeltaLoss):
-    """InfoNCE on δ. It has no α: that cancels in each row, and only its rounding would be left."""
+    """InfoNCE on a learned dissimilarity δ (Matthes, Han and Shen, 2023).
 
-    _sees_first_offset = False
+        L = mean over i of  δ(z_i, z̃_i) + log Σ_j exp(-δ(z_i, z̃_j))
+        δ(z, z̃) = Σₖ (|zₖ - z̃ₖ| / scaleₖ)^β + α̃(z̃)
+
+    Call it as ``loss(z1, z2)``, where row i of each is one pair. This δ has no offset α(z), which
+    would cancel in each row. Give the module's parameters to the optimiser with the encoder's.
+
+    Args:
+        dim: The number of columns of the embeddings.
+        beta: The exponent β of the distance.
+        offsets: Whether α̃ is a small network that starts at 0. Otherwise it is 0.
+        learn_scales: Whether the scales are learned, which an encoder with a bounded output
+            needs. Otherwise they are 1.
+        gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import DeltaINCELoss
+        >>> round(DeltaINCELoss(dim=2)(torch.eye(2), torch.eye(2)).item(), 4)
+        0.1269
+    """
+
+    _has_first_offset = False
 
     def _loss(self, z1: Tensor, z2: Tensor) -> Tensor:
         return ratios.ince(self.dissimilarity(z1, z2))
 
 
 class DeltaNWJLoss(DeltaLoss):
-    """E₊ δ + E₋ exp(-δ), whose least value is 1 less the pairs' mutual information."""
+    """The Nguyen-Wainwright-Jordan loss on a learned dissimilarity δ (Matthes, Han and Shen, 2023).
+
+        L = E₊ δ + E₋ exp(-δ)
+        δ(z, z̃) = Σₖ (|zₖ - z̃ₖ| / scaleₖ)^β + α(z) + α̃(z̃)
+
+    Its least value is 1 minus the pairs' mutual information.
+    Call it as ``loss(z1, z2)``, where row i of each is one pair. E₊ is the mean over the pairs,
+    and E₋ is the mean over all other combinations of a row of z1 and a row of z2.
+    The module has parameters, so give them to the optimiser with the encoder's.
+
+    Args:
+        dim: The number of columns of the embeddings.
+        beta: The exponent β of the distance.
+        offsets: Whether α and α̃ are small networks that start at 0. Otherwise only a learned
+            constant is left of them.
+        learn_scales: Whether the scales are learned, which an encoder with a bounded output
+            needs. Otherwise they are 1.
+        gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import DeltaNWJLoss
+        >>> round(DeltaNWJLoss(dim=2)(torch.eye(2), torch.eye(2)).item(), 4)
+        0.1353
+    """
 
     def _loss(self, z1: Tensor, z2: Tensor) -> Tensor:
         return ratios.nwj(self.dissimilarity(z1, z2))
 
 
 class DeltaNCELoss(DeltaLoss):
-    """E₊ softplus(δ) + E₋ softplus(-δ).
+    """Noise-contrastive estimation on a learned dissimilarity δ (Matthes, Han and Shen, 2023).
 
-    ``noise_ratio`` counts the negatives that many times. The optimum stays where it is, but the
-    loss goes on seeing close pairs whose density ratio is large.
+        L = E₊ softplus(δ + log ν) + ν E₋ softplus(-δ - log ν)
+        δ(z, z̃) = Σₖ (|zₖ - z̃ₖ| / scaleₖ)^β + α(z) + α̃(z̃)
+
+    Call it as ``loss(z1, z2)``, where row i of each is one pair. E₊ is the mean over the pairs,
+    and E₋ is the mean over all other combinations of a row of z1 and a row of z2.
+    The module has parameters, so give them to the optimiser with the encoder's.
+
+    Args:
+        dim: The number of columns of the embeddings.
+        beta: The exponent β of the distance.
+        noise_ratio: The number of times ν that the negatives count. The optimum stays where it
+            is, but with a large ν the loss goes on seeing close pairs whose density ratio is large.
+        **options: ``offsets=True``, ``learn_scales=False`` and ``gather_distributed=False``, which
+            mean what they do in ``DeltaNWJLoss``.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import DeltaNCELoss
+        >>> round(DeltaNCELoss(dim=2)(torch.eye(2), torch.eye(2)).item(), 4)
+        0.8201
     """
 
     def __init__(
@@ -122,9 +217,29 @@ class DeltaNCELoss(DeltaLoss):
 
 
 class DeltaSCLLoss(DeltaLoss):
-    """-2 E₊ exp(-δ) + E₋ exp(-2δ), which is unbounded below on a batch and can diverge.
+    """The spectral loss on a learned dissimilarity δ (Matthes, Han and Shen, 2023).
 
-    A ``mixture`` between 0 and 1 bounds it below by -1 / mixture, and keeps its optimum.
+        L = -2 E₊ ρ + a E₊ ρ² + (1 - a) E₋ ρ²,   where ρ = t / (a t + 1 - a) and t = exp(-δ)
+        δ(z, z̃) = Σₖ (|zₖ - z̃ₖ| / scaleₖ)^β + α(z) + α̃(z̃)
+
+    Call it as ``loss(z1, z2)``, where row i of each is one pair. E₊ is the mean over the pairs,
+    and E₋ is the mean over all other combinations of a row of z1 and a row of z2.
+    The module has parameters, so give them to the optimiser with the encoder's.
+
+    Args:
+        dim: The number of columns of the embeddings.
+        beta: The exponent β of the distance.
+        mixture: The share a, at least 0 and below 1. At 0 the loss is -2 E₊ t + E₋ t², which is
+            unbounded below on a batch and can diverge. A positive a bounds it below by -1 / a,
+            and keeps its optimum.
+        **options: ``offsets=True``, ``learn_scales=False`` and ``gather_distributed=False``, which
+            mean what they do in ``DeltaNWJLoss``.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import DeltaSCLLoss
+        >>> round(DeltaSCLLoss(dim=2)(torch.eye(2), torch.eye(2)).item(), 4)
+        -1.9817
     """
 
     def __init__(
@@ -147,7 +262,7 @@ def _offset(dim: int) -> nn.Sequential:
 
 
 def _value(offset: nn.Sequential | None, z: Tensor) -> Tensor:
-    """(batch, 1). The network keeps its own precision, whatever that of z."""
+    """Return the offset of each row, as (batch, 1). The network keeps its own precision."""
     if offset is None:
         return z.new_zeros(len(z), 1)
     values: Tensor = offset(z.to(next(offset.parameters()).dtype))

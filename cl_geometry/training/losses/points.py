@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def as_views(*views: object) -> Tensor:
-    """(batch, views, d) in at least float32, from one such tensor or from (batch, d) views."""
+    """Return (batch, views, d) in at least float32, from such a tensor or from (batch, d) views."""
     tensors = []
     for place, view in enumerate(views):
         name = "z" if len(views) == 1 else f"z{place + 1}"
@@ -26,7 +26,7 @@ def as_views(*views: object) -> Tensor:
 
 
 def unit_rows(rows: Tensor, zero: float = 0.0) -> Tensor:
-    """Rows of any magnitude at length 1. Each entry of a zero row becomes ``zero``."""
+    """Scale rows of any magnitude to length 1. Each entry of a zero row becomes ``zero``."""
     largest = rows.detach().abs().amax(dim=1, keepdim=True)
     blank = largest == 0
     rows = rows / torch.where(blank, 1, largest)  # so that no square overflows or underflows
@@ -36,7 +36,7 @@ def unit_rows(rows: Tensor, zero: float = 0.0) -> Tensor:
 
 
 def scaled_points(rows: Tensor, metric: str, temperature: float | Tensor) -> Tensor:
-    """x for which the logits are x_i·x_j under cosine, and -‖x_i - x_j‖²/2 under euclidean."""
+    """Return x whose logits are x_i·x_j under cosine, and -‖x_i - x_j‖²/2 under euclidean."""
     if isinstance(temperature, Tensor):
         temperature = temperature.reshape(()).to(rows.dtype)
     if metric == "cosine":

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_SOFTENING = 1e-6  # below β = 1, where the slope at 0 is infinite
-_CPU_ENTRIES, _DEVICE_ENTRIES = 2**18, 2**26  # of a block of differences
+_SOFTENING = 1e-6  # Differences grow by this if β < 1, where the slope at 0 is infinite.
+_CPU_ENTRIES, _DEVICE_ENTRIES = 2**18, 2**26  # A block of differences has about this many.
 
 
 def power_distances(a: Tensor, b: Tensor, beta: float) -> Tensor:
@@ -39,7 +39,7 @@ class _PowerDistances(torch.autograd.Function):
 
 
 def _blocks(a: Tensor, b: Tensor) -> Iterator[Tensor]:
-    """(columns, len(a), len(b)) differences, a few columns at a time."""
+    """Yield the differences a few columns at a time, in the shape (columns, len(a), len(b))."""
     columns = max((_CPU_ENTRIES if a.is_cpu else _DEVICE_ENTRIES) // (len(a) * len(b)), 1)
     for left, right in zip(*(torch.split(x.T.contiguous(), columns) for x in (a, b)), strict=True):
         yield left[:, :, None] - right[:, None, :]

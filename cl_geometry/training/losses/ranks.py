@@ -17,7 +17,7 @@ from cl_geometry.base.labels import encode_labels, object_array
 from cl_geometry.training.losses.kernel import Sums
 
 
-class Part(NamedTuple):
+class LocalBatch(NamedTuple):
     """A rank's samples, with class labels, real-valued labels or neither."""
 
     z: Tensor
@@ -26,12 +26,14 @@ class Part(NamedTuple):
 
 
 class GatheredBatch(NamedTuple):
+    """The samples of all ranks together, in rank order."""
+
     z: Tensor
     labels: Tensor | None
     own: slice
-    """This rank's samples."""
+    """The place of this rank's samples among them."""
     needs_gradient: bool
-    """On any rank."""
+    """Whether any rank needs the gradient."""
 
 
 class _Header(NamedTuple):
@@ -44,32 +46,32 @@ def is_distributed() -> bool:
     return dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
 
 
-def gather(read: Callable[[], Part], learns_temperature: bool) -> GatheredBatch:
-    """Every rank's samples, in rank order. If ``read`` refuses one rank's input, all raise."""
+def gather(read: Callable[[], LocalBatch], learns_temperature: bool) -> GatheredBatch:
+    """Gather every rank's samples. If ``read`` refuses one rank's input, all ranks raise."""
     try:
-        part = read()
+        local = read()
     except (ValueError, TypeError) as error:
         _exchange(error)
         raise
-    tensors = [part.z] if part.values is None else [part.z, part.values]
-    needs_gradient = torch.is_grad_enabled() and (part.z.requires_grad or learns_temperature)
+    tensors = [local.z] if local.values is None else [local.z, local.values]
+    needs_gradient = torch.is_grad_enabled() and (local.z.requires_grad or learns_temperature)
     layouts = [(tuple(tensor.shape), tensor.dtype) for tensor in tensors]
-    headers = _exchange(_Header(layouts, part.classes, needs_gradient))
+    headers = _exchange(_Header(layouts, local.classes, needs_gradient))
 
     rank, world = dist.get_rank(), len(headers)
-    pieces = _gather_rows(part.z.detach(), [header.layouts[0] for header in headers], "z")
-    if len(part.z) or part.z.shape[1:] == pieces[rank].shape[1:]:
+    pieces = _gather_rows(local.z.detach(), [header.layouts[0] for header in headers], "z")
+    if len(local.z) or local.z.shape[1:] == pieces[rank].shape[1:]:
         # DDP averages over the ranks, and each holds only its own share of the gradient.
-        pieces[rank] = pieces[rank] + world * (part.z - part.z.detach())
+        pieces[rank] = pieces[rank] + world * (local.z - local.z.detach())
     first = sum(map(len, pieces[:rank]))
 
     labels = None
-    if part.values is not None:
-        values = part.values.to(part.z.device)
+    if local.values is not None:
+        values = local.values.to(local.z.device)
         labels = torch.cat(_gather_rows(values, [h.layouts[1] for h in headers], "the labels"))
     elif classes := [header.classes for header in headers if header.classes is not None]:
         labels = _shared_ids(classes)
-    own = slice(first, first + len(part.z))
+    own = slice(first, first + len(local.z))
     return GatheredBatch(torch.cat(pieces), labels, own, any(h.needs_gradient for h in headers))
 
 
@@ -102,14 +104,14 @@ def _gather_rows(
     padded = own.new_zeros(max(shape for shape, _ in filled), dtype=dtype)
     if len(own):
         padded[: len(own)] = own
-    # As bytes, since no backend takes every type.
+    # The rows travel as bytes, since no backend takes every type.
     pieces = [torch.empty_like(padded) for _ in layouts]
     dist.all_gather([piece.view(torch.uint8) for piece in pieces], padded.view(torch.uint8))
     return [piece[: shape[0]] for piece, (shape, _) in zip(pieces, layouts, strict=True)]
 
 
 def _shared_ids(parts: list[tuple[Labels, Indices]]) -> Tensor:
-    """Each rank has numbered its own classes; number them alike."""
+    """Give each class one number on all ranks, each of which has numbered its own classes."""
     _, ids = encode_labels(object_array([label for names, _ in parts for label in names.tolist()]))
     starts = np.cumsum([0] + [len(names) for names, _ in parts])
     shared = [ids[start + index] for start, (_, index) in zip(starts, parts, strict=False)]

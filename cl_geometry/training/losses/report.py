@@ -10,21 +10,31 @@ from torch import Tensor
 
 
 class BatchReport(NamedTuple):
-    """One batch's loss beside the values that it could take, in nats."""
+    """One batch's loss beside the values that it could take, in nats.
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training import SupConLoss
+        >>> loss = SupConLoss(temperature=1)
+        >>> _ = loss(torch.eye(2)[[0, 0, 0, 1, 1]], [0, 0, 0, 1, 1])
+        >>> {name: round(value, 3) for name, value in loss.last_batch._asdict().items()}
+        {'loss': 0.901, 'floor': 0.416, 'gap': 0.485, 'collapsed': 1.386, 'anchors': 5}
+    """
 
     loss: float
+    """The value that the loss module returned."""
     floor: float
     """The batch's entropic bound, which no embedding goes below."""
     gap: float
-    """``loss - floor``: what training reduces, and what compares across batch sizes."""
+    """The difference ``loss - floor``, which training reduces. It compares across batch sizes."""
     collapsed: float
     """The loss if every row were the same point: log(rows - 1)."""
     anchors: int
-    """The rows that have a positive weight."""
+    """The number of rows that have a positive weight. The loss is the mean over them."""
 
 
 class Monitor:
-    """Keeps the kernel's summary on its device, and looks at it only when that takes no wait."""
+    """A monitor keeps the kernel's summary on its device, and reads it when that takes no wait."""
 
     def __init__(self) -> None:
         self.last: tuple[Tensor, int] | None = None
@@ -47,9 +57,9 @@ class Monitor:
         if summary.device.type == "cpu":
             self._inspect(summary, check)
         elif summary.is_cuda and not torch.cuda.is_current_stream_capturing():
-            self._watch_from_afar(summary, check)
+            self._watch_without_waiting(summary, check)
 
-    def _watch_from_afar(self, summary: Tensor, check: Callable[[], None]) -> None:
+    def _watch_without_waiting(self, summary: Tensor, check: Callable[[], None]) -> None:
         """Start a copy to the host, and inspect it at the first later batch that finds it done."""
         if self._on_its_way is not None:
             copy, arrival, earlier_check = self._on_its_way

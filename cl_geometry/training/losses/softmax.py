@@ -16,14 +16,15 @@ BITS_PER_NAT = 1 / math.log(2)
 
 
 def negligible(dtype: torch.dtype) -> float:
-    """log₂ of a term far below rounding, yet large enough that its products are not denormal."""
+    """Return log₂ of a term far below rounding, yet so large that its products are not denormal."""
     return 0.7 * math.log2(torch.finfo(dtype).tiny)
 
 
 class Softmax:
-    """Exact for any logits, as each anchor's largest is subtracted. -inf is a zero weight.
+    """A softmax that subtracts each anchor's largest logit, and so is exact for any logits.
 
-    ``tables`` has a tile of logits for each side, of which only the diagonal is overwritten.
+    A logit of -inf is a zero weight. ``tables`` has a tile of logits for each side, of which only
+    the diagonal is overwritten.
     """
 
     shifted = True
@@ -35,7 +36,7 @@ class Softmax:
         self._negligible = negligible(like.dtype)
 
     def occupied(self) -> Tensor:
-        """Which rows have a term at all."""
+        """Return a mask of the rows that have any term at all."""
         return self._peaks != self._lowest
 
     def add(self, tile: Tile, tables: Sequence[Tensor]) -> None:
@@ -48,14 +49,14 @@ class Softmax:
             peaks.copy_(raised)
 
     def terms(self, tile: Tile, tables: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each side, log₂ of the terms that were added to ``totals``, and those terms."""
+        """Yield for each side log₂ of the terms that were added to ``totals``, and those terms."""
         for side, logits in zip(tile.sides, tables, strict=False):
             shifted = tile.fill_diagonal(logits - side.of(self._peaks), 0)
             yield shifted, tile.fill_diagonal(shifted.clamp(min=self._negligible).exp2_(), 0)
 
 
 class BoundedSoftmax(Softmax):
-    """For symmetric logits too small to need a shift: both sides share one exponential."""
+    """A softmax of symmetric logits too small to need a shift, whose sides share an exponential."""
 
     shifted = False
 
@@ -73,6 +74,6 @@ class BoundedSoftmax(Softmax):
 
 
 def softmax_for(like: Tensor, bound: float) -> Softmax:
-    """The fastest that is safe for logits within ±``bound`` nats, with a row for each of like's."""
+    """Choose the fastest softmax that is safe for logits within ±``bound`` nats."""
     safe = 2 * bound * BITS_PER_NAT <= -negligible(like.dtype)
     return BoundedSoftmax(like) if safe else Softmax(like)

@@ -15,23 +15,23 @@ from cl_geometry.training.losses.tiles import Tile, TileCache
 
 class Target(ABC):
     is_anchor: Tensor
-    """1 for a row with a positive weight, and 0 for any other."""
+    """A vector that is 1 for each row with a positive weight, and 0 for any other."""
     entropies: Tensor
-    """Of each p_i in bits, once every tile has been read."""
+    """The entropy of each p_i in bits, which is complete once every tile has been read."""
 
     @abstractmethod
     def probabilities(self, tile: Tile) -> Iterator[Tensor]:
-        """A new table for each side of the tile. A row that is no anchor has zeros."""
+        """Yield a new table of p for each side of the tile. A row that is no anchor has zeros."""
 
 
 class ClassTarget(Target):
-    """Class weights take two values, so their row sums follow from the class sizes."""
+    """The target of class weights, which take two values, so that the class sizes give the sums."""
 
     def __init__(self, scheme: SameClass, labels: Tensor, like: Tensor) -> None:
         ordered = labels.sort().values
         first = torch.searchsorted(ordered, labels)
         sizes = (torch.searchsorted(ordered, labels, right=True) - first).to(like.dtype)
-        self._ids = first.to(like.dtype)  # small enough to be exact, as an id of 2⁶⁰ is not
+        self._ids = first.to(like.dtype)  # a float holds these exactly, but not a label of 2⁶⁰
         within, between = sizes - 1, len(labels) - sizes
         totals = within + scheme.epsilon * between
         self._within = torch.where(within > 0, 1 / totals, 0)
@@ -48,7 +48,7 @@ class ClassTarget(Target):
     def probabilities(self, tile: Tile) -> Iterator[Tensor]:
         rows, columns = self._ids[tile.rows, None], self._ids[tile.columns]
         same = rows.new_empty(len(rows), len(columns))
-        torch.eq(rows, columns, out=same)  # five times faster than a table of booleans
+        torch.eq(rows, columns, out=same)  # floats are five times faster here than booleans
         for side in tile.sides:
             if self._between is None:
                 table = same * side.of(self._within)
@@ -58,18 +58,18 @@ class ClassTarget(Target):
 
 
 class TiledTarget(Target):
-    """Any other weights: p_i is the softmax of log w_i, so that no kernel underflows."""
+    """The target of any other weights. Its p_i is the softmax of log w_i, so nothing underflows."""
 
     def __init__(
-        self, weights: LogWeights, tiles: list[Tile], like: Tensor, shelf: TileCache
+        self, weights: LogWeights, tiles: list[Tile], like: Tensor, cache: TileCache
     ) -> None:
         self._weights = weights
         self._softmax = softmax_for(like, weights.bound if weights.symmetric else math.inf)
         self._kept = {}
         for tile in tiles:
-            room = shelf.reserve(*tile.shape)
-            self._softmax.add(tile, self._tables(tile, self._forward(tile, room)))
-            self._kept[tile.corner] = room
+            buffer = cache.reserve(*tile.shape)
+            self._softmax.add(tile, self._tables(tile, self._forward(tile, buffer)))
+            self._kept[tile.corner] = buffer
         occupied = self._softmax.occupied()
         self.is_anchor = occupied.to(like.dtype)
         self._shares = torch.where(occupied, 1 / self._softmax.totals, 0)
@@ -86,9 +86,9 @@ class TiledTarget(Target):
             side.of(self.entropies).sub_(side.sums(table * logs))
             yield table
 
-    def _forward(self, tile: Tile, room: Tensor | None) -> Tensor:
+    def _forward(self, tile: Tile, buffer: Tensor | None) -> Tensor:
         table = self._weights.table(tile.rows, tile.columns)
-        return torch.mul(table, BITS_PER_NAT, out=table if room is None else room)
+        return torch.mul(table, BITS_PER_NAT, out=table if buffer is None else buffer)
 
     def _tables(self, tile: Tile, forward: Tensor) -> list[Tensor]:
         if self._weights.symmetric or not tile.mirrored:
@@ -97,6 +97,6 @@ class TiledTarget(Target):
         return [forward, backward.T.contiguous()]
 
 
-def target_of(weights: LogWeights, tiles: list[Tile], like: Tensor, shelf: TileCache) -> Target:
+def target_of(weights: LogWeights, tiles: list[Tile], like: Tensor, cache: TileCache) -> Target:
     classes = weights.classes()
-    return ClassTarget(*classes, like) if classes else TiledTarget(weights, tiles, like, shelf)
+    return ClassTarget(*classes, like) if classes else TiledTarget(weights, tiles, like, cache)

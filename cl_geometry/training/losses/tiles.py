@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 _CACHED_EDGE = 512  # a float32 tile of 1 MiB stays in a processor's cache
-_ACCELERATOR_EDGE = 4_096  # here a tile has to outlast the launch of its operations
-_THREADS_A_TILE_FEEDS = 8
-_SHELF_BYTES = 30 * 2**20  # glibc reuses a block below 32 MiB, and maps a larger one afresh
+_ACCELERATOR_EDGE = 4_096  # on a GPU, a tile's work has to outlast the launch of its operations
+_THREADS_PER_TILE = 8  # more threads than this need a larger tile to stay busy
+_CACHE_BYTES = 30 * 2**20  # glibc reuses a block below 32 MiB, and maps a larger one afresh
 
 
 class Side(NamedTuple):
@@ -19,11 +19,11 @@ class Side(NamedTuple):
     axis: int
 
     def of(self, values: Tensor) -> Tensor:
-        """A view of the anchors' entries in a vector, shaped to broadcast over the tile."""
+        """Return a view of the anchors' entries in a vector, shaped to broadcast over the tile."""
         return values[self.anchors].unsqueeze(self.axis)
 
     def sums(self, table: Tensor) -> Tensor:
-        """Each anchor's, in that shape. ``torch.dot`` is faster, but loses two digits."""
+        """Sum each anchor's entries, shaped as in ``of``. ``torch.dot`` would lose two digits."""
         return table.sum(self.axis, keepdim=True)
 
 
@@ -53,12 +53,13 @@ class Tile(NamedTuple):
 
 
 class TileCache:
-    """Room of a fixed size, where the first pass leaves tables that the second need not rebuild."""
+    """Memory of a fixed size, where the first pass keeps tiles that the second need not rebuild."""
 
     def __init__(self, like: Tensor) -> None:
-        self._free = like.new_empty(min(_SHELF_BYTES // like.element_size(), 2 * len(like) ** 2))
+        self._free = like.new_empty(min(_CACHE_BYTES // like.element_size(), 2 * len(like) ** 2))
 
     def reserve(self, rows: int, columns: int) -> Tensor | None:
+        """Return a buffer of this shape, or None if the cache is full."""
         if rows * columns > len(self._free):
             return None
         taken, self._free = self._free[: rows * columns], self._free[rows * columns :]
@@ -68,17 +69,16 @@ class TileCache:
 def tile_edge(device: torch.device) -> int:
     if device.type != "cpu":
         return _ACCELERATOR_EDGE
-    return _CACHED_EDGE * (1 if torch.get_num_threads() <= _THREADS_A_TILE_FEEDS else 2)
+    return _CACHED_EDGE * (1 if torch.get_num_threads() <= _THREADS_PER_TILE else 2)
 
 
 def cut(samples: int, anchors: slice, edge: int) -> list[Tile]:
-    """Tiles that hold each pair of an anchor and a sample once. Among anchors, one triangle."""
+    """Cut tiles that hold each pair of an anchor and a sample once; two anchors share an entry."""
     own = _blocks(anchors.start, anchors.stop, edge)
     others = _blocks(0, anchors.start, edge) + _blocks(anchors.stop, samples, edge)
     triangle = itertools.combinations_with_replacement(own, 2)
-    return [Tile(rows, columns, rows != columns) for rows, columns in triangle] + [
-        Tile(rows, columns, False) for rows in own for columns in others
-    ]
+    among_anchors = [Tile(rows, columns, rows != columns) for rows, columns in triangle]
+    return among_anchors + [Tile(rows, columns, False) for rows in own for columns in others]
 
 
 def _blocks(start: int, stop: int, edge: int) -> list[slice]:

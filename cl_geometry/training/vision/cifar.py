@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.arguments import as_choice, as_integer
+from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.datasets.cifar import load_cifar100
 from cl_geometry.datasets.files import Folder, find
 from cl_geometry.training.experiment import train_encoder
-from cl_geometry.training.objective import Objective
+from cl_geometry.training.objective import Objective, objectives_for
 from cl_geometry.training.run import Run
 from cl_geometry.training.vision.augment import ShiftAndFlip
 from cl_geometry.training.vision.class_names import DEFAULT_MODEL, class_name_embeddings
@@ -20,6 +21,7 @@ from cl_geometry.training.vision.selection import Selection, chosen_encoder
 
 _STORED_NAMES = "cifar100_minilm.npy"  # the default model's output, if a data folder has it
 _WEIGHT_DECAY = 0.05
+_LABEL_KINDS = (LabelKind.CLASS, LabelKind.MEASURES, LabelKind.DIRECTION)
 
 
 def train_cifar100(
@@ -55,6 +57,7 @@ def train_cifar100(
     ``label_dim`` principal components of those, scaled to the same variance. ``encoder`` is "cnn",
     "large-cnn" or a module. ``full`` downloads the whole data set though a subset is at hand.
     """
+    as_choice(objective, "objective", objectives_for(*_LABEL_KINDS))
     goal = Objective(objective, metric, temperature, epsilon, sigma, label_temperature)
     selection = Selection.checked(samples, imbalance, imbalance_profile, seed)
     dim = as_integer(dim, "dim")
@@ -64,7 +67,7 @@ def train_cifar100(
         if class_embeddings is None:
             class_embeddings = find(data_dir, _STORED_NAMES) or DEFAULT_MODEL
         table = class_name_embeddings(train.class_names, class_embeddings)
-        table = flat_labels(table, label_dim) if goal.name == "y-aware" else table
+        table = flat_labels(table, label_dim) if goal.label_kind is LabelKind.MEASURES else table
 
     rows, held_out = selection.training_rows(train.labels), selection.test_rows(test.labels)
     encoders = {

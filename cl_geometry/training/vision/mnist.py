@@ -9,17 +9,18 @@ import torch
 from torch import nn
 
 from cl_geometry.base.arguments import as_choice, as_integer
+from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.datasets.files import Folder
 from cl_geometry.datasets.images import SPLITS
 from cl_geometry.datasets.mnist import load_mnist
 from cl_geometry.datasets.morphometrics import load_morphometrics
 from cl_geometry.training.experiment import train_encoder
-from cl_geometry.training.objective import Objective
+from cl_geometry.training.objective import Objective, objectives_for
 from cl_geometry.training.run import Run
 from cl_geometry.training.vision.encoders import measuring_cnn, mlp
 from cl_geometry.training.vision.selection import Selection, chosen_encoder
 
-_OBJECTIVES, _MEASURES = ("supcon", "soft-supcon", "y-aware"), ("thickness", "slant")
+_MEASURES = ("thickness", "slant")
 # Digits take large batches, in which the rarest class still has pairs.
 _FOR_DIGITS = {"encoder": "mlp", "dim": 16, "steps": 1_500, "batch_size": 1_024}
 _FOR_MEASURES = {"encoder": "cnn", "dim": 8, "steps": 1_600, "batch_size": 128}
@@ -54,9 +55,8 @@ def train_mnist(
     y-Aware and otherwise the digit. Measures are standardised on the training images. ``encoder``
     is "mlp", "cnn" or a module. Arguments that are None get a default that suits the label.
     """
-    goal = Objective(
-        as_choice(objective, "objective", _OBJECTIVES), metric, temperature, epsilon, sigma
-    )
+    as_choice(objective, "objective", objectives_for(LabelKind.CLASS, LabelKind.MEASURES))
+    goal = Objective(objective, metric, temperature, epsilon, sigma)
     measures = _measures(label, goal)
     selection = Selection.checked(samples, imbalance, imbalance_profile, seed)
     given = {"encoder": encoder, "dim": dim, "steps": steps, "batch_size": batch_size}

@@ -59,10 +59,10 @@ def value_and_gradient(loss, z):
 
 
 @contextlib.contextmanager
-def small_tiles(edge, shelf_bytes=200):
+def small_tiles(edge, cache_bytes=200):
     """So that a dozen rows reach mirrored, ragged, kept and rebuilt tiles."""
     with (
         mock.patch.object(tiles, "tile_edge", return_value=edge),
-        mock.patch.object(tiles, "_SHELF_BYTES", shelf_bytes),
+        mock.patch.object(tiles, "_CACHE_BYTES", cache_bytes),
     ):
         yield

@@ -172,8 +172,8 @@ def test_a_fault_on_a_gpu_is_raised_once_its_copy_has_arrived(monkeypatch):
     stream = types.SimpleNamespace(record_event=lambda: event)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
     monitor, sound = Monitor(), torch.ones(3)
-    monitor._watch_from_afar(torch.full((3,), torch.nan), lambda: None)
-    monitor._watch_from_afar(sound, lambda: None)
+    monitor._watch_without_waiting(torch.full((3,), torch.nan), lambda: None)
+    monitor._watch_without_waiting(sound, lambda: None)
     event.query = lambda: True
     with pytest.raises(ValueError, match="NaN"):
-        monitor._watch_from_afar(sound, lambda: None)
+        monitor._watch_without_waiting(sound, lambda: None)
