@@ -10,8 +10,7 @@ from cl_geometry.core.design.sweep import sweep
 from cl_geometry.core.distance.edm import check_edm
 from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.distance.verdict import Verdict
-from cl_geometry.core.geometry.file import load
-from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.geometry.result import Geometry, load
 from cl_geometry.core.realize import realize
 from cl_geometry.weights import Weights
 

@@ -107,7 +107,7 @@ def as_rows(value: Any, name: str, *, nonzero: bool = False) -> NDArray[Any]:
 
 
 def is_moderate(values: NDArray[Any]) -> bool:
-    """Whether all are finite, and so far from overflow that even their fourth powers are."""
+    """Whether all values are finite, and so far from overflow that their fourth powers are too."""
     return bool(values.min(initial=0) > -1e75 and values.max(initial=0) < 1e75)
 
 

@@ -10,7 +10,7 @@ _QUIET_SECONDS = 2.0
 
 
 def progress_bar(*arguments: Any, **options: Any) -> Any:
-    """On stderr, and gone once it is done. A log keeps every update, so it gets few."""
+    """A bar on stderr that is erased at the end. It updates seldom where it goes to a log."""
     from tqdm import tqdm
 
     return tqdm(*arguments, leave=False, mininterval=0.1 if sys.stderr.isatty() else 5, **options)

@@ -40,6 +40,7 @@ SPLIT_POINTS = 1_000
 """Points among which classes that do not collapse are divided in limited dimension."""
 
 LANDMARKS = 600
+"""Labels that stand in for all the others in an approximate solve."""
 
 UNIFORM_POINTS = 10_000
 """Points that ``most_uniform`` arranges."""

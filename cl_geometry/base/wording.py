@@ -10,18 +10,18 @@ _LISTED = 5
 
 
 def counted(count: int, noun: str) -> str:
-    """``1 row``, or ``1,000 rows``."""
+    """A count with its noun, such as ``1 row`` or ``1,000 rows``."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(items: Sequence[Any] | np.ndarray, most: int = _LISTED) -> str:
-    """``3, 8, 9, 12, 20 and 40 more``. Text is quoted, so that its spaces and controls show."""
+    """List the first items, as in ``3, 8 and 40 more``. Text is quoted, so its spaces show."""
     shown = (quoted(item) if isinstance(item, str) else str(item) for item in items[:most])
     return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def name_rows(mask: ArrayLike) -> str:
-    """``row 3``, or ``rows 3, 8, 9, 12, 20 and 40 more``."""
+    """Name the rows of a mask, as in ``row 3`` or ``rows 3, 8, 9, 12, 20 and 40 more``."""
     rows = np.flatnonzero(mask)
     return f"row{'s' * (len(rows) > 1)} {listed(rows)}"
 
@@ -35,7 +35,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def label_text(label: Any) -> str:
-    """One of ``classes``: a value, a vector, or the parts of a product."""
+    """A label as text, whether it is a value, a vector or the parts of a product."""
     if isinstance(label, np.ndarray):
         return np.array2string(label, precision=3, threshold=6)
     return ", ".join(map(label_text, label)) if isinstance(label, tuple) else str(label)

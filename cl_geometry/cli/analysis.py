@@ -31,7 +31,7 @@ def realize(
     with collecting() as notes:
         how = _take(LabelOptions, options), _take(Reading, options)
         labelled = read_objective(file, *how, ids_too=out is not None)
-        geometry = replace(clg.realize(labelled.weights, **options), _source=labelled.source)
+        geometry = replace(clg.realize(labelled.weights, **options), source=labelled.source)
         about = f"{_described(labelled)}; {_similarity(geometry)}"
         if out:
             geometry.save(out)

@@ -1,20 +1,20 @@
-"""``realize``: judge a weighting, and take the shortest route to its optimum."""
+"""``realize``: analyse the weights, choose a solver, find the optimum, and give the verdict."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
-from cl_geometry.base import tolerances
-from cl_geometry.core.distance.advice import advise
+from cl_geometry.base import limits
+from cl_geometry.base.budget import Budget
 from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
-from cl_geometry.core.distance.verdict import Verdict, judge
+from cl_geometry.core.distance.assessment import assess
+from cl_geometry.core.distance.verdict import require_decidable
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.solvers import choice as routes
-from cl_geometry.core.solvers.options import Request
-from cl_geometry.core.solvers.solution import Solution
-from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.core.weights.zeros import as_objective
+from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.solvers.choice import choose_solvers
+from cl_geometry.core.solvers.optimum import find_optimum
+from cl_geometry.core.solvers.options import SolveOptions
+from cl_geometry.core.solvers.solution import Job, Solution
 
 
 def realize(
@@ -28,71 +28,70 @@ def realize(
     max_iterations: int | None = None,
     progress: bool = True,
 ) -> Geometry:
-    """Can the geometry that these weights ask for exist, and what is the loss's true optimum?
+    """Say whether the geometry that these weights ask for can exist, and find the true optimum.
+
+    The optimum is the embedding z with the least weighted InfoNCE loss,
+
+        L = mean over anchors i of -Σ_j p_ij log softmax_j(s_ij),   where p_ij = w_ij / Σ_k w_ik
+
+    No embedding goes below the entropic bound H, the mean entropy of the rows of p. The verdict
+    says whether the optimum attains H. The same arguments always give the same result.
 
     Args:
-        W: ``Weights``, or an n × n matrix (dense, sparse or torch) whose diagonal is ignored.
-        metric: "cosine" for logits cos / τ, or "euclidean" for -‖z_i - z_j‖² / τ.
-        temperature: τ.
-        dim: the dimension of the embedding; None for the least in which the optimum fits.
-        seed: of the starting points.
-        method: "auto"; "cvxpy" for the slow reference solver, which has no limit on dimension;
-            or "landmarks" for the approximation that large sets of continuous labels get.
-        max_iterations: replaces the default limit on each descent, which falls with its size.
-        progress: show a progress bar on stderr once a solve has taken two seconds.
+        W: ``Weights``, or a matrix of shape (n, n), dense or sparse, whose diagonal is ignored.
+        metric: ``"cosine"`` for s_ij = cos(z_i, z_j) / τ, or ``"euclidean"`` for
+            s_ij = -‖z_i - z_j‖² / τ.
+        temperature: The temperature τ that divides the similarities.
+        dim: The width of the embedding. None takes the least width in which the optimum fits.
+        seed: The seed of the random starting points.
+        method: ``"auto"`` chooses the solver. ``"landmarks"`` solves a few hundred labels and
+            places the others among them. ``"cvxpy"`` is the slow reference solver, which has no
+            limit on dimension: it returns any one optimum, with the verdict of ``dim=None``.
+        max_iterations: The most steps that each descent may take, in place of a default that
+            falls with the size of the problem.
+        progress: Whether to show a progress bar on stderr once a solve has taken two seconds.
 
-    >>> import cl_geometry as clg
-    >>> labels = [0] * 10 + [1] * 5 + [2] * 3 + [3] * 2
-    >>> clg.realize(clg.weights.soft_supcon(labels, epsilon=0.01), temperature=0.5)
-    inconsistent: these weights need τ ≤ 0.289 on the sphere, and τ is 0.5.
-      optimum   1.8985 (certified, 3 dimensions)      entropic bound   1.7840
-      method    Newton's method
-      to make it realizable: temperature ≤ 0.289, epsilon ≥ 0.07, or metric="euclidean"
+    Returns:
+        The optimum with its verdict, its proof and any advice. Print it to read them.
+
+    Examples:
+        >>> labels = [0] * 10 + [1] * 5 + [2] * 3 + [3] * 2
+        >>> clg.realize(clg.weights.soft_supcon(labels, epsilon=0.01), temperature=0.5)
+        inconsistent: these weights need τ ≤ 0.289 on the sphere, and τ is 0.5.
+          optimum   1.8985 (certified, 3 dimensions)      entropic bound   1.7840
+          method    Newton's method
+          to make it realizable: temperature ≤ 0.289, epsilon ≥ 0.07, or metric="euclidean"
     """
-    request = Request.checked(metric, temperature, dim, seed, method, max_iterations, progress)
-    return answer(analyse(with_blocks(as_objective(W))), request)
+    options = SolveOptions.checked(seed, method, max_iterations, progress)
+    problem = Problem.checked(W, metric, temperature, dim)
+    if options.method == "cvxpy" and (problem.dim or len(problem.weights)) < len(problem.weights):
+        raise ValueError(
+            "method='cvxpy' solves the convex problem, which has no limit on dimension; "
+            "leave dim=None, or use method='auto'"
+        )
+    return solve(problem, analyse(problem.weights), options)
 
 
-def answer(
-    demand: WeightAnalysis,
-    request: Request,
+def solve(
+    asked: Problem,
+    analysis: WeightAnalysis,
+    options: SolveOptions,
     wider: Solution | None = None,
-    start: BlockEmbedding | None = None,
+    starts: tuple[BlockEmbedding, ...] = (),
 ) -> Geometry:
-    """``wider`` solves the same problem in more dimensions; ``start`` solves a similar one."""
-    similarity, shape = request.similarity, demand.shape
-    dim, why_this_dim = routes.dimension_for(demand, request)
-    verdict, reason = judge(demand, similarity, dim)
-    solution = routes.find_optimum(demand, replace(request, dim=dim), wider, start)
-
-    min_dim = max_temperature = None
-    if shape is not None:
-        fit = shape.fit(similarity)
-        min_dim = None if fit is None else fit.dim
-        max_temperature = shape.max_temperature if similarity.spherical else math.inf
-    geometry = Geometry(
-        verdict=verdict,
-        reason=" ".join(filter(None, [reason, why_this_dim, solution.caveat])),
-        advice=() if verdict is Verdict.REALIZABLE else advise(demand, similarity, request.dim),
-        dim=dim or max(solution.arrangement.dim, 1),
-        min_dim=min_dim,
-        max_temperature=max_temperature,
-        metric=similarity.metric,
-        temperature=similarity.temperature,
-        seed=request.seed,
-        weights=demand.weights,
-        _solution=solution,
-        _progress=request.progress,
-    )
-    # The analysis fills in the pairs that no anchor sees, and another filling may do better.
-    guessed = demand.non_anchors > 1 and verdict is Verdict.INCONSISTENT
-    if not guessed or geometry.gap > tolerances.INFIMUM:
-        return geometry
-    return replace(
-        geometry,
-        verdict=Verdict.DEGENERATE,
-        reason="the bound is attained, and the rows with no weights leave their samples free.",
-        advice=(),
-        min_dim=None,
-        _solution=replace(solution, converged=True, unique=None, caveat=""),
-    )
+    """``wider`` solves the same problem in more dimensions, and ``starts`` solve similar ones."""
+    plan, problem, remarks = choose_solvers(asked, analysis, options.method), asked, []
+    if asked.dim is None and not plan.unlimited:
+        problem = replace(asked, dim=limits.FALLBACK_DIM)
+        if options.method == "auto":
+            remarks.append(
+                f"{asked.weights.class_count:,} distinct labels are too many to solve with no "
+                f"limit on dimension, so this is the answer in {problem.dim} dimensions."
+            )
+    require_decidable(problem, analysis)
+    with Budget(options.max_iterations, options.progress, problem.dim) as budget:
+        solution = find_optimum(plan, Job(problem, analysis, options.seed, budget, starts), wider)
+    remarks.append(solution.caveat)
+    assessment = assess(problem, analysis, asked.dim, remarks, solution.uses_free_pairs)
+    solved = replace(problem, dim=problem.dim or max(solution.embedding.dim, 1))
+    return Geometry(solved, assessment, solution, options)

@@ -59,6 +59,6 @@ def optimum_map(geometry: Geometry, *, samples: int = 600, ax: Axes | None = Non
 
 def _sampled(geometry: Geometry, samples: int) -> tuple[Sample, Floats]:
     sample = Sample.of(geometry.classes, geometry.weights.class_index, samples)
-    arrangement = geometry._solution.arrangement
+    arrangement = geometry.solution.embedding
     points = arrangement.point_of_sample[sample.rows]
     return sample, arrangement.squared_distances(points, points)

@@ -25,7 +25,7 @@ def read_embeddings(
     path: Path, geometry: Geometry, reading: Reading, choice: Choice, ids: Path | None = None
 ) -> tuple[NDArray[Any], str]:
     """The rows, and what they were matched by: "id" or "order". ``ids`` is a file of their ids."""
-    source = geometry._source or Source(len(geometry.weights))
+    source = geometry.source or Source(len(geometry.weights))
     if source.ids is None and (choice.id or ids):
         raise ValueError(
             "the geometry has no ids to match; write it with cl-geometry realize --id COLUMN"

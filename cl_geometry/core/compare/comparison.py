@@ -1,22 +1,21 @@
 """``compare``: how close an embedding came to the optimum, and what is to blame for the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cl_geometry.base import limits, tolerances
+from cl_geometry.base import tolerances
 from cl_geometry.base.arrays import Floats, means_by, squared_norms
-from cl_geometry.base.budget import Budget
 from cl_geometry.core.compare.loss import as_embedding
 from cl_geometry.core.compare.r2 import Moments, Rows
 from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.distance.verdict import dimensions
 from cl_geometry.core.geometry.result import Geometry, as_geometry, nats
 from cl_geometry.core.problem.pairwise import Pairs, standard_error_of, total
-from cl_geometry.core.realize import answer
-from cl_geometry.core.solvers.limited import Search
-from cl_geometry.core.solvers.options import Request
+from cl_geometry.core.realize import solve
+from cl_geometry.core.solvers.optimum import nearest_optimum
+from cl_geometry.core.solvers.options import SolveOptions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,26 +26,35 @@ class Comparison:
     """
 
     loss: float
+    """The loss of the embedding, in nats."""
     entropic_bound: float
+    """H, which no embedding goes below."""
     entropic_gap: float
+    """The loss less the entropic bound."""
     gap: float
-    """The objective's own: what is left at its optimum."""
+    """The objective's own gap, which is left even at its optimum."""
     dimension_cost: float
     """What the optimum loses by being no wider than the embedding."""
     excess: float
     """What training left. It can be negative if ``optimum`` is not certified, or is narrower."""
     standard_error: float
-    """Of ``excess``: 0 unless the losses had too many pairs to sum, and were estimated."""
+    """The standard error of ``excess``, which is 0 unless the losses were estimated."""
     similarity_r2: float | None
+    """The r² of the pairwise similarities against those of ``optimum``."""
     procrustes_r2: float | None
+    """The r² against ``optimum`` after the best rigid motion."""
     nearest_similarity_r2: float | None
-    """Against the optimum reached by descending from the embedding; None if there is only one."""
+    """The similarity r² against the optimum that descent reaches from Z; None if it is unique."""
     nearest_procrustes_r2: float | None
+    """The Procrustes r² against that nearest optimum."""
     within_class_spread: float
     """The share of the variance that lies within classes."""
     predicted_within_class_spread: float
+    """The share of the variance that lies within classes at the optimum."""
     effective_rank: float
+    """The effective rank of the embedding."""
     predicted_effective_rank: float
+    """The effective rank of the optimum."""
     collapsed: bool
     """Whether the embedding has less than 1% of the optimum's variance."""
     optimum: Geometry
@@ -86,25 +94,41 @@ class Comparison:
 def compare(Z: Any, geometry: Geometry) -> Comparison:
     """Compare an embedding of the samples with the optimum that ``realize`` found for them.
 
-    Z is normalised under cosine. If it is narrower than the geometry, the optimum is solved
-    again at Z's width, and the loss that this costs is ``dimension_cost``.
+        L(Z) - H = gap + dimension_cost + excess
+
+    The objective is to blame for the first term, the width of Z for the second, and training for
+    the third. If Z is narrower than the geometry, the optimum is solved again at Z's width.
+
+    Args:
+        Z: The embedding, of shape (n, d), in the order of the geometry's samples. Under cosine its
+            rows are normalised.
+        geometry: What ``realize`` or ``load`` returned.
+
+    Returns:
+        The three terms, and how alike the two shapes are. Print it to read them.
+
+    Examples:
+        >>> geometry = clg.realize(clg.weights.supcon([0, 0, 1, 1]), temperature=1)
+        >>> comparison = clg.compare([[1, 0], [1, 0], [0, 1], [0, 1]], geometry)
+        >>> round(comparison.gap, 4), round(comparison.excess, 4)
+        (0.2395, 0.3119)
     """
-    weights, similarity = as_geometry(geometry).weights, geometry._similarity
+    weights, similarity = as_geometry(geometry).weights, geometry.problem.similarity
     points = as_embedding(Z, len(weights), similarity)
-    optimum = geometry
+    optimum, options = geometry, SolveOptions(geometry.seed, progress=geometry.options.progress)
+    at_width = replace(geometry.problem, dim=points.shape[1])
     if points.shape[1] < geometry.dim:
-        request = Request(similarity, points.shape[1], geometry.seed, progress=geometry._progress)
-        optimum = answer(analyse(weights), request, wider=geometry._solution)
+        optimum = solve(at_width, analyse(weights), options, wider=geometry.solution)
 
     learned = Rows(points.shape, points.__getitem__)
     moments = Moments.of(learned, Rows.of(optimum, "geometry", False))
     nearest = _against_nearest(points, learned, optimum)
-    entropic_gap = Pairs.of_embedding(weights, points, similarity).mean(geometry._progress)
+    entropic_gap = Pairs.of_embedding(weights, points, similarity).mean(geometry.options.progress)
     variance, predicted_variance = moments.variance(0), moments.variance(1)
     class_means = means_by(weights.class_index, points)
     shares = weights.class_sizes / len(weights)
     between = shares @ squared_norms(class_means - shares @ class_means)
-    predicted_within = shares @ optimum._groups.class_variances()
+    predicted_within = shares @ optimum.groups.class_variances()
     return Comparison(
         loss=total(geometry.entropic_bound, entropic_gap),
         entropic_bound=geometry.entropic_bound,
@@ -128,14 +152,12 @@ def compare(Z: Any, geometry: Geometry) -> Comparison:
 
 def _against_nearest(points: Floats, learned: Rows, optimum: Geometry) -> Moments | None:
     weights, width = optimum.weights, points.shape[1]
-    has_rivals = optimum._solution.loose and width >= len(weights) - 1
-    too_many = weights.log_epsilon is not None and weights.class_count > limits.DIRECT_CLASSES
-    if (optimum.unique and not has_rivals) or too_many:
+    has_rivals = optimum.solution.loose and width >= len(weights) - 1
+    if optimum.unique and not has_rivals:
         return None
-    with Budget(progress=optimum._progress) as budget:
-        rng = np.random.default_rng(optimum.seed)
-        search = Search(weights, optimum._similarity, width, rng, budget)
-        found = search.nearest(points).arrangement
+    found = nearest_optimum(replace(optimum.problem, dim=width), points, optimum.options)
+    if found is None:
+        return None
     return Moments.of(
         learned, Rows(points.shape, lambda b: found.centres[found.point_of_sample[b]])
     )

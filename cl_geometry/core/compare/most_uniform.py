@@ -17,20 +17,33 @@ _ITERATIONS, _FEWEST_ITERATIONS, _MOST_STARTS = 500, 30, 8
 
 @dataclass(frozen=True, eq=False)
 class MostUniform:
+    """The most even arrangement that ``most_uniform`` found."""
+
     uniformity: float
-    """Of ``points``: the least that was found."""
+    """The uniformity of ``points``, which is the least that was found."""
     lower_bound: float
-    """Proved for any arrangement of as many points."""
+    """A proved bound on the uniformity of any arrangement of as many points."""
     points: Floats = field(repr=False)
+    """The points, as unit rows of shape (count, dim)."""
 
 
 def most_uniform(count: int, dim: int, seed: int = 0) -> MostUniform:
-    """The lowest ``uniformity`` that ``count`` points can reach in ``dim`` dimensions.
+    """Find the lowest ``uniformity`` that so many points can reach in so many dimensions.
 
-    Up to dim + 1 points, it is the regular simplex's, -4K/(K - 1). More are placed by descent.
+    Up to dim + 1 points it is that of the regular simplex, -4K/(K - 1) for K points. More points
+    are placed by descent.
 
-    >>> round(most_uniform(3, 2).uniformity, 9)
-    -6.0
+    Args:
+        count: The number of points, from 2 to 10,000.
+        dim: The width of the embedding.
+        seed: The seed of the random starting points.
+
+    Returns:
+        The best points that were found, their uniformity, and a proved bound on it.
+
+    Examples:
+        >>> round(clg.metrics.most_uniform(3, 2).uniformity, 9)
+        -6.0
     """
     count, dim = as_integer(count, "count", least=2), as_integer(dim, "dim")
     if count > limits.UNIFORM_POINTS:
@@ -51,8 +64,9 @@ def most_uniform(count: int, dim: int, seed: int = 0) -> MostUniform:
 
 
 def _lower_bound(count: int, dim: int) -> float:
-    """Jensen's, and that of a positive definite kernel, whose mean is least for the even measure.
+    """The larger of Jensen's bound and the bound for a positive definite kernel.
 
+    Such a kernel has its least mean under the even measure.
     That mean, e⁻⁴ ₀F₁(; d/2; 4), counts each point with itself, so those terms are taken out.
     """
     from scipy.special import hyp0f1

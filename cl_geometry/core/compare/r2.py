@@ -14,10 +14,25 @@ from cl_geometry.core.problem.similarity import METRICS
 
 
 def similarity_r2(Z: Any, target: Any, metric: str = "cosine") -> float:
-    """The squared correlation of Z's similarities with the target's, over pairs i < j.
+    """Measure how well an embedding's pairwise similarities follow a target's.
 
-    It is 0 if the correlation is negative or Z's similarities are constant. ``target`` is an
-    embedding of the same samples, or a ``Geometry``, which brings its own metric.
+        r² = correlation(s_ij of Z, s_ij of the target)²,   over the pairs i < j
+
+    Args:
+        Z: The embedding, of shape (n, d).
+        target: An embedding of the same samples, of any width. It may be a ``Geometry``, which
+            brings its own metric and is never built whole.
+        metric: ``"cosine"`` compares cosines, and ``"euclidean"`` squared distances.
+
+    Returns:
+        r², which is 0 if the correlation is negative or Z's similarities are constant.
+
+    Raises:
+        ValueError: If the target's similarities have no variance.
+
+    Examples:
+        >>> round(clg.similarity_r2([[0], [1], [3]], [[0], [10], [30]], "euclidean"), 9)
+        1.0
     """
     metric = as_choice(metric, "metric", METRICS)
     unit = (target.metric if isinstance(target, Geometry) else metric) == "cosine"
@@ -31,13 +46,26 @@ def similarity_r2(Z: Any, target: Any, metric: str = "cosine") -> float:
 
 
 def procrustes_r2(Z: Any, target: Any, scale: bool = False) -> float:
-    """1 - min ‖Z R + b - target‖² / ‖target - its mean‖², over orthogonal R and shifts b.
+    """Measure how well an embedding matches a target after the best rigid motion.
 
-    The narrower matrix is padded with zeros, so variance in extra dimensions counts as error and
-    r² can be negative. ``scale=True`` also fits one scale factor. ``target`` may be a ``Geometry``.
+        r² = 1 - min ‖Z R + b - target‖² / ‖target - its mean‖²,   over orthogonal R and shifts b
 
-    >>> round(procrustes_r2([[0, 0], [2, 0], [0, 1]], [[5, 5, 5], [5, 5, 7], [6, 5, 5]]), 9)
-    1.0
+    Args:
+        Z: The embedding, of shape (n, d).
+        target: An embedding of the same samples, or a ``Geometry``. The narrower of the two is
+            padded with zeros, so variance in extra dimensions counts as error.
+        scale: Whether to fit one scale factor as well.
+
+    Returns:
+        r², which is 1 for the same shape and can be negative.
+
+    Raises:
+        ValueError: If all the target's rows are equal.
+
+    Examples:
+        >>> triangle = [[0, 0], [2, 0], [0, 1]]
+        >>> round(clg.procrustes_r2(triangle, [[5, 5, 5], [5, 5, 7], [6, 5, 5]]), 9)
+        1.0
     """
     r2 = Moments.of(Rows.of(Z, "Z", False), Rows.of(target, "target", False)).procrustes_r2(scale)
     if r2 is None:
@@ -55,7 +83,7 @@ class Rows:
     @classmethod
     def of(cls, value: Any, name: str, unit: bool) -> "Rows":
         if isinstance(value, Geometry):
-            return cls((len(value.weights), value.dim), value._rows)
+            return cls((len(value.weights), value.dim), value.rows)
         array = as_rows(value, name, nonzero=unit)
         if unit:
             return cls(array.shape, lambda block: directions(array[block]))
@@ -64,7 +92,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Moments:
-    """Of two centred embeddings X and Y. Indices 0 and 1 stand for X and Y."""
+    """The second moments of two centred embeddings X and Y, for which 0 and 1 are the indices."""
 
     samples: int
     scatter: tuple[Floats, Floats]  # XᵀX and YᵀY
@@ -134,7 +162,7 @@ class Moments:
 
 
 def r2_of(covariance: Floats, mean_squares: Floats, flat: bool = False) -> float | None:
-    """From the 2 × 2 covariance of learned and target values. None if the target is constant."""
+    """The r² in a 2 × 2 covariance of learned and target values; None for a constant target."""
     constant = covariance.diagonal() <= tolerances.CONSTANT * mean_squares
     if constant[1]:
         return None

@@ -11,14 +11,25 @@ _ROUNDING = 4  # units in the last place by which a constant column may vary
 
 
 def affine_r2(Z: Any, factors: Any, seed: int = 0) -> float:
-    """The held-out R² of an affine regression from Z to each factor, averaged over the factors.
+    """Measure whether Z recovers hidden factors up to an affine map (weak identifiability).
 
-    It is fitted on a random half of the rows and scored on the rest, and is 1 under weak
-    identifiability. A constant factor is left out, as there is nothing in it to recover.
+        R² = mean over the factors of 1 - mean squared error / variance
 
-    >>> s = np.random.default_rng(0).random((100, 2))
-    >>> round(affine_r2(s @ [[1, 1], [1, -1]] + 3, s), 6)
-    1.0
+    An affine regression from Z to each factor is fitted on a random half of the rows, and scored
+    on the other half. A constant factor is left out, as there is nothing in it to recover.
+
+    Args:
+        Z: The embedding, of shape (n, d) with n ≥ 2(d + 2).
+        factors: The true factors, of shape (n, m).
+        seed: The seed that splits the rows.
+
+    Returns:
+        The held-out R², which is 1 under weak identifiability.
+
+    Examples:
+        >>> s = np.random.default_rng(0).random((100, 2))
+        >>> round(clg.metrics.affine_r2(s @ [[1, 1], [1, -1]] + 3, s), 6)
+        1.0
     """
     from scipy import linalg
 
@@ -39,14 +50,26 @@ def affine_r2(Z: Any, factors: Any, seed: int = 0) -> float:
 
 
 def mcc(Z: Any, factors: Any) -> float:
-    """The mean absolute correlation of each factor with its own column of Z, at the best matching.
+    """Measure whether each hidden factor has a column of Z to itself (strong identifiability).
 
-    It is 1 under strong identifiability. A constant factor is left out. A constant column of Z
-    correlates with nothing, and a factor for which no column is left counts as 0.
+        MCC = max over matchings π of the mean over factors k of |correlation(s_k, z_π(k))|
 
-    >>> s = np.random.default_rng(0).random((1000, 2))
-    >>> round(mcc(s[:, ::-1] * [2, -5], s), 6), round(mcc(s @ [[1, 1], [1, -1]], s), 1)
-    (1.0, 0.7)
+    A constant factor is left out. A constant column of Z correlates with nothing, and a factor for
+    which no column is left counts as 0.
+
+    Args:
+        Z: The embedding, of shape (n, d).
+        factors: The true factors s, of shape (n, m).
+
+    Returns:
+        The mean correlation coefficient, which is 1 under strong identifiability.
+
+    Examples:
+        >>> s = np.random.default_rng(0).random((1000, 2))
+        >>> round(clg.metrics.mcc(s[:, ::-1] * [2, -5], s), 6)
+        1.0
+        >>> round(clg.metrics.mcc(s @ [[1, 1], [1, -1]], s), 1)
+        0.7
     """
     z, s, _ = _standardised_pair(Z, factors)
     return float(_matching(z, s)[2].sum() / s.shape[1])

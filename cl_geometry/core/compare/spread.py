@@ -11,10 +11,20 @@ from cl_geometry.core.compare.r2 import Moments, Rows
 
 
 def alignment(X: Any, Y: Any) -> float:
-    """The mean of ‖x_i - y_i‖² over matched rows, on the unit sphere: 0 at best, 4 at worst.
+    """Measure how close matched rows are on the unit sphere (Wang and Isola, 2020).
 
-    >>> alignment([[1, 0], [0, 2]], [[3, 0], [5, 0]])
-    1.0
+        alignment = mean over i of ‖x_i - y_i‖²
+
+    Args:
+        X: One view of each sample, of shape (n, d). Its rows are normalised.
+        Y: The other view, of the same shape.
+
+    Returns:
+        A number from 0, for equal directions, to 4, for opposite ones.
+
+    Examples:
+        >>> clg.metrics.alignment([[1, 0], [0, 2]], [[3, 0], [5, 0]])
+        1.0
     """
     x, y = as_rows(X, "X", nonzero=True), as_rows(Y, "Y", nonzero=True)
     if x.shape != y.shape:
@@ -24,12 +34,19 @@ def alignment(X: Any, Y: Any) -> float:
 
 
 def uniformity(Z: Any) -> float:
-    """log mean exp(-2‖z_i - z_j‖²) over pairs i ≠ j, on the unit sphere (Wang and Isola, 2020).
+    """Measure how evenly an embedding covers the unit sphere (Wang and Isola, 2020).
 
-    It is 0 for a collapsed embedding, and lower for a more even one. See ``most_uniform``.
+        uniformity = log mean over pairs i ≠ j of exp(-2‖z_i - z_j‖²)
 
-    >>> uniformity([[1, 0], [-1, 0]])
-    -8.0
+    Args:
+        Z: The embedding, of shape (n, d) with n ≥ 2. Its rows are normalised.
+
+    Returns:
+        0 for a collapsed embedding, and less for a more even one. ``most_uniform`` gives the least.
+
+    Examples:
+        >>> clg.metrics.uniformity([[1, 0], [-1, 0]])
+        -8.0
     """
     points = directions(as_rows(Z, "Z", nonzero=True))
     if (count := len(points)) < 2:
@@ -48,10 +65,19 @@ def potentials(points: Floats, rows: slice) -> Floats:
 
 
 def effective_rank(Z: Any) -> float:
-    """The exponential of the entropy of the centred singular values, scaled to sum to 1.
+    """Count the dimensions that an embedding really uses.
 
-    >>> round(effective_rank([[1, 0], [-1, 0], [0, 1], [0, -1]]), 9)
-    2.0
+        exp(-Σ_k p_k log p_k),   where p holds the centred singular values, scaled to sum to 1
+
+    Args:
+        Z: The embedding, of shape (n, d).
+
+    Returns:
+        A number from 1 to d, or 0 if all the rows are equal.
+
+    Examples:
+        >>> round(clg.metrics.effective_rank([[1, 0], [-1, 0], [0, 1], [0, -1]]), 9)
+        2.0
     """
     rows = Rows.of(Z, "Z", unit=False)
     return Moments.of(rows, rows).effective_rank(0)

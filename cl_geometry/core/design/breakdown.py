@@ -19,14 +19,17 @@ class GapBreakdown:
     """The gap of an optimum, divided among the anchors whose softmax misses their weights."""
 
     gap: float
+    """The optimum's loss less the entropic bound, in nats."""
     relative_gap: float
-    """As a share of a collapsed embedding's: 0 when realizable, 1 if nothing can be learned."""
+    """The gap as a share of a collapsed embedding's: 0 if realizable, 1 if nothing is learned."""
     by_sample: Floats
     """Each sample's part of the gap, in nats. The parts sum to ``gap``."""
     by_class: Floats
-    """The same, summed over the samples of each of ``classes``."""
+    """Each class's part of the gap, in the order of ``classes``."""
     classes: Labels
+    """The distinct labels."""
     class_sizes: Indices
+    """The number of samples in each class."""
 
     def __repr__(self) -> str:
         lines = [f"gap {self.gap:.4g}, which is {self.relative_gap:.2%} of a collapsed embedding's"]
@@ -40,17 +43,31 @@ class GapBreakdown:
 
 
 def gap_breakdown(geometry: Geometry) -> GapBreakdown:
-    """How inconsistent an objective is, and which samples and classes carry its gap."""
-    weights, pairs = as_geometry(geometry).weights, geometry._pairs
+    """Say how inconsistent an objective is, and which samples and classes carry its gap.
+
+        gap = Σ over anchors i of KL(p_i ‖ q_i) / the number of anchors
+
+    Args:
+        geometry: What ``realize`` or ``load`` returned.
+
+    Returns:
+        The terms of that sum, by sample and by class. They are exact, and never estimated.
+
+    Examples:
+        >>> geometry = clg.realize(clg.weights.supcon(list("aaaabb")), temperature=1)
+        >>> clg.gap_breakdown(geometry).by_class.round(3)
+        array([0.058, 0.144])
+    """
+    weights, pairs = as_geometry(geometry).weights, geometry.pairs
     groups, kind_of_group = pairs.representatives()
     if len(groups) * len(pairs.sizes) > limits.BREAKDOWN_PAIRS:
         raise ValueError(
             f"the geometry has {len(groups):,} distinct points, past the limit of "
             f"{math.isqrt(limits.BREAKDOWN_PAIRS):,} for a breakdown; realize a subset W[index]"
         )
-    with Budget(progress=geometry._progress) as budget:
+    with Budget(progress=geometry.options.progress) as budget:
         divergences, is_anchor = pairs.terms(groups, budget)
-    kind_of_sample = kind_of_group[geometry._groups.of_sample]
+    kind_of_sample = kind_of_group[geometry.groups.of_sample]
     by_sample = divergences[kind_of_sample] / np.count_nonzero(is_anchor[kind_of_sample])
     gap, collapsed_gap = (
         float(by_sample.sum()),

@@ -12,8 +12,10 @@ from cl_geometry.base.wording import counted
 from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.pairwise import Pairs
-from cl_geometry.core.realize import answer
-from cl_geometry.core.solvers.options import Request
+from cl_geometry.core.problem.problem import Problem, as_dim
+from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.realize import solve
+from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights, as_weights
 from cl_geometry.core.weights.zeros import as_objective, has_positive_pair
@@ -32,9 +34,11 @@ class LossRange:
     collapsed: float
     """The loss of an encoder that maps everything to one point."""
     standard_error: float
-    """Of ``floor`` or ``optimum``, whichever is larger, from sampling the batches."""
+    """The larger of the standard errors of ``floor`` and ``optimum``, from sampling batches."""
     batch_size: int
+    """The number of samples in a batch."""
     views: int
+    """The number of rows for each sample."""
 
     def __repr__(self) -> str:
         rows = self.batch_size * self.views
@@ -57,16 +61,29 @@ def loss_range(
     *,
     dim: int | None = None,
 ) -> LossRange:
-    """Why is my loss stuck at 5.5? The floor, optimum and collapsed value of a batch loss.
+    """Give the floor, the optimum and the collapsed value of a batch loss.
 
-    A batch is ``batch_size`` samples of W, drawn without replacement, each in ``views`` rows with
-    the same label. ``weights.ntxent`` has its views already, and they are drawn together.
+    Use it to see whether a loss that is stuck at 5.5 has converged or collapsed.
 
-    >>> from cl_geometry.weights import ntxent
-    >>> round(loss_range(ntxent(50_000), batch_size=128).collapsed, 2)
-    5.54
+    Args:
+        W: ``Weights``, or a matrix of shape (n, n), for the whole data set.
+        batch_size: The number of samples in a batch, which are drawn without replacement.
+        views: The number of rows for each sample, all with its label. ``weights.ntxent`` has its
+            views already, and they are drawn together.
+        metric: ``"cosine"`` or ``"euclidean"``.
+        temperature: The temperature τ that divides the similarities.
+        seed: The seed of the batches and of the solver.
+        dim: The width of the embedding. None sets no limit.
+
+    Returns:
+        The three losses, as means over the random batches that have an anchor.
+
+    Examples:
+        >>> round(clg.loss_range(clg.weights.ntxent(50_000), batch_size=128).collapsed, 2)
+        5.54
     """
-    request = Request.checked(metric, temperature, dim, seed)
+    similarity, dim = Similarity.checked(metric, temperature), as_dim(dim)
+    options = SolveOptions.checked(seed)
     batch_size, views = as_integer(batch_size, "batch_size"), as_integer(views, "views")
     weights, views = _without_views(with_blocks(as_weights(W)), views)
     samples = len(weights)
@@ -75,9 +92,9 @@ def loss_range(
     if batch_size * views < 3:
         raise ValueError(f"batch_size × views must be at least 3, got {batch_size} × {views}")
     viewed = as_objective(weights[np.tile(np.arange(samples), views)])
-    geometry = answer(analyse(viewed), request)
+    geometry = solve(Problem(viewed, similarity, dim), analyse(viewed), options)
 
-    rng, offsets = np.random.default_rng(request.seed), samples * np.arange(views)[:, None]
+    rng, offsets = np.random.default_rng(options.seed), samples * np.arange(views)[:, None]
     count = int(np.clip(_SAMPLED_PAIRS / (batch_size * views) ** 2, _FEWEST_BATCHES, _MOST_BATCHES))
     batches = (
         (offsets + rng.choice(samples, batch_size, replace=False)).ravel()
@@ -105,17 +122,17 @@ def _without_views(weights: Weights, views: int) -> tuple[Weights, int]:
 
 def _batch_losses(geometry: Geometry, rows: Indices) -> tuple[float, float] | None:
     """The bound of one batch and its loss at the geometry, or None if it has no anchor."""
-    batch, arrangement = geometry.weights[rows], geometry._solution.arrangement
+    batch, embedding = geometry.weights[rows], geometry.solution.embedding
     if not has_positive_pair(batch):
         return None
-    points = arrangement.point_of_sample[rows]
+    points = embedding.point_of_sample[rows]
     _, first, sizes = np.unique(
         points * batch.class_count + batch.class_index, return_index=True, return_counts=True
     )
-    points, sharpness = points[first], geometry._similarity.sharpness
+    points, sharpness = points[first], geometry.problem.similarity.sharpness
 
     def logits(groups: Indices) -> np.ndarray:
-        return -sharpness * arrangement.squared_distances(points[groups], points)
+        return -sharpness * embedding.squared_distances(points[groups], points)
 
     floor = Pairs.of_weights(batch).mean(progress=False)
     return floor, floor + Pairs(batch, batch.class_index[first], sizes, logits).mean(progress=False)

@@ -1,7 +1,7 @@
 """One objective over a range of temperatures or dimensions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,13 @@ from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.problem import Problem, as_dim
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.realize import answer
-from cl_geometry.core.solvers.options import Request
-from cl_geometry.core.solvers.solution import Solution
-from cl_geometry.core.solvers.unlimited import is_affordable, solve_unlimited
+from cl_geometry.core.realize import solve
+from cl_geometry.core.solvers.choice import choose_solvers
+from cl_geometry.core.solvers.optimum import unlimited_optimum
+from cl_geometry.core.solvers.options import SolveOptions
+from cl_geometry.core.solvers.solution import Job, Solution
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.zeros import as_objective
 
@@ -26,13 +28,19 @@ _DISTORTION_SAMPLES = 1_500
 
 
 class SweepRow(NamedTuple):
+    """One setting of a sweep. All but ``distortion`` are the fields of its ``Geometry``."""
+
     temperature: float
     dim: int
     verdict: Verdict
     loss: float
     gap: float
     distortion: float | None
-    """1 - the similarity r² of the optimum against what the weights ask for, if that is known."""
+    """1 - the similarity r² against the Euclidean optimum, which is what the weights ask for.
+
+    It is over the pairs of at most 1,500 samples, and None where that optimum is constant or too
+    large to find.
+    """
     certified: bool
 
 
@@ -41,7 +49,9 @@ class Sweep:
     """A table with a row, and a geometry, for each setting. ``pandas.DataFrame(rows)`` reads it."""
 
     rows: tuple[SweepRow, ...]
+    """A named tuple for each setting."""
     geometries: tuple[Geometry, ...]
+    """The geometry of each row."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -66,32 +76,43 @@ class Sweep:
 def sweep(
     W: Any, metric: str = "cosine", temperature: Any = 0.1, dim: Any = None, seed: int = 0
 ) -> Sweep:
-    """``realize`` at each of several temperatures, dimensions or both, in the order given.
+    """Run ``realize`` at each of several temperatures, dimensions or both.
 
     The weights are analysed once, and each solve starts from the one before.
 
-    >>> from cl_geometry.weights import soft_supcon
-    >>> sweep(soft_supcon([0] * 10 + [1] * 5 + [2] * 3 + [3] * 2), temperature=[0.2, 0.5])
-    temperature     dim  verdict           loss       gap  distortion  certified
-            0.2       4  realizable      1.7840    0.0000      0.0000  yes
-            0.5       3  inconsistent    1.8985    0.1145      0.0153  yes
+    Args:
+        W: ``Weights``, or a matrix of shape (n, n).
+        metric: ``"cosine"`` or ``"euclidean"``.
+        temperature: One temperature, or a sequence of them. It is the outer loop.
+        dim: One width, or a sequence of them. None sets no limit.
+        seed: The seed of the random starting points.
+
+    Returns:
+        A table with a row and a geometry for each setting, in the order given.
+
+    Examples:
+        >>> W = clg.weights.soft_supcon([0] * 10 + [1] * 5 + [2] * 3 + [3] * 2)
+        >>> clg.sweep(W, temperature=[0.2, 0.5])
+        temperature     dim  verdict           loss       gap  distortion  certified
+                0.2       4  realizable      1.7840    0.0000      0.0000  yes
+                0.5       3  inconsistent    1.8985    0.1145      0.0153  yes
     """
-    grid = [
-        [Request.checked(metric, tau, width, seed) for width in _listed(dim, "dim")]
-        for tau in _listed(temperature, "temperature")
-    ]
-    demand = analyse(with_blocks(as_objective(W)))
-    asked = _unlimited(demand, replace(grid[0][0], similarity=Similarity("euclidean", 1.0)), None)
+    similarities = [Similarity.checked(metric, tau) for tau in _listed(temperature, "temperature")]
+    dims, options = [*map(as_dim, _listed(dim, "dim"))], SolveOptions.checked(seed)
+    weights = with_blocks(as_objective(W))
+    analysis = analyse(weights)
+    asked = _unlimited(Problem(weights, Similarity("euclidean", 1.0)), analysis, options, None)
 
     geometries: list[Geometry] = []
     unlimited = None
-    for requests in grid:
-        unlimited = _unlimited(demand, requests[0], unlimited)
-        for request in requests:
-            # The same dimension at the last temperature, or else the last dimension.
-            back = len(requests) if len(geometries) >= len(requests) else 1
-            start = geometries[-back]._solution.arrangement if geometries else None
-            geometries.append(answer(demand, request, unlimited, start))
+    for similarity in similarities:
+        unlimited = _unlimited(Problem(weights, similarity), analysis, options, unlimited)
+        for width in dims:
+            # A solve starts from the same dimension at the last temperature, or the last dimension.
+            back = len(dims) if len(geometries) >= len(dims) else 1
+            starts = (geometries[-back].solution.embedding,) if geometries else ()
+            problem = Problem(weights, similarity, width)
+            geometries.append(solve(problem, analysis, options, unlimited, starts))
     rows = (
         SweepRow(g.temperature, g.dim, g.verdict, g.loss, g.gap, _distortion(g, asked), g.certified)
         for g in geometries
@@ -108,13 +129,13 @@ def _listed(values: Any, name: str) -> list[Any]:
 
 
 def _unlimited(
-    demand: WeightAnalysis, request: Request, previous: Solution | None
+    problem: Problem, analysis: WeightAnalysis, options: SolveOptions, previous: Solution | None
 ) -> Solution | None:
-    if not is_affordable(demand, request.similarity):
-        return None
-    with Budget(progress=request.progress) as budget:
-        start = None if previous is None else previous.arrangement
-        return solve_unlimited(demand, request.similarity, request.seed, budget, start)
+    with Budget(progress=options.progress) as budget:
+        job = Job(
+            problem, analysis, options.seed, budget, (previous.embedding,) if previous else ()
+        )
+        return unlimited_optimum(choose_solvers(problem, analysis), job)
 
 
 def _distortion(geometry: Geometry, asked: Solution | None) -> float | None:
@@ -123,10 +144,10 @@ def _distortion(geometry: Geometry, asked: Solution | None) -> float | None:
         return None
     samples = np.random.default_rng(0).permutation(len(geometry.weights))[:_DISTORTION_SAMPLES]
 
-    def distances(arrangement: BlockEmbedding) -> Floats:
-        points = arrangement.point_of_sample[samples]
-        return arrangement.squared_distances(points, points)[np.triu_indices(len(points), 1)]
+    def distances(embedding: BlockEmbedding) -> Floats:
+        points = embedding.point_of_sample[samples]
+        return embedding.squared_distances(points, points)[np.triu_indices(len(points), 1)]
 
-    pairs = np.stack([distances(geometry._solution.arrangement), distances(asked.arrangement)])
+    pairs = np.stack([distances(geometry.solution.embedding), distances(asked.embedding)])
     r2 = r2_of(np.cov(pairs), (pairs**2).mean(axis=1))
     return None if r2 is None else 1 - r2

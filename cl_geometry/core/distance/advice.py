@@ -14,27 +14,29 @@ _DEFAULT_EPSILON, _LEAST_EPSILON = 0.01, 1e-300
 
 @dataclass(frozen=True)
 class Remedy:
-    """One way to a realizable objective: the settings to change, with None for those to keep.
-
-    ``epsilon`` is for ``weights.soft_supcon`` on the same labels. With ``symmetrise``, W must be
-    replaced by positive symmetric weights.
-    """
+    """One way to a realizable objective: the settings to change, with None for those to keep."""
 
     temperature: float | None = None
+    """The temperature to use."""
     epsilon: float | None = None
+    """The ε to use with ``weights.soft_supcon``, on the same labels."""
     dim: int | None = None
+    """The width to use."""
     metric: str | None = None
+    """The metric to use."""
     symmetrise: bool = False
+    """Whether W must be replaced by positive symmetric weights."""
     text: str = ""
+    """The change in words, as a geometry prints it."""
 
     def __str__(self) -> str:
         return self.text
 
 
-def advise(demand: WeightAnalysis, similarity: Similarity, dim: int | None) -> tuple[Remedy, ...]:
-    """For an objective that is not realizable as it stands."""
+def advise(analysis: WeightAnalysis, similarity: Similarity, dim: int | None) -> tuple[Remedy, ...]:
+    """The remedies for an objective that is not realizable as it stands."""
     remedies = []
-    for shape, changes, words in _candidates(demand, similarity):
+    for shape, changes, words in _candidates(analysis, similarity):
         changed = Similarity(
             changes.metric or similarity.metric, changes.temperature or similarity.temperature
         )
@@ -48,7 +50,7 @@ def advise(demand: WeightAnalysis, similarity: Similarity, dim: int | None) -> t
             remedies.append(
                 replace(changes, text=" and ".join(words).replace(" and ", " with ", 1))
             )
-    if (demand.zero is not None or demand.asymmetric) and demand.weights.log_epsilon is None:
+    if (analysis.zero is not None or analysis.asymmetric) and not analysis.has_epsilon:
         # Such weights always fit in n - 2 Euclidean dimensions.
         text = 'positive symmetric weights, such as W + W.T + 0.001, with metric="euclidean"'
         text += "" if dim is None else " and dim=None"
@@ -57,9 +59,9 @@ def advise(demand: WeightAnalysis, similarity: Similarity, dim: int | None) -> t
 
 
 def _candidates(
-    demand: WeightAnalysis, similarity: Similarity
+    analysis: WeightAnalysis, similarity: Similarity
 ) -> Iterator[tuple[TightShape, Remedy, list[str]]]:
-    shape, weights = demand.shape, demand.weights
+    shape, weights = analysis.shape, analysis.weights
     if shape is not None:
         yield shape, Remedy(), []
     too_warm = similarity.spherical and (
@@ -68,7 +70,7 @@ def _candidates(
     if too_warm and shape is not None:
         temperature = rounded(shape.max_temperature or math.inf, 3, up=False)
         yield shape, Remedy(temperature=temperature), [f"temperature ≤ {temperature:g}"]
-    if weights.log_epsilon is not None and weights.class_count > 1 and (too_warm or shape is None):
+    if analysis.has_epsilon and weights.class_count > 1 and (too_warm or shape is None):
         epsilon = _least_epsilon(weights.class_count, similarity)
         words = f"epsilon ≥ {epsilon!r}" if similarity.spherical else "any epsilon"
         softer = TightShape.simplex(weights.class_index, math.log(epsilon), 0.0)

@@ -8,7 +8,8 @@ from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Indices, members
 from cl_geometry.core.distance.from_labels import shape_of_labels
 from cl_geometry.core.distance.from_table import extend, shape_of_table
-from cl_geometry.core.distance.tight_shape import TightShape
+from cl_geometry.core.distance.tight_shape import Fit, TightShape
+from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.zeros import checked_classes, find_zero
 
@@ -17,7 +18,10 @@ _SAMPLE_SIZES = (64, 128, 256, 512, 1024)
 
 @dataclass(frozen=True, eq=False)
 class WeightAnalysis:
-    """At most one of ``zero``, ``asymmetric``, ``shape`` and ``sample_shape`` is set."""
+    """What the weights ask for.
+
+    At most one of ``zero``, ``asymmetric``, ``shape`` and ``sample_shape`` is set.
+    """
 
     weights: Weights
     zero: tuple[int, int] | None = None  # an anchor, and a sample to which it gives no weight
@@ -25,6 +29,16 @@ class WeightAnalysis:
     shape: TightShape | None = None
     sample_shape: TightShape | None = None  # of some rows only, which can rule a fit out but not in
     non_anchors: int = 0  # samples with an empty row, where ``zero`` is None
+    has_epsilon: bool = False  # whether these are class weights, which an ε can soften
+
+    @property
+    def sees_every_pair(self) -> bool:
+        """Whether each pair has an anchor in it, so that the loss depends on every distance."""
+        return self.non_anchors < 2
+
+    def fit(self, similarity: Similarity) -> Fit | None:
+        """How the shape attains the bound under this similarity, or None if none is known to."""
+        return None if self.shape is None else self.shape.fit(similarity)
 
 
 def analyse(weights: Weights) -> WeightAnalysis:
@@ -50,10 +64,10 @@ def _of_classes(weights: Weights, log_epsilon: float) -> WeightAnalysis:
     if log_epsilon == -np.inf and weights.class_count > 1:
         anchor = int(np.argmax(weights.class_sizes[weights.class_index] > 1))
         stranger = int(np.argmax(weights.class_index != weights.class_index[anchor]))
-        return WeightAnalysis(weights, zero=(anchor, stranger))
+        return WeightAnalysis(weights, zero=(anchor, stranger), has_epsilon=True)
     noise = tolerances.log_weight_noise(weights.precision, 0.0)
     return WeightAnalysis(
-        weights, shape=TightShape.simplex(weights.class_index, log_epsilon, noise)
+        weights, shape=TightShape.simplex(weights.class_index, log_epsilon, noise), has_epsilon=True
     )
 
 

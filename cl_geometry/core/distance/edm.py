@@ -18,13 +18,15 @@ class EDMCheck:
     """Whether a matrix holds the squared distances of points, and of which."""
 
     is_edm: bool
+    """Whether any points have these squared distances."""
     is_spherical: bool
+    """Whether those points also lie on a sphere."""
     dim: int
     """The dimension that ``points`` span."""
     radius: float | None
-    """Of the smallest sphere through the points, if they lie on one."""
+    """The radius of the smallest sphere through the points, if they lie on one."""
     least_eigenvalue: float
-    """Of the centred Gram matrix, off the all-ones vector. It is negative for a non-EDM."""
+    """The least eigenvalue of -½ J D J off the all-ones vector. It is negative for a non-EDM."""
     points: Floats = field(repr=False)
     """Centred coordinates. For a non-EDM, those of classical multidimensional scaling."""
 
@@ -38,11 +40,20 @@ class EDMCheck:
 
 
 def check_edm(squared_distances: Any) -> EDMCheck:
-    """Is this symmetric matrix with a zero diagonal a Euclidean distance matrix (EDM)?
+    """Test whether a matrix D is a Euclidean distance matrix (EDM), by Schoenberg's theorem.
 
-    >>> check = check_edm([[0, 9, 16], [9, 0, 25], [16, 25, 0]])
-    >>> check.is_edm, check.dim, round(check.radius, 6)
-    (True, 2, 2.5)
+        D is an EDM exactly if -½ J D J is positive semidefinite, for the centring matrix J
+
+    Args:
+        squared_distances: A symmetric matrix of shape (n, n) with a zero diagonal, for n ≤ 5,000.
+
+    Returns:
+        The answer, with the points and the sphere that they lie on.
+
+    Examples:
+        >>> check = clg.check_edm([[0, 9, 16], [9, 0, 25], [16, 25, 0]])
+        >>> check.is_edm, check.dim, round(check.radius, 6)
+        (True, 2, 2.5)
     """
     name = "squared_distances"
     matrix = as_rows(squared_distances, name)

@@ -12,7 +12,7 @@ _HARMLESS_VARIANCE = 1e-6  # leaving out an axis this thin costs about its squar
 
 
 def shape_of_labels(weights: Weights) -> TightShape | None:
-    """Euclidean–Euclidean, X-CLR, y-Aware on a sphere, and their products with Soft SupCon."""
+    """The shape for Gaussian y-Aware, X-CLR and products with Soft SupCon; None for others."""
     parts = []
     for factor in weights.factors:
         part = factor.scheme.coordinates(factor.features)

@@ -23,7 +23,7 @@ def _row_scales(table: Floats) -> Floats:
 
 
 def shape_of_table(weights: Weights, anchors: Indices) -> TightShape | None:
-    """For weights with no zero in the rows of ``anchors``; None if they cannot be symmetrised."""
+    """The shape of weights with no zero in the ``anchors``' rows; None if they are asymmetric."""
     rows = weights.log_table(anchors)
     noise = noise_of(weights, rows)
     rows[weights.unpaired(anchors)] = 0
@@ -77,7 +77,7 @@ def extend(weights: Weights, sample: Indices, partial: TightShape) -> TightShape
     Returns the whole shape, or the classes that fit worst. The sample must be affinely
     dependent, which fixes the shift.
     """
-    rows, known = -weights.log_table(sample), partial.arrangement.centres
+    rows, known = -weights.log_table(sample), partial.embedding.centres
     noise = noise_of(weights, rows)
     points, _, _ = _trilaterate(rows, sample, known, np.zeros(len(sample)))
     left = np.column_stack([-2 * points, np.ones(len(points))])

@@ -13,16 +13,24 @@ _ROUNDING = 1e-12
 
 
 def regular_simplex(k: int, dim: int | None = None, cosine: float | None = None) -> Floats:
-    """``k`` unit rows with the same cosine between any two.
+    """Build ``k`` unit rows with the same cosine between any two.
 
-    By default the simplex is centred: the cosine is -1/(k - 1), the least possible, and it has
-    k - 1 columns. A larger cosine takes k. Further columns, up to ``dim``, are zero.
+    Args:
+        k: The number of rows, at least 2.
+        dim: The number of columns. By default it is k - 1 for the centred simplex, and k for a
+            larger cosine. Further columns are zero.
+        cosine: The cosine between two rows. By default it is -1/(k - 1), the least possible, and
+            the simplex is centred.
 
-    >>> vertices = regular_simplex(3)
-    >>> (vertices @ vertices.T).round(2)
-    array([[ 1. , -0.5, -0.5],
-           [-0.5,  1. , -0.5],
-           [-0.5, -0.5,  1. ]])
+    Returns:
+        An array of shape (k, dim).
+
+    Examples:
+        >>> vertices = clg.regular_simplex(3)
+        >>> (vertices @ vertices.T).round(2)
+        array([[ 1. , -0.5, -0.5],
+               [-0.5,  1. , -0.5],
+               [-0.5, -0.5,  1. ]])
     """
     k = as_integer(k, "k", least=2)
     least = -1 / (k - 1)

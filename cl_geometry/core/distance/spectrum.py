@@ -20,7 +20,7 @@ class Spectrum:
 
     @classmethod
     def of(cls, dissimilarity: Floats, sizes: Indices, noise: float) -> "Spectrum":
-        """The diagonal of ``dissimilarity`` is for two samples of one class."""
+        """Decompose a table by class, whose diagonal is for two samples of one class."""
         roots = np.sqrt(sizes)
         gram = -0.5 * np.outer(roots, roots) * dissimilarity
         np.fill_diagonal(gram, -0.5 * (sizes - 1) * dissimilarity.diagonal())

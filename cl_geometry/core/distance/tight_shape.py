@@ -31,12 +31,12 @@ class Fit:
 class TightShape:
     """Points whose squared distances are -log w + t, centred and on their principal axes."""
 
-    arrangement: BlockEmbedding
+    embedding: BlockEmbedding
     noise: float  # the rounding error of a squared distance
 
     @classmethod
     def simplex(cls, class_index: Indices, log_epsilon: float, noise: float) -> "TightShape":
-        """Soft SupCon's: classes collapse onto a regular simplex with squared edges -log ε."""
+        """Soft SupCon's shape: classes on a regular simplex whose squared edges are -log ε."""
         count = int(class_index.max()) + 1
         if count in (1, len(class_index)):  # every pair has the same weight
             return cls(BlockEmbedding.of_points(np.zeros((count, 0)), class_index), noise)
@@ -46,19 +46,19 @@ class TightShape:
 
     @property
     def rank(self) -> int:
-        return self.arrangement.dim
+        return self.embedding.dim
 
     @property
     def samples(self) -> int:
-        return len(self.arrangement.point_of_sample)
+        return len(self.embedding.point_of_sample)
 
     @cached_property
     def _sphere(self) -> "_Sphere":
-        return _Sphere.through(self.arrangement, self.noise)
+        return _Sphere.through(self.embedding, self.noise)
 
     @property
     def squared_radius(self) -> float | None:
-        """Of the smallest sphere through the points, or None if there is no such sphere."""
+        """The squared radius of the smallest sphere through the points, or None if none is."""
         return None if self._sphere.misfit else self._sphere.squared_radius(0.0)
 
     @property
@@ -86,19 +86,19 @@ class TightShape:
 
     def embed(self, similarity: Similarity, fit: Fit) -> BlockEmbedding:
         if not similarity.spherical:
-            return self.arrangement.scaled(similarity.sharpness**-0.5)
+            return self.embedding.scaled(similarity.sharpness**-0.5)
         shape = self if fit.tight else self._shifted(self._sphere.shift_for(similarity.sharpness))
-        sphere, radii = shape._sphere, shape.arrangement.radii
-        centres = shape.arrangement.centres - sphere.centre
+        sphere, radii = shape._sphere, shape.embedding.radii
+        centres = shape.embedding.centres - sphere.centre
         if fit.dim > shape.rank:
             height = math.sqrt(similarity.sharpness - sphere.squared_radius(0.0))
             centres = np.column_stack([centres, np.full(len(centres), height)])
         lengths = np.sqrt(squared_norms(centres) + radii**2)
-        return replace(shape.arrangement, centres=centres / lengths[:, None], radii=radii / lengths)
+        return replace(shape.embedding, centres=centres / lengths[:, None], radii=radii / lengths)
 
     def _shifted(self, shift: float) -> "TightShape":
         """Give every sample a private axis, which adds ``shift`` to each squared distance."""
-        tight = self.arrangement
+        tight = self.embedding
         sizes = tight.masses
         private = np.diag(np.sqrt(shift / (2 * sizes)))
         centres, _ = principal_axes(np.hstack([tight.centres, private]), sizes)

@@ -7,6 +7,7 @@ from enum import StrEnum
 from cl_geometry.base.wording import counted
 from cl_geometry.core.distance.analysis import WeightAnalysis
 from cl_geometry.core.distance.tight_shape import Fit, TightShape
+from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
 
 
@@ -30,22 +31,42 @@ def verdict_of(shape: TightShape, fit: Fit | None, dim: int | None) -> Verdict:
     return Verdict.DEGENERATE if room_to_loosen or not shape.rank else Verdict.REALIZABLE
 
 
-def judge(demand: WeightAnalysis, similarity: Similarity, dim: int | None) -> tuple[Verdict, str]:
-    """The verdict, and a sentence with the numbers behind it."""
-    if demand.zero is not None:
-        anchor, other = demand.zero
+def require_decidable(problem: Problem, analysis: WeightAnalysis) -> None:
+    """Refuse, before any solve, weights that are too many to analyse and that no sample refutes."""
+    whole = analysis.zero or analysis.asymmetric or analysis.shape
+    if not (whole or _sample_reason(analysis, problem.similarity, problem.dim)):
+        raise ValueError(
+            f"W has {problem.weights.class_count:,} distinct labels, past the limit for a full "
+            "analysis, and a sample of them leaves the verdict open; pass a smaller dim, a subset "
+            "W[index], or a built-in Gaussian scheme"
+        )
+
+
+def hinges_on_free_pairs(problem: Problem, analysis: WeightAnalysis) -> bool:
+    """Whether only a solve can tell if the bound is attained.
+
+    The analysis fills in the pairs that no anchor sees. If its filling does not fit, another may.
+    """
+    return not analysis.sees_every_pair and judge(problem, analysis)[0] is Verdict.INCONSISTENT
+
+
+def judge(problem: Problem, analysis: WeightAnalysis) -> tuple[Verdict, str]:
+    """The verdict that the weights give, and a sentence with the numbers behind it."""
+    similarity, dim = problem.similarity, problem.dim
+    if analysis.zero is not None:
+        anchor, other = analysis.zero
         return Verdict.SATURATED, (
             f"sample {anchor} gives sample {other} no weight, so the bound would need them "
             "infinitely far apart."
         )
-    if demand.asymmetric:
+    if analysis.asymmetric:
         return Verdict.INCONSISTENT, (
             "no scaling of its rows makes W symmetric, as similarities are, so the bound is out "
             "of reach in any dimension."
         )
-    if demand.shape is None:
-        return Verdict.INCONSISTENT, _sample_reason(demand, similarity, dim)
-    shape = demand.shape
+    if analysis.shape is None:
+        return Verdict.INCONSISTENT, _sample_reason(analysis, similarity, dim)
+    shape = analysis.shape
     fit = shape.fit(similarity)
     verdict = verdict_of(shape, fit, dim)
     if fit is None:
@@ -58,7 +79,7 @@ def dimensions(count: int) -> str:
 
 
 def rounded(value: float, digits: int, up: bool) -> float:
-    """To significant digits, on the side where the statement made with it stays true."""
+    """Round to significant digits, on the side where a statement about the value stays true."""
     exact = Decimal(f"{value:.12g}")  # 0.1 less one rounding error is still 0.1
     unit = Decimal(1).scaleb(exact.adjusted() - digits + 1)
     return float(exact.quantize(unit, ROUND_CEILING if up else ROUND_FLOOR))
@@ -96,17 +117,13 @@ def _sphere_reason(shape: TightShape, similarity: Similarity) -> str:
     )
 
 
-def _sample_reason(demand: WeightAnalysis, similarity: Similarity, dim: int | None) -> str:
-    """What rules out some rows rules out all; the converse is false."""
-    sample = demand.sample_shape
+def _sample_reason(analysis: WeightAnalysis, similarity: Similarity, dim: int | None) -> str:
+    """Why a sample of the rows rules the problem out; empty if the sample settles nothing."""
+    sample = analysis.sample_shape
     if sample is not None:
         fit, subject = sample.fit(similarity), f"a sample of {sample.samples:,} labels"
         if fit is None:
             return f"{subject} already fits on no sphere at τ = {similarity.temperature:g}."
         if dim is not None and fit.dim > dim:
             return f"{subject} already needs {dimensions(fit.dim)}, and dim is {dim:,}."
-    raise ValueError(
-        f"W has {demand.weights.class_count:,} distinct labels, past the limit for a full "
-        "analysis, and a sample of them leaves the verdict open; pass a smaller dim, a subset "
-        "W[index], or a built-in Gaussian scheme"
-    )
+    return ""

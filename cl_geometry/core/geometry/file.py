@@ -4,20 +4,22 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cl_geometry.base.arguments import as_integer, is_moderate
 from cl_geometry.base.arrays import Labels
 from cl_geometry.core.distance.advice import Remedy
+from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry import weights_arrays
-from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.problem.pairwise import Estimate, standard_error_of
+from cl_geometry.core.problem.pairwise import Estimate
+from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.io.atomic import atomic_write
 from cl_geometry.io.numpy_files import NpzArchive
@@ -25,39 +27,62 @@ from cl_geometry.io.refusal import Refusal, parsing
 
 FORMAT_VERSION = 1
 
-# These names are the format. Renaming one takes a new version and a migration.
-_OF_GEOMETRY = ("reason", "dim", "min_dim", "metric", "temperature", "seed")
-_OF_SOLUTION = ("method", "gap_bound", "converged", "unique", "loose", "caveat")
-_OF_ARRANGEMENT = ("centres", "radii", "block_of_point", "point_of_sample")
-_LOSSES = ("entropic_bound", "gap")
+
+class Contents(NamedTuple):
+    """The parts of a geometry that its file holds."""
+
+    problem: Problem
+    assessment: Assessment
+    solution: Solution
+    options: SolveOptions
+    source: Source | None
+    entropic_bound: float
+    gap: float
 
 
-def save(geometry: Geometry, path: str | os.PathLike[str]) -> None:
-    description, arrays = weights_arrays.pack(geometry.weights)
-    solution, limit = geometry._solution, geometry.max_temperature
+def write(path: str | os.PathLike[str], contents: Contents) -> None:
+    """The keys spelled out here are the format. Changing one takes a new version."""
+    problem, assessment, solution, options, source, entropic_bound, gap = contents
+    description, arrays = weights_arrays.pack(problem.weights)
+    warmest = assessment.max_temperature
     header = {
-        "verdict": geometry.verdict.value,
-        "advice": [asdict(remedy) for remedy in geometry.advice],
-        "max_temperature": "inf" if limit == np.inf else limit,
+        "verdict": assessment.verdict.value,
+        "reason": assessment.reason,
+        "advice": [asdict(remedy) for remedy in assessment.advice],
+        "min_dim": assessment.min_dim,
+        "max_temperature": "inf" if warmest == np.inf else warmest,
         "weights": description,
-        **{name: getattr(geometry, name) for name in _OF_GEOMETRY},
-        **{name: getattr(solution, name) for name in _OF_SOLUTION},
+        "metric": problem.similarity.metric,
+        "temperature": problem.similarity.temperature,
+        "dim": problem.dim,
+        "seed": options.seed,
+        "method": solution.method,
+        "gap_bound": solution.gap_bound,
+        "converged": solution.converged,
+        "unique": solution.unique,
+        "loose": solution.loose,
+        "caveat": solution.caveat,
+        "entropic_bound": [entropic_bound, getattr(entropic_bound, "standard_error", None)],
+        "gap": [gap, getattr(gap, "standard_error", None)],
     }
-    for name in _LOSSES:
-        value = getattr(geometry, name)
-        header[name] = [value, standard_error_of(value) if isinstance(value, Estimate) else None]
-    arrays |= {name: getattr(solution.arrangement, name) for name in _OF_ARRANGEMENT}
-    if geometry._source is not None:
-        source = vars(geometry._source) | {"dropped": geometry._source.dropped.tolist()}
-        arrays["source"] = _as_bytes(source)
+    arrays |= {
+        "centres": solution.embedding.centres,
+        "radii": solution.embedding.radii,
+        "block_of_point": solution.embedding.block_of_point,
+        "point_of_sample": solution.embedding.point_of_sample,
+    }
+    if source is not None:
+        rows = {"rows": source.rows, "dropped": source.dropped.tolist(), "ids": source.ids}
+        arrays["source"] = _as_bytes(
+            rows | {"columns": source.columns, "id_column": source.id_column}
+        )
     arrays["format_version"] = np.array(FORMAT_VERSION)
     arrays["header"] = _as_bytes(header)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Geometry:
-    """Read a geometry that ``Geometry.save`` wrote, in this release or any earlier one."""
+def read(path: str | os.PathLike[str]) -> Contents:
     with open(os.fspath(path), "rb") as file:
         try:
             archive = NpzArchive(file, own=True)
@@ -66,7 +91,7 @@ def load(path: str | os.PathLike[str]) -> Geometry:
             with parsing("saved geometry"):
                 version = int(archive["format_version"])
                 if version == FORMAT_VERSION:
-                    return _geometry(dict(archive))
+                    return _contents(dict(archive))
         except Refusal as error:
             cause = error.__cause__
             why = f"it lacks {cause}" if isinstance(cause, KeyError) else error
@@ -81,31 +106,39 @@ def _as_bytes(value: Any) -> Labels:
     return np.frombuffer(json.dumps(value, allow_nan=False).encode(), np.uint8)
 
 
-def _geometry(arrays: Mapping[str, Labels]) -> Geometry:
+def _contents(arrays: Mapping[str, Labels]) -> Contents:
     header: dict[str, Any] = json.loads(arrays["header"].tobytes())
-    weights = weights_arrays.unpack(header["weights"], arrays)
-    arrangement = BlockEmbedding(*(arrays[name] for name in _OF_ARRANGEMENT))
-    _check(arrangement, len(weights), as_integer(header["dim"], "dim"))
-    Similarity.checked(header["metric"], header["temperature"])
-    as_integer(header["seed"], "seed", least=0)
-    limit = header["max_temperature"]
-    geometry = Geometry(
-        verdict=Verdict(header["verdict"]),
-        advice=tuple(Remedy(**remedy) for remedy in header["advice"]),
-        max_temperature=None if limit is None else float(limit),
-        weights=weights,
-        _solution=Solution(arrangement, **{name: header[name] for name in _OF_SOLUTION}),
-        _source=_source(arrays["source"], len(weights)) if "source" in arrays else None,
-        **{name: header[name] for name in _OF_GEOMETRY},
+    weights, dim = (
+        weights_arrays.unpack(header["weights"], arrays),
+        as_integer(header["dim"], "dim"),
     )
-    for name in _LOSSES:  # fill the caches, so that the numbers are the saved ones
-        value, error = header[name]
-        vars(geometry)[name] = float(value) if error is None else Estimate(value, float(error))
-    return geometry
+    embedding = BlockEmbedding(
+        *(arrays[key] for key in ("centres", "radii", "block_of_point", "point_of_sample"))
+    )
+    _check(embedding, len(weights), dim)
+    advice = tuple(Remedy(**remedy) for remedy in header["advice"])
+    warmest = None if header["max_temperature"] is None else float(header["max_temperature"])
+    outcome = ("method", "gap_bound", "converged", "unique", "loose", "caveat")
+    return Contents(
+        Problem(weights, Similarity.checked(header["metric"], header["temperature"]), dim),
+        Assessment(
+            Verdict(header["verdict"]), header["reason"], advice, header["min_dim"], warmest
+        ),
+        Solution(embedding, *(header[key] for key in outcome)),
+        SolveOptions.checked(header["seed"]),
+        _source(arrays["source"], len(weights)) if "source" in arrays else None,
+        _loss(*header["entropic_bound"]),
+        _loss(*header["gap"]),
+    )
 
 
-def _check(arrangement: BlockEmbedding, samples: int, dim: int) -> None:
-    centres, radii, blocks, points = (getattr(arrangement, name) for name in _OF_ARRANGEMENT)
+def _loss(value: float, standard_error: float | None) -> float:
+    return float(value) if standard_error is None else Estimate(value, float(standard_error))
+
+
+def _check(embedding: BlockEmbedding, samples: int, dim: int) -> None:
+    centres, radii = embedding.centres, embedding.radii
+    blocks, points = embedding.block_of_point, embedding.point_of_sample
     if not (
         centres.ndim == 2
         and radii.shape == centres.shape[:1]
@@ -113,7 +146,7 @@ def _check(arrangement: BlockEmbedding, samples: int, dim: int) -> None:
         and weights_arrays.indexes(blocks, len(centres))
         and weights_arrays.indexes(points, len(blocks))
         and len(points) == samples
-        and arrangement.dim <= dim
+        and embedding.dim <= dim
     ):
         raise Refusal("its points do not match its samples")
 

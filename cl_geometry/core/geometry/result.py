@@ -10,11 +10,14 @@ import numpy as np
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Indices, Labels, squared_norms
 from cl_geometry.core.distance.advice import Remedy
+from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.verdict import Verdict, dimensions
+from cl_geometry.core.geometry import file
 from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.problem.block_embedding import Groups
 from cl_geometry.core.problem.pairwise import Estimate, Pairs, standard_error_of, total
-from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.core.weights.lazy import Weights
 
@@ -32,65 +35,108 @@ class Geometry:
     computed on first use, and the arrays are read-only.
     """
 
-    verdict: Verdict
-    reason: str
-    advice: tuple[Remedy, ...]
-    """Changes that would each make the verdict ``realizable``."""
-    dim: int
-    min_dim: int | None
-    """The least dimension that attains the bound at this temperature, if one is known to."""
-    max_temperature: float | None
-    """The highest τ at which the tight shape fits: inf under euclidean, None if it never does."""
-    metric: str
-    temperature: float
-    seed: int
-    weights: Weights
-    _solution: Solution
-    _progress: bool = True
-    _source: Source | None = None
+    problem: Problem
+    assessment: Assessment
+    solution: Solution
+    options: SolveOptions
+    source: Source | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the entropic bound can be attained. It equals its string."""
+        return self.assessment.verdict
+
+    @property
+    def reason(self) -> str:
+        """The numbers behind the verdict, and any caveat about the optimum, in sentences."""
+        return self.assessment.reason
+
+    @property
+    def advice(self) -> tuple[Remedy, ...]:
+        """Changes that would each make the verdict ``realizable``."""
+        return self.assessment.advice
+
+    @property
+    def min_dim(self) -> int | None:
+        """The least dimension that attains the bound at this temperature, if one is known to."""
+        return self.assessment.min_dim
+
+    @property
+    def max_temperature(self) -> float | None:
+        """The highest τ at which the tight shape fits: inf under euclidean, None if none does."""
+        return self.assessment.max_temperature
+
+    @property
+    def weights(self) -> Weights:
+        """The weights that were solved. The rows of a plain matrix may have been rescaled."""
+        return self.problem.weights
+
+    @property
+    def metric(self) -> str:
+        """The metric of the problem, which is ``"cosine"`` or ``"euclidean"``."""
+        return self.problem.similarity.metric
+
+    @property
+    def temperature(self) -> float:
+        """The temperature τ of the problem."""
+        return self.problem.similarity.temperature
+
+    @property
+    def dim(self) -> int:
+        """The number of columns of ``embedding``."""
+        assert self.problem.dim is not None
+        return self.problem.dim
+
+    @property
+    def seed(self) -> int:
+        """The seed of the random starting points."""
+        return self.options.seed
 
     @property
     def method(self) -> str:
-        return self._solution.method
+        """How the optimum was found. An approximation says so here."""
+        return self.solution.method
 
     @property
     def converged(self) -> bool:
         """Whether the shape meets the optimality conditions. False when no minimiser exists."""
-        return self._solution.converged
+        return self.solution.converged
 
     @property
     def unique(self) -> bool | None:
         """Whether every optimum in ``dim`` dimensions has this shape, or None when unknown."""
-        return self._solution.unique
+        return self.solution.unique
 
     @property
     def classes(self) -> Labels:
-        """The distinct labels, sorted where they can be."""
+        """The distinct labels, sorted where they can be.
+
+        In a plain matrix, the samples that can be swapped without changing it, up to the scale of
+        its rows, form a class. Those classes are numbered in order of first appearance.
+        """
         return self.weights.classes
 
     @property
     def ids(self) -> list[str] | None:
         """Each sample's id, if the command line read its labels from a file that had them."""
-        if self._source is None or self._source.ids is None:
+        if self.source is None or self.source.ids is None:
             return None
-        return [self._source.ids[row] for row in self._source.kept.tolist()]
+        return [self.source.ids[row] for row in self.source.kept.tolist()]
 
     @cached_property
     def embedding(self) -> Floats:
-        """The (n, dim) optimum, in the order of the samples."""
+        """The optimum as float64, of shape (n, dim), in the order of the samples."""
         limits.require_fits(
             "the embedding", len(self.weights), self.dim, "use prototypes, or pass a smaller dim="
         )
-        return _frozen(self._rows(slice(None)))
+        return _frozen(self.rows(slice(None)))
 
     @cached_property
     def prototypes(self) -> Floats:
         """The mean point of each of ``classes``."""
-        groups = self._groups
+        groups = self.groups
         limits.require_fits("the prototypes", len(groups.points), self.dim, "pass a smaller dim=")
-        rows = groups.arrangement.coordinates(
-            groups.points, self.dim, np.flatnonzero(groups.spread)
-        )
+        rows = groups.embedding.coordinates(groups.points, self.dim, np.flatnonzero(groups.spread))
         return _frozen(groups.class_means(rows))
 
     @cached_property
@@ -100,22 +146,20 @@ class Geometry:
         Under euclidean it is 1 - d²/2, for the mean squared distance d² within the class after
         the embedding is scaled to a mean squared norm of 1.
         """
-        sizes, arrangement = self.weights.class_sizes, self._solution.arrangement
-        norms = squared_norms(arrangement.centres) + arrangement.radii**2
-        scale = np.average(norms, weights=arrangement.masses) or 1.0
-        return _frozen(
-            1 - self._groups.class_variances() * sizes / np.maximum(sizes - 1, 1) / scale
-        )
+        sizes, embedding = self.weights.class_sizes, self.solution.embedding
+        norms = squared_norms(embedding.centres) + embedding.radii**2
+        scale = np.average(norms, weights=embedding.masses) or 1.0
+        return _frozen(1 - self.groups.class_variances() * sizes / np.maximum(sizes - 1, 1) / scale)
 
     @cached_property
     def entropic_bound(self) -> float:
         """H, the mean entropy of the anchors' normalised weights."""
-        return Pairs.of_weights(self.weights).mean(self._progress)
+        return Pairs.of_weights(self.weights).mean(self.options.progress)
 
     @cached_property
     def gap(self) -> float:
-        """``loss - entropic_bound``."""
-        return self._pairs.mean(self._progress)
+        """The loss less the entropic bound, in nats."""
+        return self.pairs.mean(self.options.progress)
 
     @property
     def loss(self) -> float:
@@ -124,26 +168,29 @@ class Geometry:
 
     @property
     def lower_bound(self) -> float:
-        """No embedding, of any dimension, has a lower loss."""
-        return total(self.entropic_bound, min(self._solution.gap_bound, float(self.gap)))
+        """A proved bound: no embedding, of any dimension, has a lower loss."""
+        return total(self.entropic_bound, min(self.solution.gap_bound, float(self.gap)))
 
     @property
     def certified(self) -> bool:
         """Whether ``loss`` is proved to be within 1e-6 of ``lower_bound``."""
         if isinstance(self.gap, Estimate) and (self.min_dim is None or self.min_dim > self.dim):
             return False
-        return self.gap - self._solution.gap_bound <= tolerances.CERTIFIED
+        return self.gap - self.solution.gap_bound <= tolerances.CERTIFIED
 
     @property
     def standard_error(self) -> float:
-        """Of ``loss``: 0 unless it had too many pairs to sum, and was estimated."""
+        """The standard error of ``loss``, which is 0 unless it had too many pairs to sum."""
         return standard_error_of(self.loss)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an .npz file, without pickles, that ``cl_geometry.load`` reads."""
-        from cl_geometry.core.geometry.file import save  # which builds on this module
+        """Write the geometry to a file, which ``cl_geometry.load`` reads.
 
-        save(self, path)
+        Args:
+            path: Where to write the .npz archive. It holds no pickle, and is written atomically.
+        """
+        parts = self.problem, self.assessment, self.solution, self.options, self.source
+        file.write(path, file.Contents(*parts, self.entropic_bound, self.gap))
 
     def __repr__(self) -> str:
         proof = "certified" if self.certified else "not certified"
@@ -152,7 +199,7 @@ class Geometry:
             f"  optimum   {nats(self.loss)} ({proof}, {dimensions(self.dim)})"
             f"      entropic bound   {nats(self.entropic_bound)}",
         ]
-        if not self.certified and self._solution.gap_bound > tolerances.CERTIFIED:
+        if not self.certified and self.solution.gap_bound > tolerances.CERTIFIED:
             lines.append(f"  no embedding of any dimension is below {nats(self.lower_bound)}")
         lines.append(f"  method    {self.method}")
         if self.advice:
@@ -161,25 +208,49 @@ class Geometry:
             lines.append(f"  to make it realizable: {options}")
         return "\n".join(lines)
 
-    @property
-    def _similarity(self) -> Similarity:
-        return Similarity(self.metric, self.temperature)
-
     @cached_property
-    def _groups(self) -> Groups:
-        return Groups.of(self._solution.arrangement, self.weights.class_index)
+    def groups(self) -> Groups:
+        """The samples in groups that the loss cannot tell apart."""
+        return Groups.of(self.solution.embedding, self.weights.class_index)
 
     @property
-    def _pairs(self) -> Pairs:
-        return Pairs.of_groups(self.weights, self._groups, self._similarity)
+    def pairs(self) -> Pairs:
+        """The pairs of samples at the optimum, ready to be summed."""
+        return Pairs.of_groups(self.weights, self.groups, self.problem.similarity)
 
-    def _rows(self, samples: slice | Indices) -> Floats:
-        """Rows of the embedding, without building the others."""
-        arrangement = self._solution.arrangement
-        points = arrangement.point_of_sample[samples]
-        if len(arrangement.block_of_point) >= len(points):
-            return arrangement.coordinates(points, self.dim)
-        return arrangement.coordinates(np.arange(len(arrangement.block_of_point)), self.dim)[points]
+    def rows(self, samples: slice | Indices) -> Floats:
+        """Build these rows of the embedding, without the others."""
+        embedding = self.solution.embedding
+        points = embedding.point_of_sample[samples]
+        if len(embedding.block_of_point) >= len(points):
+            return embedding.coordinates(points, self.dim)
+        return embedding.coordinates(np.arange(len(embedding.block_of_point)), self.dim)[points]
+
+
+def load(path: str | os.PathLike[str]) -> Geometry:
+    """Read a geometry that ``Geometry.save`` wrote, in this release or any earlier one.
+
+    Args:
+        path: The .npz file. Nothing in it is unpickled.
+
+    Returns:
+        The geometry, with the numbers that were saved.
+
+    Examples:
+        >>> import tempfile
+        >>> geometry = clg.realize(clg.weights.supcon([0, 0, 1, 1]))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     geometry.save(f"{folder}/geometry.npz")
+        ...     clg.load(f"{folder}/geometry.npz").loss == geometry.loss
+        True
+    """
+    saved = file.read(path)
+    geometry = Geometry(
+        saved.problem, saved.assessment, saved.solution, saved.options, saved.source
+    )
+    # These fill the caches, so that the losses are not summed again.
+    vars(geometry).update(entropic_bound=saved.entropic_bound, gap=saved.gap)
+    return geometry
 
 
 def as_geometry(geometry: object) -> Geometry:

@@ -49,12 +49,12 @@ class BlockEmbedding:
 
     @cached_property
     def counts(self) -> Indices:
-        """Points in each block."""
+        """The number of points in each block."""
         return np.bincount(self.block_of_point)
 
     @cached_property
     def masses(self) -> Floats:
-        """Samples in each block."""
+        """The number of samples in each block."""
         return sums_by(self.block_of_point, np.bincount(self.point_of_sample))
 
     @cached_property
@@ -90,7 +90,7 @@ class BlockEmbedding:
         return rows
 
     def squared_distances(self, rows: Indices, columns: Indices) -> Floats:
-        """Between points, without building their coordinates."""
+        """The squared distances between points, found without building their coordinates."""
         a, b = self.block_of_point[rows], self.block_of_point[columns]
         distances: Floats = squared_distances(self.centres[a], self.centres[b])
         if self.radii.any():
@@ -117,7 +117,7 @@ def simplex_vertices(count: int, vertices: Indices) -> Floats:
 class Groups:
     """The samples that share a class and a block, and so look alike to the loss."""
 
-    arrangement: BlockEmbedding
+    embedding: BlockEmbedding
     of_sample: Indices
     classes: Indices
     points: Indices  # of the first sample
@@ -125,16 +125,16 @@ class Groups:
     spread: np.ndarray  # whether the samples fill their block, or else share one point
 
     @classmethod
-    def of(cls, arrangement: BlockEmbedding, class_index: Indices) -> "Groups":
-        points, of_sample = arrangement.point_of_sample, class_index
-        first, blocks = members(class_index), arrangement.block_of_point[points]
+    def of(cls, embedding: BlockEmbedding, class_index: Indices) -> "Groups":
+        points, of_sample = embedding.point_of_sample, class_index
+        first, blocks = members(class_index), embedding.block_of_point[points]
         if (blocks != blocks[first][class_index]).any():
-            _, of_sample = encode_labels(class_index * len(arrangement.centres) + blocks)
+            _, of_sample = encode_labels(class_index * len(embedding.centres) + blocks)
             first = members(of_sample)
         spread = np.zeros(len(first), dtype=bool)
         spread[of_sample[points != points[first][of_sample]]] = True
         return cls(
-            arrangement,
+            embedding,
             of_sample,
             class_index[first],
             points[first],
@@ -144,7 +144,7 @@ class Groups:
 
     @property
     def blocks(self) -> Indices:
-        return self.arrangement.block_of_point[self.points]
+        return self.embedding.block_of_point[self.points]
 
     def class_means(self, rows: Floats) -> Floats:
         """Average over each class a quantity that has one row for each group."""
@@ -153,7 +153,7 @@ class Groups:
         return means_by(self.classes, rows, self.sizes)
 
     def class_variances(self) -> Floats:
-        centres = self.arrangement.centres[self.blocks]
+        centres = self.embedding.centres[self.blocks]
         variances = squared_norms(centres - self.class_means(centres)[self.classes])
-        variances += self.spread * self.arrangement.radii[self.blocks] ** 2
+        variances += self.spread * self.embedding.radii[self.blocks] ** 2
         return self.class_means(variances[:, None])[:, 0]

@@ -39,7 +39,7 @@ class Estimate(float):
 
 
 def standard_error_of(*values: float) -> float:
-    """Of a sum or difference of independent values, of which some may be estimates."""
+    """The standard error of a sum or difference of independent values, exact or estimated."""
     return math.hypot(*(getattr(value, "standard_error", 0.0) for value in values))
 
 
@@ -61,12 +61,13 @@ class Pairs:
 
     @classmethod
     def of_weights(cls, weights: Weights) -> "Pairs":
-        kinds = None if weights.log_epsilon is None else weights.class_sizes
-        return cls(weights, np.arange(weights.class_count), weights.class_sizes, None, kinds)
+        return cls(
+            weights, np.arange(weights.class_count), weights.class_sizes, None, weights.kinds
+        )
 
     @classmethod
     def of_embedding(cls, weights: Weights, points: Floats, similarity: Similarity) -> "Pairs":
-        """``points`` has a row for each sample."""
+        """The pairs of an embedding whose ``points`` have a row for each sample."""
         if not similarity.spherical:
             points = points - points.mean(axis=0)  # a far origin would cost digits
         sharpness, norms = similarity.sharpness, squared_norms(points)
@@ -78,16 +79,16 @@ class Pairs:
 
     @classmethod
     def of_groups(cls, weights: Weights, groups: Groups, similarity: Similarity) -> "Pairs":
-        arrangement, blocks = groups.arrangement, groups.blocks
-        within = groups.spread * arrangement.squared_edges[blocks]
+        embedding, blocks = groups.embedding, groups.blocks
+        within = groups.spread * embedding.squared_edges[blocks]
 
         def logits(rows: Indices) -> Floats:
-            distances = arrangement.squared_distances(groups.points[rows], groups.points)
+            distances = embedding.squared_distances(groups.points[rows], groups.points)
             distances[np.arange(len(rows)), rows] = within[rows]
             return -similarity.sharpness * distances
 
         whole_classes = len(groups.classes) == weights.class_count
-        exchangeable = weights.log_epsilon is not None and whole_classes
+        exchangeable = weights.kinds is not None and whole_classes
         kinds = blocks * (len(weights) + 1) + groups.sizes if exchangeable else None
         return cls(weights, groups.classes, groups.sizes, logits, kinds)
 
@@ -143,8 +144,8 @@ class Pairs:
 
     def _estimate(self, budget: Budget) -> Estimate:
         chances = self.sizes.astype(np.float64)
-        if self.weights.log_epsilon == -math.inf:
-            chances *= self.weights.class_sizes[self.classes] > 1
+        if (anchors := self.weights.known_anchors) is not None:
+            chances *= anchors[self.classes]
         # The bound and the gap draw different anchors, so that their errors are independent.
         rng = np.random.default_rng(int(self.logits is None))
         draws = max(_SAMPLED_PAIRS // len(chances), _LEAST_ANCHORS)

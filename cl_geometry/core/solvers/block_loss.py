@@ -12,9 +12,9 @@ from cl_geometry.base.arrays import (
     diagonal_of,
     log_or_minus_infinity,
     row_blocks,
-    squared_norms,
 )
 from cl_geometry.base.softmax import NEVER, log_softmax, softmax_in_place
+from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.weights.lazy import Weights
 
 
@@ -61,7 +61,7 @@ class BlockLoss:
     def of_labels(
         cls, weights: Weights, classes: Indices, counts: Indices, copies: Indices
     ) -> "BlockLoss":
-        """Block b holds samples of class ``classes[b]``."""
+        """Build the loss in which block b holds samples of class ``classes[b]``."""
 
         def log_weights(rows: slice) -> Floats:
             table = weights.log_table(classes[rows], classes)
@@ -123,43 +123,45 @@ class BlockLoss:
         gap = self._residuals(logits, (cosines.diagonal() - 1) / temperature, slice(0, len(self)))
         return max(gap - self.entropy, 0.0), logits
 
-    def at_points(self, coordinates: Floats, sharpness: float) -> tuple[float, Floats]:
-        """The gap and its gradient. A row of coordinates is a block's centre, then its radius."""
-        points = coordinates.copy()
-        points[:, -1] = 1  # so that the same products also sum the residuals
-        cross_entropy, pull, inward = 0.0, np.zeros_like(points), np.empty(len(self))
-        for rows, entropy, residuals in self._residual_rows(coordinates, sharpness):
+    def at_points(self, points: BlockPoints, sharpness: float) -> tuple[float, BlockPoints]:
+        """The gap, and its gradient with respect to the centres and the radii."""
+        centres, radii = points
+        # With a column of ones, the same products also sum the residuals.
+        values = np.column_stack([centres, np.ones(len(self))])
+        cross_entropy, sums, inward = 0.0, np.zeros_like(values), np.empty(len(self))
+        for rows, entropy, residuals in self._residual_rows(points, sharpness):
             cross_entropy += entropy
-            inward[rows] = _add_both_ways(pull, residuals, points, rows)
-        gradient = pull - pull[:, -1:] * coordinates
-        gradient[:, -1] = -coordinates[:, -1] * (pull[:, -1] + 2 * self.stretch * inward)
-        gradient *= 2 * sharpness
+            inward[rows] = _add_both_ways(sums, residuals, values, rows)
+        pull, totals = sums[:, :-1], sums[:, -1]
+        gradient = BlockPoints(
+            2 * sharpness * (pull - totals[:, None] * centres),
+            -2 * sharpness * radii * (totals + 2 * self.stretch * inward),
+        )
         return max(cross_entropy - self.entropy, 0.0), gradient
 
-    def stiffness(self, coordinates: Floats, sharpness: float) -> Floats:
+    def stiffness(self, points: BlockPoints, sharpness: float) -> BlockPoints:
         """The spread of each anchor's softmax along each axis: most of the Hessian's diagonal."""
-        centres, dim = coordinates[:, :-1], coordinates.shape[1] - 1
+        (centres, radii), dim = points, points.dim
         powers = np.column_stack([centres, centres**2, np.ones(len(self))])
         moments, own = np.zeros_like(powers), np.empty(len(self))
-        for rows, _, residuals in self._residual_rows(coordinates, sharpness):
+        for rows, _, residuals in self._residual_rows(points, sharpness):
             own[rows] = _add_both_ways(moments, residuals + self.target[rows], powers, rows)
         spread = moments[:, dim:-1] - 2 * centres * moments[:, :dim] + centres**2 * moments[:, -1:]
-        spread = np.column_stack([spread, own * (2 * self.stretch * coordinates[:, -1]) ** 2])
-        stiffness: Floats = 2 * sharpness * np.maximum(spread, 0)
-        return stiffness
+        radial = own * (2 * self.stretch * radii) ** 2
+        return BlockPoints(*(2 * sharpness * np.maximum(part, 0) for part in (spread, radial)))
 
     def _residual_rows(
-        self, coordinates: Floats, sharpness: float
+        self, points: BlockPoints, sharpness: float
     ) -> Iterator[tuple[slice, float, Floats]]:
-        """Rows of q - p, a cache-sized block at a time, with their share of the cross-entropy."""
-        size, dim = len(self), coordinates.shape[1] - 1
-        norms = sharpness * squared_norms(coordinates)
-        within = (-2 * sharpness) * self.stretch * coordinates[:, -1] ** 2
+        """Yield rows of q - p, a cache-sized block at a time, with their cross-entropy."""
+        size, dim = len(self), points.dim
+        norms = sharpness * points.squared_norms()
+        within = (-2 * sharpness) * self.stretch * points.radii**2
         # With two extra columns, one product gives -sharpness × d² + log(multiplicity).
         left, right = np.empty((size, dim + 2)), np.zeros((size + 1, dim + 2))
-        np.multiply(coordinates, 2 * sharpness, out=left[:, :-1])
+        np.multiply(points.centres, 2 * sharpness, out=left[:, :dim])
         left[:, dim], left[:, -1] = 1, -norms
-        right[:-1, :-1], right[:-1, -1] = coordinates, 1
+        right[:-1, :dim], right[:-1, -1] = points.centres, 1
         right[:-1, dim] = self._log_multiplicities[0] - norms
         for rows in row_blocks(size, size, least=2 * dim):
             residuals = left[rows] @ right.T

@@ -12,6 +12,7 @@ import numpy as np
 from cl_geometry.base import tolerances
 from cl_geometry.base.arrays import Floats
 from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.block_points import BlockPoints
 
 _TIGHTENING_STEPS = 16
 
@@ -65,15 +66,15 @@ def _force_noise(loss: BlockLoss, temperature: float) -> float:
     return tolerances.COSINE_RESOLUTION * min(loss.entropy, 1.0) / temperature + loss.rounding
 
 
-def block_cosines(loss: BlockLoss, coordinates: Floats) -> Floats:
-    """From unit rows that each hold a block's centre, followed by its radius."""
-    cosines = coordinates[:, :-1] @ coordinates[:, :-1].T
-    np.fill_diagonal(cosines, 1 - loss.stretch * coordinates[:, -1] ** 2)
+def block_cosines(loss: BlockLoss, points: BlockPoints) -> Floats:
+    """The cosines between blocks on the unit sphere, with those within blocks on the diagonal."""
+    cosines = points.centres @ points.centres.T
+    np.fill_diagonal(cosines, 1 - loss.stretch * points.radii**2)
     return cosines
 
 
 def certify(loss: BlockLoss, cosines: Floats, temperature: float) -> Certificate:
-    """The bound holds at any symmetric ``cosines``, even those that no embedding has."""
+    """Form the certificate. It holds at any symmetric ``cosines``, even if no points have them."""
     gap, residuals = loss.at_cosines(cosines, temperature)
     fractions = loss.fractions
     gradient = (residuals[:, :-1] + residuals[:, :-1].T) / (2 * temperature)

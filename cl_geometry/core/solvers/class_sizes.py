@@ -18,21 +18,20 @@ from cl_geometry.base.arrays import Floats, Indices, log_or_minus_infinity
 from cl_geometry.base.budget import Budget
 from cl_geometry.base.softmax import NEVER
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.certificate import block_cosines, certify
 from cl_geometry.core.solvers.convex import BlockOptimum, factor_gram, solve_blocks
-from cl_geometry.core.solvers.solution import Solution
-from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.solvers.solution import Job, Solution
 
 _NEWTON_STEPS = 50
 _SOLVED = 1e-13  # the residual of the equations, in cosines
 _NULL = 1e-8  # how far below zero that leaves the null eigenvalue of G
 
 
-def solve_by_sizes(
-    weights: Weights, log_epsilon: float, similarity: Similarity, budget: Budget
-) -> Solution:
+def solve_by_sizes(job: Job) -> Solution | None:
+    weights, similarity, budget = job.problem.weights, job.problem.similarity, job.budget
+    if (log_epsilon := weights.log_epsilon) is None:
+        return None
     copies, block_of_point, counts = np.unique(
         weights.class_sizes, return_inverse=True, return_counts=True
     )
@@ -48,15 +47,16 @@ def solve_by_sizes(
     loss = BlockLoss.build(counts, copies, table.__getitem__)
     equations = _Equations(counts, copies, own == 0, log_epsilon, similarity.temperature)
     gram, steps = equations.solve(budget)
-    coordinates, least = factor_gram(gram, nullity=int(steps is not None))
-    certificate = certify(loss, block_cosines(loss, coordinates), similarity.temperature)
+    points, least = factor_gram(gram, nullity=int(steps is not None))
+    certificate = certify(loss, block_cosines(loss, points), similarity.temperature)
     if steps is not None and least > -_NULL and certificate.optimal:
         method = "Newton's method" if steps else "closed form"
-        optimum = BlockOptimum(coordinates, certificate.gap_bound, True, True, method)
+        optimum = BlockOptimum(points, certificate.gap_bound, True, True, method)
     else:  # some classes merge, so S has a higher rank
-        optimum = solve_blocks(loss, similarity, coordinates, budget)
-    arrangement = BlockEmbedding(*optimum.centres_and_radii, block_of_point, point_of_sample)
-    return optimum.solution(arrangement)
+        optimum = solve_blocks(loss, similarity, points, budget)
+    centres, radii = optimum.points
+    embedding = BlockEmbedding(centres, np.abs(radii), block_of_point, point_of_sample)
+    return optimum.solution(embedding)
 
 
 class _Equations:

@@ -10,6 +10,7 @@ from cl_geometry.base.budget import Budget
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.certificate import (
     Certificate,
     block_cosines,
@@ -18,10 +19,9 @@ from cl_geometry.core.solvers.certificate import (
     tightened_gap_bound,
 )
 from cl_geometry.core.solvers.interior_point import follow_path
-from cl_geometry.core.solvers.rank_growth import climb
-from cl_geometry.core.solvers.solution import UNRESOLVED, Solution
-from cl_geometry.core.solvers.starts import class_centres, smoothed_noise
-from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.solvers.rank_growth import grow_rank
+from cl_geometry.core.solvers.solution import UNRESOLVED, Job, Solution
+from cl_geometry.core.solvers.starts import class_points, smoothed_noise
 
 # In the units of BlockLoss.work. Past the first, a certified loss is enough; the second ends it.
 _PATIENCE, _MOST_WORK = 3e10, 3e11
@@ -31,66 +31,58 @@ _FIRST_RANK = 8
 
 @dataclass(frozen=True)
 class BlockOptimum:
-    coordinates: Floats  # unit rows: each block's centre, then its radius
+    points: BlockPoints
     gap_bound: float
     balanced: bool  # whether the optimality conditions hold
     pinned: bool  # whether they are sharp enough to fix the shape
     method: str
 
-    @property
-    def centres_and_radii(self) -> tuple[Floats, Floats]:
-        return self.coordinates[:, :-1], np.abs(self.coordinates[:, -1])
-
-    def solution(self, arrangement: BlockEmbedding, all_seen: bool = True) -> Solution:
-        """The geometry binds, so S is not zero and the loss fixes each cosine that it sees."""
+    def solution(self, embedding: BlockEmbedding, all_seen: bool = True) -> Solution:
+        """A converged optimum is unique: S is not zero, so the loss fixes each cosine it sees."""
         converged, caveat = self.balanced and self.pinned, "" if self.pinned else UNRESOLVED
         unique = True if converged and all_seen else None
-        return Solution(arrangement, self.method, self.gap_bound, converged, unique, caveat=caveat)
+        return Solution(embedding, self.method, self.gap_bound, converged, unique, caveat=caveat)
 
 
-def factor_gram(gram: Floats, nullity: int = 0) -> tuple[Floats, float]:
-    """Unit rows of centre and radius with nearly this Gram matrix, and its least eigenvalue."""
+def factor_gram(gram: Floats, nullity: int = 0) -> tuple[BlockPoints, float]:
+    """Blocks on the unit sphere with nearly this Gram matrix, and its least eigenvalue."""
     values, vectors = np.linalg.eigh(gram)
     axes = nullity + np.flatnonzero(values[nullity:] > tolerances.NEGLIGIBLE_VARIANCE)[::-1]
     room = 1 - gram.diagonal()
     radii = np.sqrt(np.where(room > tolerances.NEGLIGIBLE_VARIANCE, room, 0))
-    rows = np.column_stack([vectors[:, axes] * np.sqrt(values[axes]), radii])
-    return unit_rows(rows), float(values[0])
+    points = BlockPoints(vectors[:, axes] * np.sqrt(values[axes]), radii)
+    return points.on_sphere(), float(values[0])
 
 
-def solve_classes(
-    weights: Weights,
-    similarity: Similarity,
-    seed: int,
-    budget: Budget,
-    start: BlockEmbedding | None,
-) -> Solution:
+def solve_convex(job: Job) -> Solution:
+    weights = job.problem.weights
     loss = BlockLoss.of_classes(weights)
-    if start is None:
-        centres = smoothed_noise(loss, min(len(loss), _FIRST_RANK), np.random.default_rng(seed))
-        coordinates = np.column_stack([unit_rows(centres), np.zeros(len(loss))])
+    if job.starts:
+        centres, radii = class_points(job.starts[0], weights)
+        start = BlockPoints(centres, radii * (loss.counts > 1))
     else:
-        centres, radii = class_centres(start, weights)
-        coordinates = np.column_stack([centres, radii * (loss.counts > 1)])
-    optimum = solve_blocks(loss, similarity, coordinates, budget)
-    arrangement = BlockEmbedding.of_classes(*optimum.centres_and_radii, weights.class_index)
-    return optimum.solution(arrangement, all_seen=bool(loss.sizes[loss.share == 0].sum() < 2))
+        centres = smoothed_noise(loss, min(len(loss), _FIRST_RANK), np.random.default_rng(job.seed))
+        start = BlockPoints.collapsed(unit_rows(centres))
+    optimum = solve_blocks(loss, job.problem.similarity, start, job.budget)
+    centres, radii = optimum.points
+    embedding = BlockEmbedding.of_classes(centres, np.abs(radii), weights.class_index)
+    return optimum.solution(embedding, all_seen=bool(loss.sizes[loss.share == 0].sum() < 2))
 
 
 def solve_blocks(
-    loss: BlockLoss, similarity: Similarity, start: Floats, budget: Budget
+    loss: BlockLoss, similarity: Similarity, start: BlockPoints, budget: Budget
 ) -> BlockOptimum:
     """Descent first, and for small problems the interior-point method if descent crawls."""
     # Descent gets about a fifth of the time that the interior-point method would take.
     iterations = int(np.clip(len(loss) ** 6 / 1e8, 500, 10_000))
     if len(loss) > limits.INTERIOR_POINT_BLOCKS or budget.allow(iterations) < iterations:
-        coordinates, certificate, bound = _descend(loss, similarity, start, budget)
+        points, certificate, bound = _descend(loss, similarity, start, budget)
         pinned = pins_shape(loss, certificate.gap, similarity.temperature)
-        return BlockOptimum(coordinates, bound, certificate.optimal, pinned, "low-rank descent")
-    *_, (coordinates, certificate) = climb(loss, similarity, start, iterations, budget)
+        return BlockOptimum(points, bound, certificate.optimal, pinned, "low-rank descent")
+    *_, (points, certificate) = grow_rank(loss, similarity, start, iterations, budget)
     if certificate.optimal and pins_shape(loss, certificate.gap, similarity.temperature):
-        return BlockOptimum(coordinates, certificate.gap_bound, True, True, "low-rank descent")
-    return _by_interior_point(loss, similarity, coordinates[:, :-1], budget)
+        return BlockOptimum(points, certificate.gap_bound, True, True, "low-rank descent")
+    return _by_interior_point(loss, similarity, points.centres, budget)
 
 
 def _by_interior_point(
@@ -98,41 +90,41 @@ def _by_interior_point(
 ) -> BlockOptimum:
     temperature = similarity.temperature
     gram, settled = follow_path(loss, temperature, centres, budget)
-    coordinates, _ = factor_gram(gram)
-    certificate = certify(loss, block_cosines(loss, coordinates), temperature)
+    points, _ = factor_gram(gram)
+    certificate = certify(loss, block_cosines(loss, points), temperature)
     pinned = pins_shape(loss, certificate.gap, temperature)
     if pinned or not certificate.optimal:  # descent can drop more of the thin axes
-        rounds = [(coordinates, certificate), *climb(loss, similarity, coordinates, 300, budget)]
-        coordinates, certificate = min(
+        rounds = [(points, certificate), *grow_rank(loss, similarity, points, 300, budget)]
+        points, certificate = min(
             reversed(rounds), key=lambda outcome: 0 if outcome[1].optimal else outcome[1].slack
         )
-    bound = _bound(loss, similarity, coordinates, certificate)
+    bound = _bound(loss, similarity, points, certificate)
     return BlockOptimum(
-        coordinates, bound, certificate.optimal, pinned or settled, "interior-point method"
+        points, bound, certificate.optimal, pinned or settled, "interior-point method"
     )
 
 
 def _bound(
-    loss: BlockLoss, similarity: Similarity, coordinates: Floats, certificate: Certificate
+    loss: BlockLoss, similarity: Similarity, points: BlockPoints, certificate: Certificate
 ) -> float:
     if certificate.gap - certificate.gap_bound <= tolerances.CERTIFIED:
         return certificate.gap_bound
-    return tightened_gap_bound(loss, block_cosines(loss, coordinates), similarity.temperature)
+    return tightened_gap_bound(loss, block_cosines(loss, points), similarity.temperature)
 
 
 def _descend(
-    loss: BlockLoss, similarity: Similarity, start: Floats, budget: Budget
-) -> tuple[Floats, Certificate, float]:
-    """Climb until the shape converges, or for a hard problem until the loss is certified."""
+    loss: BlockLoss, similarity: Similarity, start: BlockPoints, budget: Budget
+) -> tuple[BlockPoints, Certificate, float]:
+    """Descend until the shape converges, or for a hard problem until the loss is certified."""
     work, counted, bound = 0.0, budget.spent, 0.0
-    for coordinates, certificate in climb(loss, similarity, start, budget.allow(10**5), budget):
-        rank = coordinates.shape[1] - 1
+    for points, certificate in grow_rank(loss, similarity, start, budget.allow(10**5), budget):
+        rank = points.dim
         work += (budget.spent - counted) * loss.work(rank)
         counted, bound = budget.spent, max(bound, certificate.gap_bound)
         only_a_bound = budget.useful_dim is not None and rank > budget.useful_dim
         if work > _PATIENCE and (only_a_bound or budget.max_iterations is None):
             if only_a_bound or certificate.slack < _WITHIN_REACH:
-                bound = max(bound, _bound(loss, similarity, coordinates, certificate))
+                bound = max(bound, _bound(loss, similarity, points, certificate))
             if only_a_bound or certificate.gap - bound <= tolerances.CERTIFIED or work > _MOST_WORK:
                 break
-    return coordinates, certificate, bound
+    return points, certificate, bound

@@ -1,15 +1,12 @@
-"""Descend on log(L - H) from given coordinates to a local optimum."""
+"""Descend on log(L - H) to a local optimum, given a value, a gradient and a projection."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, squared_norms, unit_rows
+from cl_geometry.base.arrays import Floats
 from cl_geometry.base.budget import Budget
-from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.solvers.block_loss import BlockLoss
-from cl_geometry.core.solvers.certificate import tolerated_force
 from cl_geometry.core.solvers.lbfgs import Curvature
 from cl_geometry.core.solvers.scaling import Scaling
 
@@ -17,78 +14,78 @@ _SUFFICIENT_DECREASE = 1e-4
 _BACKTRACKS = 25
 
 
-@dataclass(frozen=True)
-class Iterate:
-    """Coordinates with their gap. Each row is a block's centre, followed by its radius."""
-
-    coordinates: Floats
+class Iterate(NamedTuple):
+    position: Floats
     gap: float
     gradient: Floats
     imbalance: float  # the largest net force on a sample, as a multiple of the tolerated one
 
 
-def evaluate(loss: BlockLoss, similarity: Similarity, coordinates: Floats) -> Iterate:
-    if similarity.spherical:
-        coordinates = unit_rows(coordinates)
-    gap, gradient = loss.at_points(coordinates, similarity.sharpness)
-    if similarity.spherical:
-        gradient -= np.einsum("ij,ij->i", gradient, coordinates)[:, None] * coordinates
-        tolerated = tolerated_force(loss, gap, similarity.temperature)
-    else:  # lengths scale with √τ, so τ is only a choice of units
-        tolerated = tolerated_force(loss, gap, 1.0) / math.sqrt(similarity.temperature)
-    imbalance = math.sqrt((squared_norms(gradient / tolerated) / loss.fractions**2).max())
-    return Iterate(coordinates, gap, gradient, imbalance)
+class Landscape(Protocol):
+    """A gap as a function of one vector of unknowns."""
+
+    @property
+    def rounding(self) -> float:
+        """The rounding error of a gap, beyond its relative one."""
+
+    def project(self, position: Floats) -> Floats:
+        """The nearest position that the metric allows."""
+
+    def evaluate(self, position: Floats) -> Iterate:
+        """The gap at an allowed position, and its gradient along the allowed ones."""
+
+
+class Stop(NamedTuple):
+    """A descent ends when it reaches any one of these."""
+
+    iterations: int
+    imbalance: float = 0.3
+    gap: float = 0.0
 
 
 def descend(
-    loss: BlockLoss,
-    similarity: Similarity,
-    start: Floats,
-    iterations: int,
+    landscape: Landscape,
+    here: Iterate,
+    scaling: Scaling,
+    step_limits: tuple[float, float],
+    stop: Stop,
     budget: Budget,
-    imbalance: float = 0.3,
-    scaling: Scaling | None = None,
-    enough: float = 0.0,
+    stage: str,
 ) -> Iterate:
-    """Take up to ``iterations`` L-BFGS steps, until ``imbalance`` or a gap of ``enough``."""
-    here = evaluate(loss, similarity, start)
-    scaling = scaling or Scaling.by_entry(loss, here.coordinates, similarity.sharpness, here.gap)
-    longest = math.inf if similarity.spherical else 10 * np.ptp(start) + 1
-    stage = f"descending in {start.shape[1] - 1} dimensions"
+    """Take L-BFGS steps. ``step_limits`` bound the first move of an unknown, and any later one."""
+    first, longest = step_limits
 
     def slope_of(iterate: Iterate) -> Floats:
-        return scaling.slope(iterate.gradient) / (iterate.gap + loss.rounding)
+        return scaling.slope(iterate.gradient) / (iterate.gap + landscape.rounding)
 
-    curvature, slope = Curvature(start.size), slope_of(here)
-    for _ in range(iterations):
-        if here.imbalance <= imbalance or here.gap <= max(enough, loss.rounding):
+    curvature, slope = Curvature(here.position.size), slope_of(here)
+    for _ in range(stop.iterations):
+        if here.imbalance <= stop.imbalance or here.gap <= max(stop.gap, landscape.rounding):
             break
         direction = scaling.move(-curvature.solve(slope) if curvature else -slope)
         length = np.abs(direction).max()
-        wanted = min(length, longest if curvature else min(similarity.temperature, 1))
-        there = _line_search(loss, similarity, here, direction * (wanted / length))
+        wanted = min(length, longest if curvature else first)
+        there = _line_search(landscape, here, direction * (wanted / length))
         budget.step(stage, here.gap)
         if there is None:
             if not curvature:
                 break
-            curvature = Curvature(start.size)
+            curvature = Curvature(here.position.size)
             continue
         new_slope = slope_of(there)
-        curvature.update(scaling.step(there.coordinates - here.coordinates), new_slope - slope)
+        curvature.update(scaling.step(there.position - here.position), new_slope - slope)
         here, slope = there, new_slope
     return here
 
 
-def _line_search(
-    loss: BlockLoss, similarity: Similarity, here: Iterate, direction: Floats
-) -> Iterate | None:
-    """A step that lowers the gap. Once rounding hides the change, the slope decides instead."""
-    noise = 100 * loss.rounding + 1e-13 * here.gap
+def _line_search(landscape: Landscape, here: Iterate, direction: Floats) -> Iterate | None:
+    """Find a step that lowers the gap. Once rounding hides the change, the slope decides."""
+    noise = 100 * landscape.rounding + 1e-13 * here.gap
     slope, step, best = float(np.vdot(here.gradient, direction)), 1.0, None
     if not slope < 0:
         return None
     for _ in range(_BACKTRACKS):
-        there = evaluate(loss, similarity, here.coordinates + step * direction)
+        there = landscape.evaluate(landscape.project(here.position + step * direction))
         new_slope = float(np.vdot(there.gradient, direction))
         promised = here.gap * math.exp(_SUFFICIENT_DECREASE * step * slope / here.gap)
         lower = there.gap < promised - noise or (

@@ -62,7 +62,7 @@ class Landmarks:
         return placed
 
     def _logits(self, points: Floats) -> Floats:
-        """Against each landmark, counted as often as it has samples."""
+        """The logits of points against each landmark, which counts as often as it has samples."""
         sharpness = self.similarity.sharpness
         logits = (2 * sharpness * points) @ self.points.T
         logits += np.log(self.sizes) - sharpness * squared_norms(self.points)
@@ -71,7 +71,7 @@ class Landmarks:
 
     @cached_property
     def _log_row_sums(self) -> tuple[Floats, Floats]:
-        """Of each landmark's weights, and of its exponentiated logits."""
+        """The log of the sum of each landmark's weights, and that of its exponentiated logits."""
         table = self.weights.log_table(self.chosen, self.chosen) + np.log(self.sizes)
         return (
             np.logaddexp.reduce(table, axis=1),

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arrays import Floats, squared_norms
+from cl_geometry.base.arrays import Floats
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.certificate import block_cosines, certify, tightened_gap_bound
-from cl_geometry.core.solvers.solution import Solution
+from cl_geometry.core.solvers.solution import Job, Solution
 from cl_geometry.core.weights.lazy import Weights
 
 _RESOLUTION = 1e-9  # of the cone solver, in squared distance
@@ -22,7 +23,8 @@ class SolverFailure(RuntimeError):
     """The problem was sound, but cvxpy found no solution."""
 
 
-def solve_with_cvxpy(weights: Weights, similarity: Similarity) -> Solution:
+def solve_with_cvxpy(job: Job) -> Solution:
+    weights, similarity = job.problem.weights, job.problem.similarity
     if weights.class_count > limits.REFERENCE_CLASSES:
         raise ValueError(
             f"W has {weights.class_count:,} distinct labels, past the limit of "
@@ -33,21 +35,24 @@ def solve_with_cvxpy(weights: Weights, similarity: Similarity) -> Solution:
     axes = np.flatnonzero(values > _RESOLUTION)[::-1]
     centres = vectors[:, axes] * np.sqrt(values[axes])
     radii = np.sqrt(squared_radii * (squared_radii > _RESOLUTION) * (weights.class_sizes > 1))
+    caveat = (
+        "cvxpy returns any one optimum, seldom the narrowest."
+        if job.analysis.fit(similarity)
+        else ""
+    )
     if not similarity.spherical:
         centres -= weights.class_sizes @ centres / len(weights)
-        arrangement = BlockEmbedding.of_classes(centres, radii, weights.class_index)
-        return Solution(arrangement, "cvxpy", converged=accurate)
+        embedding = BlockEmbedding.of_classes(centres, radii, weights.class_index)
+        return Solution(embedding, "cvxpy", converged=accurate, caveat=caveat)
 
-    lengths = np.sqrt(squared_norms(centres) + radii**2)
-    centres, radii = centres / lengths[:, None], radii / lengths
-    loss = BlockLoss.of_classes(weights)
-    cosines = block_cosines(loss, np.column_stack([centres, radii]))
-    return Solution(
-        BlockEmbedding.of_classes(centres, radii, weights.class_index),
-        "cvxpy",
-        tightened_gap_bound(loss, cosines, similarity.temperature),
-        certify(loss, cosines, similarity.temperature).optimal,
-    )
+    points, loss = BlockPoints(centres, radii).on_sphere(), BlockLoss.of_classes(weights)
+    cosines = block_cosines(loss, points)
+    converged = certify(loss, cosines, similarity.temperature).optimal
+    if not (caveat or converged):
+        caveat = "cvxpy's shape meets the optimality conditions only roughly."
+    bound = tightened_gap_bound(loss, cosines, similarity.temperature)
+    embedding = BlockEmbedding.of_classes(*points, weights.class_index)
+    return Solution(embedding, "cvxpy", bound, converged, caveat=caveat)
 
 
 def _solve(weights: Weights, similarity: Similarity) -> tuple[Floats, Floats, bool]:

@@ -6,44 +6,45 @@ import numpy as np
 
 from cl_geometry.base.arrays import Floats
 from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.certificate import Certificate
 
 
-def on_principal_axes(loss: BlockLoss, coordinates: Floats) -> Floats:
+def on_principal_axes(loss: BlockLoss, points: BlockPoints) -> BlockPoints:
     """The same points, turned so that each axis has a stiffness of its own; the widest first."""
-    centres = coordinates[:, :-1]
-    axes = np.linalg.eigh((centres.T * loss.fractions) @ centres)[1][:, ::-1]
-    return np.column_stack([centres @ axes, np.abs(coordinates[:, -1])])
+    axes = np.linalg.eigh((points.centres.T * loss.fractions) @ points.centres)[1][:, ::-1]
+    return BlockPoints(points.centres @ axes, np.abs(points.radii))
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """Coordinates change by ``reach`` times the variables, where log(gap) has unit curvature."""
+    """The unknowns change by ``reach`` times the variables, where log(gap) has unit curvature."""
 
     reach: Floats
 
     @classmethod
     def by_entry(
-        cls, loss: BlockLoss, coordinates: Floats, sharpness: float, gap: float
+        cls, loss: BlockLoss, points: BlockPoints, sharpness: float, gap: float
     ) -> "Scaling":
         # Along an axis with no spread, what curvature remains is of the order of the gap.
-        floor = 2 * (min(gap, 1.0) + loss.rounding) * loss.fractions[:, None]
-        stiffness = loss.stiffness(coordinates, sharpness) + floor
+        floor = 2 * (min(gap, 1.0) + loss.rounding) * loss.fractions
+        by_axis, by_radius = loss.stiffness(points, sharpness)
+        stiffness = BlockPoints(by_axis + floor[:, None], by_radius + floor).as_vector()
         return cls(np.sqrt((gap + loss.rounding) / (2 * sharpness * stiffness)))
 
     def slope(self, gradient: Floats) -> Floats:
-        return (gradient * self.reach).reshape(-1)
+        return gradient * self.reach
 
     def move(self, step: Floats) -> Floats:
-        return step.reshape(self.reach.shape) * self.reach
+        return step * self.reach
 
     def step(self, move: Floats) -> Floats:
-        return (move / self.reach).reshape(-1)
+        return move / self.reach
 
 
 @dataclass(frozen=True)
 class SpectralScaling(Scaling):
-    """The same in the eigenbasis of S, which is the Hessian along an axis that is nearly unused.
+    """A scaling in the eigenbasis of S, which is the Hessian along an axis that is nearly unused.
 
     Those axes are what a low-rank optimum waits for: S has many small eigenvalues.
     """
@@ -53,14 +54,15 @@ class SpectralScaling(Scaling):
 
     @classmethod
     def by_mode(
-        cls, loss: BlockLoss, coordinates: Floats, temperature: float, certificate: Certificate
+        cls, loss: BlockLoss, points: BlockPoints, temperature: float, certificate: Certificate
     ) -> "SpectralScaling":
         values, vectors = certificate.spectrum
-        by_entry = loss.stiffness(coordinates, 0.5 / temperature)
+        by_axis, by_radius = loss.stiffness(points, 0.5 / temperature)
         scale = min(certificate.gap, 1.0) + loss.rounding
         along_modes = 2 * temperature * (np.abs(values) + certificate.slack) + 0.01 * scale
-        stiffness = along_modes[:, None] + by_entry.sum(axis=0)
-        stiffness[:, -1] = by_entry[:, -1] + 2 * scale * loss.fractions  # radii do not mix
+        stiffness = BlockPoints(
+            along_modes[:, None] + by_axis.sum(axis=0), by_radius + 2 * scale * loss.fractions
+        ).as_vector()
         roots = np.sqrt(loss.fractions)[:, None]
         reach = np.sqrt((certificate.gap + loss.rounding) * temperature / stiffness)
         return cls(reach, vectors / roots, (vectors * roots).T)
@@ -75,7 +77,7 @@ class SpectralScaling(Scaling):
         return super().step(_mixed(self.inverse_modes, move))
 
 
-def _mixed(matrix: Floats, coordinates: Floats) -> Floats:
-    mixed = matrix @ coordinates
-    mixed[:, -1] = coordinates[:, -1]
-    return mixed
+def _mixed(matrix: Floats, vector: Floats) -> Floats:
+    """Apply a matrix across the centres of the blocks. Their radii do not mix."""
+    centres, radii = BlockPoints.of_vector(vector, len(matrix))
+    return BlockPoints(matrix @ centres, radii).as_vector()

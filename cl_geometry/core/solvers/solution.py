@@ -1,8 +1,14 @@
-"""What every route to an optimum returns."""
+"""What every solver is given, and what it returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
+from cl_geometry.base.arrays import Floats
+from cl_geometry.base.budget import Budget
+from cl_geometry.core.distance.analysis import WeightAnalysis
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.problem import Problem
 
 NO_MINIMISER = (
     "No minimiser exists, as moving some samples further apart always lowers the loss; "
@@ -15,11 +21,26 @@ UNRESOLVED = "The gap is too small for float64 to settle the shape; shapes this 
 
 
 @dataclass(frozen=True, eq=False)
+class Job:
+    problem: Problem
+    analysis: WeightAnalysis
+    seed: int
+    budget: Budget
+    starts: tuple[BlockEmbedding, ...] = ()  # the optima of similar problems, of any width
+    near: Floats | None = None  # an embedding of the samples, whose nearest optimum is wanted
+
+
+@dataclass(frozen=True, eq=False)
 class Solution:
-    arrangement: BlockEmbedding
+    embedding: BlockEmbedding
     method: str
     gap_bound: float = 0.0  # no embedding, of any dimension, has a smaller gap
     converged: bool = True
     unique: bool | None = None
     loose: bool = False  # whether other optima appear from n - 1 dimensions on
     caveat: str = ""  # a sentence for the user
+    uses_free_pairs: bool = False  # whether it attains the bound through pairs that no anchor sees
+
+
+Solver: TypeAlias = Callable[[Job], Solution | None]
+"""A solver returns None if it finds that the problem is not of its kind."""

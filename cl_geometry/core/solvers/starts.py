@@ -7,6 +7,7 @@ from cl_geometry.core.distance.spectrum import principal_axes
 from cl_geometry.core.problem.block_embedding import BlockEmbedding, Groups
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.weights.lazy import Weights
 
 _SMOOTHING_STEPS = 10
@@ -36,23 +37,24 @@ def spectral(loss: BlockLoss, dim: int, rng: np.random.Generator) -> Floats:
     return padded(points / np.sqrt(squared_norms(points).mean()), dim)
 
 
-def class_centres(arrangement: BlockEmbedding, weights: Weights) -> tuple[Floats, Floats]:
+def class_points(embedding: BlockEmbedding, weights: Weights) -> BlockPoints:
     """Each class's mean on the shared axes, and its distance from there to its samples."""
-    groups = Groups.of(arrangement, weights.class_index)
-    return groups.class_means(arrangement.centres[groups.blocks]), groups.class_variances() ** 0.5
+    groups = Groups.of(embedding, weights.class_index)
+    centres = groups.class_means(embedding.centres[groups.blocks])
+    return BlockPoints(centres, groups.class_variances() ** 0.5)
 
 
 def projected(
-    arrangement: BlockEmbedding,
+    embedding: BlockEmbedding,
     samples: Indices,
     sizes: Floats,
     similarity: Similarity,
     dim: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """The positions of ``samples`` on the leading ``dim`` axes of an arrangement of any width."""
-    blocks = arrangement.block_of_point[arrangement.point_of_sample[samples]]
-    centres = arrangement.centres[blocks]
+    """The positions of ``samples`` on the leading ``dim`` axes of an embedding of any width."""
+    blocks = embedding.block_of_point[embedding.point_of_sample[samples]]
+    centres = embedding.centres[blocks]
     if centres.shape[1] > dim:
         if similarity.spherical:  # axes through the origin: mirror images have mean zero
             centres, sizes = np.vstack([centres, -centres]), np.tile(sizes, 2)
@@ -60,4 +62,4 @@ def projected(
     # Where several of them share a block, its private axes are all that tells them apart.
     crowded = np.bincount(blocks)[blocks] > 1
     scatter = unit_rows(rng.normal(size=(len(samples), dim)))
-    return padded(centres, dim) + (crowded * arrangement.radii[blocks])[:, None] * scatter
+    return padded(centres, dim) + (crowded * embedding.radii[blocks])[:, None] * scatter

@@ -4,32 +4,61 @@ With the geometry left free, optimality asks that q + qᵀ = p + pᵀ. So exp(s_
 (p_ij + p_ji) / (u_i + u_j), where the u that normalise the rows solve a Bradley–Terry problem.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from cl_geometry.base import tolerances
 from cl_geometry.base.arrays import Floats, log_or_minus_infinity
 from cl_geometry.base.budget import Budget
 from cl_geometry.base.softmax import NEVER, log_softmax
+from cl_geometry.core.distance.analysis import WeightAnalysis
 from cl_geometry.core.distance.from_table import shape_of_dissimilarity
 from cl_geometry.core.distance.tight_shape import TightShape
+from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.certificate import block_cosines, certify
+from cl_geometry.core.solvers.solution import NO_MINIMISER, Job, Solution
+from cl_geometry.core.solvers.starts import class_points
 from cl_geometry.core.weights.lazy import Weights
 
 _NEWTON_STEPS = 200
 
 
-class Compromise(NamedTuple):
-    shape: TightShape  # the tight shape of those similarities
-    exists: bool  # if no minimiser does, the shape is within tolerances.INFIMUM of the infimum
-    solved: bool  # whether Newton's method got there
+def solve_symmetrised(job: Job) -> Solution | None:
+    """The best similarities with the geometry left free, if they fit the problem's metric."""
+    weights, similarity = job.problem.weights, job.problem.similarity
+    if similarity.spherical and _has_mutual_zero(job.analysis):
+        return None
+    shape, exists, solved = _best_similarities(weights, job.budget)
+    fit = shape.fit(similarity)
+    if fit is None or (similarity.spherical and not (exists and solved)):
+        return None
+    embedding, method = shape.embed(similarity, fit), "symmetrised weights"
+    if not (exists and solved):
+        return Solution(embedding, method, converged=False, caveat=NO_MINIMISER if solved else "")
+    bound = 0.0
+    if similarity.spherical:
+        loss = BlockLoss.of_classes(weights)
+        cosines = block_cosines(loss, class_points(embedding, weights))
+        bound = certify(loss, cosines, similarity.temperature).gap_bound
+    unique = job.analysis.sees_every_pair or None
+    return Solution(embedding, method, bound, unique=unique, loose=fit.loose)
 
 
-def best_compromise(weights: Weights, budget: Budget) -> Compromise:
+def _has_mutual_zero(analysis: WeightAnalysis) -> bool:
+    if analysis.zero is None:
+        return False
+    anchor, other = analysis.weights.class_index[list(analysis.zero), None]
+    return bool(analysis.weights.log_table(other, anchor)[0, 0] == -np.inf)
+
+
+def _best_similarities(weights: Weights, budget: Budget) -> tuple[TightShape, bool, bool]:
+    """Return their tight shape, whether a minimiser exists, and whether Newton's method finished.
+
+    If no minimiser exists, the shape is within ``tolerances.INFIMUM`` of the infimum.
+    """
     from scipy.sparse.csgraph import connected_components
 
     sizes = weights.class_sizes
-    log_pairs = log_or_minus_infinity(sizes - np.eye(len(sizes)))
+    log_pairs = log_or_minus_infinity(weights.candidate_counts())
     table = np.where(log_pairs > -np.inf, weights.log_table(), -np.inf)
     probabilities, log_p = log_softmax(table + log_pairs)
     anchor, linked = probabilities.any(axis=1), table > -np.inf
@@ -47,7 +76,7 @@ def best_compromise(weights: Weights, budget: Budget) -> Compromise:
     strongly_connected = connected_components(linked[among], connection="strong")[0] == 1
     exists = strongly_connected and (either | (log_pairs == -np.inf))[anchor].all()
     noise = tolerances.log_weight_noise(0.0, float(np.abs(dissimilarity).max()))
-    return Compromise(shape_of_dissimilarity(dissimilarity, weights, noise), bool(exists), solved)
+    return shape_of_dissimilarity(dissimilarity, weights, noise), bool(exists), solved
 
 
 def _bradley_terry(joint: Floats, log_u: Floats, budget: Budget) -> tuple[Floats, bool]:

@@ -8,6 +8,7 @@ import cl_geometry as clg
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.block_loss import BlockLoss
+from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.certificate import block_cosines, certify, tightened_gap_bound
 from tests import oracle
 from tests.strategies import generators, metrics, temperatures
@@ -24,9 +25,14 @@ def random_problem(rng):
         np.where(points[:, None] == points, table[blocks, -1:], table[np.ix_(blocks, blocks)])
     )
     rows = oracle.unit(np.column_stack([rng.normal(size=(4, 2)), rng.random(4) * (counts > 1)]))
-    arrangement = BlockEmbedding(rows[:, :-1], rows[:, -1], block_of_point, points)
+    embedding = BlockEmbedding(rows[:, :-1], rows[:, -1], block_of_point, points)
     loss = BlockLoss.build(counts, copies, table.__getitem__)
-    return loss, rows, W, arrangement.coordinates(points, arrangement.dim)
+    return (
+        loss,
+        BlockPoints(rows[:, :-1], rows[:, -1]),
+        W,
+        embedding.coordinates(points, embedding.dim),
+    )
 
 
 @given(generators, metrics, temperatures)
@@ -34,13 +40,16 @@ def test_the_gap_and_its_gradient_are_exact(rng, metric, tau):
     loss, rows, W, Z = random_problem(rng)
 
     def at(rows):
-        return loss.at_points(rows, Similarity(metric, tau).sharpness)
+        return loss.at_points(
+            BlockPoints.of_vector(rows, len(loss)), Similarity(metric, tau).sharpness
+        )
 
+    rows = rows.as_vector()
     gap, gradient = at(rows)
     assert gap == pytest.approx(oracle.loss(Z, W, metric, tau) - oracle.bound(W))
     step = 1e-6 * rng.normal(size=rows.shape)
     change = (at(rows + step)[0] - at(rows - step)[0]) / 2
-    assert np.vdot(gradient, step) == pytest.approx(change, rel=1e-5)
+    assert np.vdot(gradient.as_vector(), step) == pytest.approx(change, rel=1e-5)
 
 
 def test_the_gradient_is_exact_when_rows_come_in_several_blocks():
@@ -52,7 +61,7 @@ def test_the_gradient_is_exact_when_rows_come_in_several_blocks():
     ) / 700
     both = residuals + residuals.T
     expected = 2 * (both @ Z - both.sum(axis=1)[:, None] * Z)
-    assert loss.at_points(np.pad(Z, ((0, 0), (0, 1))), 1.0)[1][:, :2] == pytest.approx(
+    assert loss.at_points(BlockPoints.collapsed(Z), 1.0)[1].centres == pytest.approx(
         expected, abs=1e-14
     )
 

@@ -5,8 +5,11 @@ from hypothesis import strategies as st
 
 import cl_geometry as clg
 from cl_geometry.base.budget import Budget
+from cl_geometry.core.distance.analysis import analyse
+from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.solvers.convex import solve_classes
+from cl_geometry.core.solvers.convex import solve_convex
+from cl_geometry.core.solvers.solution import Job
 from tests import oracle
 from tests.strategies import class_sizes, log_uniform
 
@@ -31,7 +34,9 @@ def test_supcons_cosines_meet_the_optimality_conditions_at_any_temperature(tau):
 @given(class_sizes(largest=30, fewest=3, most=6), log_uniform(0.02, 2))
 def test_newton_and_the_general_solver_find_the_same_shape(sizes, tau):
     W = clg.weights.supcon(oracle.labels_of(sizes))
-    general = solve_classes(W, Similarity("cosine", tau), 0, Budget(), None).arrangement
+    general = solve_convex(
+        Job(Problem(W, Similarity("cosine", tau)), analyse(W), 0, Budget())
+    ).embedding
     expected = oracle.cosines(clg.realize(W, temperature=tau).prototypes)
     assert not general.radii.any()
     assert oracle.cosines(general.centres) == pytest.approx(expected, abs=1e-5)

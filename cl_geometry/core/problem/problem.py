@@ -1,0 +1,29 @@
+"""``Problem``: everything that decides what the optimum is."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cl_geometry.base.arguments import as_integer
+from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.weights.blocks import with_blocks
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.zeros import as_objective
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise the loss of these weights, under this similarity, in at most ``dim`` dimensions."""
+
+    weights: Weights
+    similarity: Similarity
+    dim: int | None = None  # None sets no limit
+
+    @classmethod
+    def checked(cls, W: Any, metric: Any, temperature: Any, dim: Any) -> "Problem":
+        """Build a problem from a user's arguments, and find the classes of a plain matrix."""
+        similarity, width = Similarity.checked(metric, temperature), as_dim(dim)
+        return cls(with_blocks(as_objective(W)), similarity, width)
+
+
+def as_dim(dim: Any) -> int | None:
+    return None if dim is None else as_integer(dim, "dim")
