@@ -10,13 +10,13 @@ from cl_geometry.base.wording import counted
 from cl_geometry.cli import results
 from cl_geometry.cli.inputs.embeddings import read_embeddings
 from cl_geometry.cli.inputs.label_options import LabelOptions
-from cl_geometry.cli.inputs.objective import Labelled, read_objective
-from cl_geometry.cli.inputs.vectors import Choice
+from cl_geometry.cli.inputs.objective import LoadedWeights, read_objective
 from cl_geometry.cli.notes import collecting, print_notes
 from cl_geometry.io.atomic import atomic_write, writable
-from cl_geometry.io.tables.table import Reading
+from cl_geometry.io.tables.table import ReadOptions
+from cl_geometry.io.tables.vectors import ColumnOptions
 
-Settings = TypeVar("Settings", LabelOptions, Reading, Choice)
+Settings = TypeVar("Settings", LabelOptions, ReadOptions, ColumnOptions)
 
 
 def realize(
@@ -29,7 +29,7 @@ def realize(
 ) -> None:
     _check_outputs([file, options.get("label_embeddings")], [out, prototypes, report])
     with collecting() as notes:
-        how = _take(LabelOptions, options), _take(Reading, options)
+        how = _take(LabelOptions, options), _take(ReadOptions, options)
         labelled = read_objective(file, *how, ids_too=out is not None)
         geometry = replace(clg.realize(labelled.weights, **options), source=labelled.source)
         about = f"{_described(labelled)}; {_similarity(geometry)}"
@@ -56,7 +56,7 @@ def compare(
     _check_outputs([embeddings, geometry, ids], [report])
     with collecting() as notes:
         optimum = clg.load(geometry)
-        how = _take(Reading, options), _take(Choice, options)
+        how = _take(ReadOptions, options), _take(ColumnOptions, options)
         Z, matched_by = read_embeddings(embeddings, optimum, *how, ids)
         comparison = clg.compare(Z, optimum)
         title = f"{embeddings.name} against {geometry.name}"
@@ -74,7 +74,7 @@ def compare(
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
     with collecting() as notes:
-        labelled = read_objective(file, _take(LabelOptions, options), _take(Reading, options))
+        labelled = read_objective(file, _take(LabelOptions, options), _take(ReadOptions, options))
         found = clg.loss_range(labelled.weights, **options)
         about = f"{file.name}: {_described(labelled)}"
         _show("loss_range", about, found, asdict(found) if json else None, notes)
@@ -84,7 +84,7 @@ def _take(kind: type[Settings], options: dict[str, Any]) -> Settings:
     return kind(**{f.name: options.pop(f.name) for f in fields(kind) if f.name in options})
 
 
-def _described(labelled: Labelled) -> str:
+def _described(labelled: LoadedWeights) -> str:
     return f"{counted(len(labelled.weights), 'sample')}; {labelled.description}"
 
 

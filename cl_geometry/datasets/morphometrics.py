@@ -14,8 +14,8 @@ from cl_geometry.base.wording import name_rows
 from cl_geometry.datasets.files import Folder, find
 from cl_geometry.datasets.images import SPLITS
 from cl_geometry.datasets.mnist import PREFIXES, SIZES, load_mnist
-from cl_geometry.io.tables.opening import open_table
-from cl_geometry.io.tables.table import Reading, Table
+from cl_geometry.io.tables.formats import open_table
+from cl_geometry.io.tables.table import ReadOptions, Table
 
 _ORIGIN = "https://github.com/dccastro/Morpho-MNIST (the 'original' set), or remove it"
 _COLUMNS = "index", "thickness", "slant"
@@ -37,7 +37,7 @@ def load_morphometrics(split: str = "train", data_dir: Folder = None) -> Morphom
     path = find(data_dir, f"{stem}.csv", f"{stem}-recomputed.csv")
     if path is None:
         return measure_strokes(load_mnist(split, data_dir).images)
-    with open_table(path, Reading(), _ORIGIN) as table:
+    with open_table(path, ReadOptions(), _ORIGIN) as table:
         return _from_table(table, SIZES[split], path.name)
 
 

@@ -10,30 +10,34 @@ from numpy.typing import NDArray
 
 from cl_geometry.base.arrays import Indices
 from cl_geometry.base.wording import counted, listed
-from cl_geometry.cli.inputs.ids import find_ids, id_texts, rows_of
-from cl_geometry.cli.inputs.vectors import Choice, Vectors, open_vectors
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.geometry.source import Source
 from cl_geometry.io.tables.column import Column
-from cl_geometry.io.tables.opening import open_table
-from cl_geometry.io.tables.table import Reading
+from cl_geometry.io.tables.formats import open_table
+from cl_geometry.io.tables.ids import find_ids, id_texts, rows_of
+from cl_geometry.io.tables.table import ReadOptions
+from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors
 
 log = logging.getLogger(__name__)
 
 
 def read_embeddings(
-    path: Path, geometry: Geometry, reading: Reading, choice: Choice, ids: Path | None = None
+    path: Path,
+    geometry: Geometry,
+    options: ReadOptions,
+    chosen: ColumnOptions,
+    ids: Path | None = None,
 ) -> tuple[NDArray[Any], str]:
     """The rows, and what they were matched by: "id" or "order". ``ids`` is a file of their ids."""
     source = geometry.source or Source(len(geometry.weights))
-    if source.ids is None and (choice.id or ids):
+    if source.ids is None and (chosen.id or ids):
         raise ValueError(
             "the geometry has no ids to match; write it with cl-geometry realize --id COLUMN"
         )
-    choice = replace(choice, id_like=source.id_column, labels=source.columns)
-    own_ids = None if ids is None else _read_ids(ids, choice)
-    choice = choice if ids is None else replace(choice, id=False)
-    with open_vectors(path, reading, choice, (source.rows, len(geometry.weights))) as vectors:
+    chosen = replace(chosen, id_like=source.id_column, labels=source.columns)
+    own_ids = None if ids is None else _read_ids(ids, chosen)
+    chosen = chosen if ids is None else replace(chosen, id=False)
+    with open_vectors(path, options, chosen, (source.rows, len(geometry.weights))) as vectors:
         if own_ids is not None and len(own_ids) != len(vectors.rows):
             raise ValueError(
                 f"it has {len(vectors.rows):,} rows, but {ids} has {len(own_ids):,} ids; if the "
@@ -43,16 +47,16 @@ def read_embeddings(
         if column is not None and source.ids is not None:
             rows, by = _by_id(column, source.ids, source.kept), "id"
         else:
-            rows, by = _by_order(vectors, source, quietly=choice.id is False), "order"
+            rows, by = _by_order(vectors, source, quietly=chosen.id is False), "order"
         if geometry.metric == "cosine":
             vectors.require_nonzero(rows)
     as_it_is = np.array_equal(rows, np.arange(len(vectors.rows)))
     return vectors.rows if as_it_is else vectors.rows[rows], by
 
 
-def _read_ids(path: Path, choice: Choice) -> Column:
-    with open_table(path, choice.applied_to(Reading(guess_header=False))) as table:
-        place = 0 if table.width == 1 else find_ids(table, choice.id, choice.id_like)
+def _read_ids(path: Path, chosen: ColumnOptions) -> Column:
+    with open_table(path, chosen.applied_to(ReadOptions(guess_header=False))) as table:
+        place = 0 if table.width == 1 else find_ids(table, chosen.id, chosen.id_like)
         if place is None:
             raise ValueError(f"name its column of ids with --id: {table.contents}")
         column = table.read(place)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.base.wording import counted
-from cl_geometry.cli.inputs.ids import IdColumn
+from cl_geometry.io.tables.ids import IdColumn
 from cl_geometry.io.tables.table import parts
 
 CLASS_SCHEMES = ("supcon", "soft-supcon")
@@ -22,7 +22,7 @@ _USED_BY = {
 }
 
 
-class Term(NamedTuple):
+class SchemeColumns(NamedTuple):
     """One factor of the weights."""
 
     scheme: str
@@ -42,7 +42,7 @@ class LabelOptions:
     drop_missing: bool = False
     verbatim: bool = False
 
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[SchemeColumns]:
         """One scheme takes all the labels. Several take one ``label`` each, or one column each."""
         schemes = [
             as_choice(part.lower().replace("_", "-"), "scheme", SCHEMES)
@@ -52,7 +52,7 @@ class LabelOptions:
         if self.label and not schemes:
             raise ValueError(f"--label needs a --scheme: one of {', '.join(SCHEMES[:-2])}")
         if len(schemes) < 2:
-            return [Term(schemes[0] if schemes else "matrix", self.label)]
+            return [SchemeColumns(schemes[0] if schemes else "matrix", self.label)]
         if set(schemes) & set(MATRIX_SCHEMES):
             raise ValueError("a matrix of weights does not combine with other schemes")
         labels = self.label
@@ -63,7 +63,9 @@ class LabelOptions:
                 f"there are {len(schemes)} schemes for {counted(len(labels), 'label')}; give one "
                 "--scheme, or one for each --label"
             )
-        return [Term(scheme, [names]) for scheme, names in zip(schemes, labels, strict=True)]
+        return [
+            SchemeColumns(scheme, [names]) for scheme, names in zip(schemes, labels, strict=True)
+        ]
 
     def idle(self) -> list[str]:
         """The settings that were changed, but that none of the schemes reads."""

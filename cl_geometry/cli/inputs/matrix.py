@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.cli.inputs.ids import IdColumn, find_ids, id_texts, is_index_name
-from cl_geometry.cli.inputs.vectors import under_numbers, vector_column
 from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.weights.lazy import Weights, as_weights, from_log
 from cl_geometry.io.tables.column import Column
+from cl_geometry.io.tables.ids import IdColumn, find_ids, id_texts, is_index_name
 from cl_geometry.io.tables.table import Table
+from cl_geometry.io.tables.vectors import vector_column, with_numbered_header
 
 _ROUNDED_DIGITS = range(6, 15)  # fewer are typed and so exact; more are all that float64 has
 _SAMPLED_ENTRIES = 2_000
@@ -29,7 +29,7 @@ def read_matrix(
     if table.sparse is not None:
         weights = convert(table.sparse())
         return weights, Source(len(weights))
-    table = under_numbers(table, lambda rows: rows in (table.width, table.width - 1))
+    table = with_numbered_header(table, lambda rows: rows in (table.width, table.width - 1))
     id_place = _row_names(table, id)
     ids = None if id_place is None else table.read(id_place)
     places = table.select(names) or [place for place in range(table.width) if place != id_place]

@@ -13,12 +13,12 @@ from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import encode_labels, object_array
 from cl_geometry.base.wording import label_text, listed
 from cl_geometry.cli.inputs.classes import class_labels
-from cl_geometry.cli.inputs.ids import id_texts, rows_of
 from cl_geometry.cli.inputs.label_options import LabelOptions
-from cl_geometry.cli.inputs.vectors import Choice, Vectors, open_vectors, stacked
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.io.tables.column import Column
-from cl_geometry.io.tables.table import Reading
+from cl_geometry.io.tables.ids import id_texts, rows_of
+from cl_geometry.io.tables.table import ReadOptions
+from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors, stacked
 
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _NAMED_COLUMNS = 4
@@ -32,28 +32,28 @@ class Weighted(NamedTuple):
     description: str
 
 
-def weigh(scheme: str, columns: list[Column], recipe: LabelOptions) -> Weighted:
+def weigh(scheme: str, columns: list[Column], options: LabelOptions) -> Weighted:
     names = [column.name for column in columns]
     on = ", ".join(names) if len(names) <= _NAMED_COLUMNS else f"{names[0]} to {names[-1]}"
     settings = ""
     if scheme == "supcon":
-        weights = _noting_lone(constructors.supcon(_classes(columns, recipe)), on)
+        weights = _noting_lone(constructors.supcon(_classes(columns, options)), on)
     elif scheme == "soft-supcon":
-        weights = constructors.soft_supcon(_classes(columns, recipe), recipe.epsilon)
-        weights, settings = _noting_lone(weights, on), f"ε = {recipe.epsilon:g}"
+        weights = constructors.soft_supcon(_classes(columns, options), options.epsilon)
+        weights, settings = _noting_lone(weights, on), f"ε = {options.epsilon:g}"
     elif scheme == "y-aware":
-        weights = constructors.y_aware(_measures(columns), recipe.sigma, recipe.kernel)
-        settings = f"{recipe.kernel}, σ = {', '.join(f'{sigma:g}' for sigma in recipe.sigma)}"
+        weights = constructors.y_aware(_measures(columns), options.sigma, options.kernel)
+        settings = f"{options.kernel}, σ = {', '.join(f'{sigma:g}' for sigma in options.sigma)}"
     elif scheme == "xclr":
-        weights, settings = _xclr(columns, recipe), f"τ′ = {recipe.label_temperature:g}"
+        weights, settings = _xclr(columns, options), f"τ′ = {options.label_temperature:g}"
     else:
         weights = constructors.jaccard(stacked(map(_flags, columns))[0])
     return Weighted(weights, f"{scheme} on {on}" + (settings and f" ({settings})"))
 
 
-def _classes(columns: list[Column], recipe: LabelOptions) -> Labels:
+def _classes(columns: list[Column], options: LabelOptions) -> Labels:
     """Of several columns, each combination of values is a class."""
-    labels = [class_labels(column, recipe.verbatim) for column in columns]
+    labels = [class_labels(column, options.verbatim) for column in columns]
     if len(labels) == 1:
         return labels[0]
     return object_array(list(zip(*(own.tolist() for own in labels), strict=True)))
@@ -90,11 +90,11 @@ def _flags(column: Column) -> Column:
     return replace(column, values=values)
 
 
-def _xclr(columns: list[Column], recipe: LabelOptions) -> Weights:
-    if recipe.label_embeddings is not None:
+def _xclr(columns: list[Column], options: LabelOptions) -> Weights:
+    if options.label_embeddings is not None:
         if len(columns) > 1:
             raise ValueError("--label-embeddings needs one --label, which holds the classes")
-        return _xclr_of_classes(columns[0], recipe.label_embeddings, recipe)
+        return _xclr_of_classes(columns[0], options.label_embeddings, options)
     if len(columns) == 1 and columns[0].values.ndim == 1:
         raise ValueError(
             f"xclr needs a vector for each label, and {columns[0].name} is one column; name the "
@@ -102,16 +102,16 @@ def _xclr(columns: list[Column], recipe: LabelOptions) -> Weights:
         )
     vectors = Vectors(*stacked(columns), ids=None)
     vectors.require_nonzero()
-    return constructors.xclr(vectors.rows, recipe.label_temperature)
+    return constructors.xclr(vectors.rows, options.label_temperature)
 
 
-def _xclr_of_classes(column: Column, path: Path, recipe: LabelOptions) -> Weights:
+def _xclr_of_classes(column: Column, path: Path, options: LabelOptions) -> Weights:
     """The file has a row for each class: by name if it names them, and otherwise by number."""
-    classes, index = encode_labels(class_labels(column, recipe.verbatim))
+    classes, index = encode_labels(class_labels(column, options.verbatim))
     is_whole = classes.dtype.kind in "iuf" and classes[0] >= 0 and not (classes % 1).any()
     expected = [int(classes[-1]) + 1] if is_whole else []
-    choice = Choice(id_like=column.name, first_names_rows=True)
-    with open_vectors(path, Reading(), choice, expected) as vectors:
+    choice = ColumnOptions(id_like=column.name, first_names_rows=True)
+    with open_vectors(path, ReadOptions(), choice, expected) as vectors:
         if vectors.ids is not None:
             names = id_texts(Column.of_array(column.name, classes))
             rows = rows_of(names, vectors.ids, column.name)
@@ -123,5 +123,5 @@ def _xclr_of_classes(column: Column, path: Path, recipe: LabelOptions) -> Weight
                 f"{len(vectors.rows) - 1:,}, but runs from {classes[0]} to {classes[-1]}"
             )
         vectors.require_nonzero(rows)
-    weights = constructors.xclr(vectors.rows[rows], recipe.label_temperature, labels=index)
+    weights = constructors.xclr(vectors.rows[rows], options.label_temperature, labels=index)
     return replace(weights, factors=(replace(weights.factors[0], labels=classes),))

@@ -10,10 +10,10 @@ from cl_geometry.datasets.files import Folder
 from cl_geometry.datasets.interactions.columns import Column
 from cl_geometry.datasets.interactions.named import NAMES, load_named
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
-from cl_geometry.datasets.interactions.readers import LAYOUTS, from_cells, from_memory, reading_of
+from cl_geometry.datasets.interactions.readers import LAYOUTS, from_cells, from_memory, read_options
+from cl_geometry.io.tables.formats import open_cells
 from cl_geometry.io.tables.numerals import MARKS
-from cl_geometry.io.tables.opening import open_cells
-from cl_geometry.io.tables.table import Reading
+from cl_geometry.io.tables.table import ReadOptions
 
 
 def load_interactions(
@@ -54,19 +54,21 @@ def load_interactions(
     if _is_path(data) and Path(data).is_dir():
         data, test = Path(data, "train.txt"), Path(data, "test.txt") if test is None else test
     decimal = None if decimal is None else as_choice(decimal, "decimal", MARKS)
-    how = asked, reading_of(asked, sheet=sheet, decimal=decimal), layout
-    return _events(data, *how).merged(description, None if test is None else _events(test, *how))
+    options = asked, read_options(asked, sheet=sheet, decimal=decimal), layout
+    return _events(data, *options).merged(
+        description, None if test is None else _events(test, *options)
+    )
 
 
 def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _events(source: Any, asked: Mapping[str, Column], how: Reading, layout: str) -> Events:
+def _events(source: Any, asked: Mapping[str, Column], options: ReadOptions, layout: str) -> Events:
     if not _is_path(source):
         return from_memory(source, asked)
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"{path} is neither a file nor one of {', '.join(NAMES)}")
-    with open_cells(path, how) as cells:
-        return from_cells(cells, asked, how, layout)
+    with open_cells(path, options) as cells:
+        return from_cells(cells, asked, options, layout)

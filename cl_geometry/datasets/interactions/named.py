@@ -9,19 +9,19 @@ from typing import NamedTuple
 from cl_geometry.base import limits
 from cl_geometry.datasets.files import Folder, Source, download, find, require
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
-from cl_geometry.datasets.interactions.readers import from_cells, reading_of
+from cl_geometry.datasets.interactions.readers import from_cells, read_options
 from cl_geometry.io.refusal import parsing, reading
+from cl_geometry.io.tables.formats import open_cells
 from cl_geometry.io.tables.grid import Grid
-from cl_geometry.io.tables.opening import open_cells
 from cl_geometry.io.tables.text import read_text
 from cl_geometry.io.zip_files import open_zip, read_member
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
 _LIGHTGCN = "https://github.com/gusye1234/LightGCN-PyTorch/tree/master/data"
-_HOW = reading_of({})
+_OPTIONS = read_options({})
 
 
-class Archived(NamedTuple):
+class ArchivedDataset(NamedTuple):
     title: str
     archive: Source
     member: str
@@ -35,7 +35,7 @@ def _grouplens(folder: str, name: str, sha256: str) -> Source:
 
 
 ARCHIVED = {
-    "ml-100k": Archived(
+    "ml-100k": ArchivedDataset(
         "MovieLens-100K",
         _grouplens(
             "movielens",
@@ -46,7 +46,7 @@ ARCHIVED = {
         "interactions/ml-100k.u.data",
         100_000,
     ),
-    "ml-1m": Archived(
+    "ml-1m": ArchivedDataset(
         "MovieLens-1M",
         _grouplens(
             "movielens",
@@ -57,7 +57,7 @@ ARCHIVED = {
         "interactions/ml-1m.tsv",
         1_000_209,
     ),
-    "lastfm": Archived(
+    "lastfm": ArchivedDataset(
         "Last.fm",
         _grouplens(
             "hetrec2011",
@@ -69,39 +69,39 @@ ARCHIVED = {
         92_834,
     ),
 }
-LISTED = {"gowalla": "Gowalla", "yelp2018": "Yelp2018"}
-NAMES = (*ARCHIVED, *LISTED)
+ADJACENCY_LISTS = {"gowalla": "Gowalla", "yelp2018": "Yelp2018"}
+NAMES = (*ARCHIVED, *ADJACENCY_LISTS)
 
 
 def load_named(name: str, data_dir: Folder) -> Interactions:
-    if name in LISTED:
-        train, test = (_listed(name, part, data_dir) for part in ("train", "test"))
-        return train.merged(LISTED[name], test)
+    if name in ADJACENCY_LISTS:
+        train, test = (_adjacency_list(name, part, data_dir) for part in ("train", "test"))
+        return train.merged(ADJACENCY_LISTS[name], test)
     known = ARCHIVED[name]
     path = find(data_dir, known.archive.path, f"{known.copy}.gz", known.copy)
     path = path or download(known.archive, data_dir)
     origin, is_archive = known.archive.urls[0], path.suffix == ".zip"
-    with _member(path, known) if is_archive else open_cells(path, _HOW, origin) as cells:
-        events = from_cells(cells, {}, _HOW, "table")
+    with _member(path, known) if is_archive else open_cells(path, _OPTIONS, origin) as cells:
+        events = from_cells(cells, {}, _OPTIONS, "table")
         if len(events.users) != known.rows:
             raise ValueError(f"it has {len(events.users):,} rows, not {known.rows:,}")
     return events.merged(known.title)
 
 
 @contextlib.contextmanager
-def _member(path: Path, known: Archived) -> Iterator[Grid]:
+def _member(path: Path, known: ArchivedDataset) -> Iterator[Grid]:
     with reading(path, known.archive.urls[0]), path.open("rb") as file:
         archive = open_zip(file, "zip file", limits.TABLE_BYTES)
         if known.member not in archive.namelist():
             raise ValueError(f"it has no {known.member}")
         with parsing("zip file"):
             content = read_member(archive, known.member)
-        yield read_text(io.BytesIO(content), len(content), _HOW)
+        yield read_text(io.BytesIO(content), len(content), _OPTIONS)
 
 
-def _listed(name: str, part: str, data_dir: Folder) -> Events:
+def _adjacency_list(name: str, part: str, data_dir: Folder) -> Events:
     place, origin = f"interactions/{name}/{part}.txt", f"{_LIGHTGCN}/{name}"
     copy = f"interactions/{name}.{part}.txt"
     path = require(data_dir, origin, place, f"{copy}.gz", copy)
-    with open_cells(path, _HOW, origin) as cells:
-        return from_cells(cells, {}, _HOW, "adjacency")
+    with open_cells(path, _OPTIONS, origin) as cells:
+        return from_cells(cells, {}, _OPTIONS, "adjacency")

@@ -15,22 +15,22 @@ from cl_geometry.datasets.interactions.pairs import Events
 from cl_geometry.io.tables.grid import Grid
 from cl_geometry.io.tables.header import table_in
 from cl_geometry.io.tables.numerals import as_seconds, is_number
-from cl_geometry.io.tables.table import Reading, Table
+from cl_geometry.io.tables.table import ReadOptions, Table
 
 LAYOUTS = ("auto", "table", "adjacency")
 
 
-def reading_of(asked: Mapping[str, Column], **given: Any) -> Reading:
-    return Reading(lambda cell: names_a_role([cell], asked), least_columns=2, **given)
+def read_options(asked: Mapping[str, Column], **given: Any) -> ReadOptions:
+    return ReadOptions(lambda cell: names_a_role([cell], asked), least_columns=2, **given)
 
 
 def from_cells(
-    cells: Grid | Table, asked: Mapping[str, Column], how: Reading, layout: str
+    cells: Grid | Table, asked: Mapping[str, Column], options: ReadOptions, layout: str
 ) -> Events:
     if isinstance(cells, Grid):
         if layout == "adjacency" or (layout == "auto" and _is_adjacency(cells)):
             return _from_adjacency(cells)
-        cells = table_in(cells, how)
+        cells = table_in(cells, options)
     elif layout == "adjacency":
         raise ValueError("an adjacency list must be a text file")
     table = cells.unstacked()

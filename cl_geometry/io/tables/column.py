@@ -23,7 +23,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True, eq=False)
-class Places:
+class RowNumbers:
     """Where each row is in its file, as the user would look for it."""
 
     numbers: Indices
@@ -31,10 +31,10 @@ class Places:
     counting: str = ""
 
     @classmethod
-    def of_array(cls, rows: int) -> "Places":
+    def of_array(cls, rows: int) -> "RowNumbers":
         return cls(np.arange(rows), counting=" (from 0)")
 
-    def __getitem__(self, rows: Any) -> "Places":
+    def __getitem__(self, rows: Any) -> "RowNumbers":
         return replace(self, numbers=self.numbers[rows])
 
     def __str__(self) -> str:
@@ -46,7 +46,7 @@ class Column:
     name: str
     values: NDArray[Any]
     """Stripped text as objects, or numbers: one in each row, or a vector."""
-    places: Places
+    places: RowNumbers
     nearby_marks: frozenset[str] = frozenset()
     """The decimal marks that other columns show."""
     decimal: str | None = None
@@ -61,7 +61,7 @@ class Column:
         if array.dtype.kind not in "biuf":
             cells = array.astype(str) if array.dtype.kind == "M" else array
             array = object_array([as_cell(value) for value in cells.flat]).reshape(array.shape)
-        return cls(name, array, Places.of_array(len(array)))
+        return cls(name, array, RowNumbers.of_array(len(array)))
 
     def __len__(self) -> int:
         return len(self.values)

@@ -8,8 +8,8 @@ import numpy as np
 
 from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import object_array
-from cl_geometry.io.tables.bulk import Bulk
-from cl_geometry.io.tables.column import Mask, Places
+from cl_geometry.io.tables.arrow_rows import ArrowRows
+from cl_geometry.io.tables.column import Mask, RowNumbers
 
 HEAD_ROWS = 100
 """The rows in which a header is looked for, and from which the layout is judged."""
@@ -22,12 +22,12 @@ class Grid:
     """Rows of any length, without the blank ones."""
 
     cells: Labels
-    """Of the rows before ``bulk``, end to end."""
+    """Of the rows before ``tail``, end to end."""
     widths: Indices
-    places: Places
+    places: RowNumbers
     delimiter: str | None
     """None in a sheet, where a row cannot lose or gain a field."""
-    bulk: Bulk | None = None
+    tail: ArrowRows | None = None
 
     @classmethod
     def of(cls, rows: Iterable[tuple[int, list[str]]], delimiter: str | None = None) -> "Grid":
@@ -38,37 +38,37 @@ class Grid:
             widths.append(len(row))
             numbers.append(number)
         cells.append("")  # what a short row has in the columns that it lacks
-        places = Places(np.array(numbers, np.intp), "line" if delimiter else "row")
+        places = RowNumbers(np.array(numbers, np.intp), "line" if delimiter else "row")
         return cls(object_array(cells), np.array(widths, np.intp), places, delimiter)
 
-    def followed_by(self, bulk: Bulk, line: int) -> "Grid":
-        lines = np.append(self.places.numbers, line + bulk.lines)
-        widths = np.append(self.widths, np.full(len(bulk), bulk.width))
-        return Grid(self.cells, widths, Places(lines, "line"), self.delimiter, bulk)
+    def followed_by(self, tail: ArrowRows, line: int) -> "Grid":
+        lines = np.append(self.places.numbers, line + tail.lines)
+        widths = np.append(self.widths, np.full(len(tail), tail.width))
+        return Grid(self.cells, widths, RowNumbers(lines, "line"), self.delimiter, tail)
 
     def __len__(self) -> int:
         return len(self.widths)
 
     def row(self, index: int) -> Row:
-        if self.bulk and index >= len(self._starts):
-            return tuple(map(str.strip, self.bulk.row(index - len(self._starts))))
+        if self.tail and index >= len(self._starts):
+            return tuple(map(str.strip, self.tail.row(index - len(self._starts))))
         start = self._starts[index]
         return tuple(map(str.strip, self.cells[start : start + self.widths[index]]))
 
     def column(self, place: int) -> Labels:
         own = self._own_column(place)
-        return np.concatenate([own, self.bulk.column(place)]) if self.bulk else own
+        return np.concatenate([own, self.tail.column(place)]) if self.tail else own
 
     def has(self, place: int, text: str) -> Mask:
         """Whether each row has this text in this column."""
         own: Mask = self._own_column(place) == text
-        return np.concatenate([own, self.bulk.has(place, text)]) if self.bulk else own
+        return np.concatenate([own, self.tail.has(place, text)]) if self.tail else own
 
     def filled_beyond(self, width: int) -> Mask:
         filled = np.zeros(len(self), bool)
         for index in np.flatnonzero(self.widths[: len(self._starts)] > width).tolist():
             filled[index] = any(self.row(index)[width:])
-        for place in range(width, self.bulk.width) if self.bulk else ():
+        for place in range(width, self.tail.width) if self.tail else ():
             filled |= ~self.has(place, "")
         return filled
 
@@ -79,7 +79,7 @@ class Grid:
 
     @cached_property
     def _starts(self) -> Indices:
-        own = self.widths[: len(self) - len(self.bulk or ())]
+        own = self.widths[: len(self) - len(self.tail or ())]
         return np.cumsum(own) - own
 
     def _own_column(self, place: int) -> Labels:

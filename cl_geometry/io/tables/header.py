@@ -7,22 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from cl_geometry.base.wording import counted, quoted
-from cl_geometry.io.tables.column import Column, Places
+from cl_geometry.io.tables.column import Column, RowNumbers
 from cl_geometry.io.tables.grid import Grid, Row, trimmed
 from cl_geometry.io.tables.numerals import decimal_marks, is_number
-from cl_geometry.io.tables.table import Reading, Table, title
+from cl_geometry.io.tables.table import ReadOptions, Table, title
 
 log = logging.getLogger(__name__)
 
 
-def table_in(grid: Grid, reading: Reading) -> Table:
+def table_in(grid: Grid, options: ReadOptions) -> Table:
     if not len(grid):
         raise ValueError("it is empty")
-    first = named_header(grid, reading)
+    first = named_header(grid, options)
     has_header = first is not None
     if first is None:
         first = _below_titles(grid)
-        has_header = reading.guess_header and _is_header(grid, first)
+        has_header = options.guess_header and _is_header(grid, first)
     body = slice(first + has_header, None)
     if body.start == len(grid):
         raise ValueError("it has a header, but no rows")
@@ -43,18 +43,18 @@ def table_in(grid: Grid, reading: Reading) -> Table:
 
     def read(place: int) -> Column:
         cells = grid.column(place)[body]
-        return Column(title(names, place), cells, grid.places[body], marks, reading.decimal)
+        return Column(title(names, place), cells, grid.places[body], marks, options.decimal)
 
     return Table(names, width, read)
 
 
-def named_header(grid: Grid, reading: Reading) -> int | None:
+def named_header(grid: Grid, options: ReadOptions) -> int | None:
     """The widest row that names a wanted column: a title may name one too."""
     named = [
         index
         for index, row in enumerate(grid.head)
-        if sum(map(bool, row)) >= reading.least_columns
-        and any(map(reading.is_name, row))
+        if sum(map(bool, row)) >= options.least_columns
+        and any(map(options.is_name, row))
         and not _is_amid_data(grid.head, index)
     ]
     return max(named, key=lambda index: len(grid.head[index]), default=None)
@@ -122,7 +122,7 @@ def _width(grid: Grid, width: int, body: slice) -> int:
     return width
 
 
-def _note_gaps(places: Places) -> None:
+def _note_gaps(places: RowNumbers) -> None:
     if (after := np.flatnonzero(np.diff(places.numbers) > 1)).size:
         blank = replace(places, numbers=places.numbers[after] + 1)
         log.warning(f"skipped the blank {blank}; in one column, a blank may be a missing value")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cl_geometry.base import limits
 from cl_geometry.io.refusal import Refusal, parsing, require_bytes
-from cl_geometry.io.tables.column import Column, Places, as_cell
+from cl_geometry.io.tables.column import Column, RowNumbers, as_cell
 from cl_geometry.io.tables.table import Table, title
 
 _KIND = "Parquet file"
@@ -41,7 +41,7 @@ def read_parquet(file: IO[bytes]) -> Table:
             column = opened.read([name], use_threads=False).column(name)
             column.validate(full=True)
             values = _values(column.combine_chunks(), title(names, place))
-        return Column(title(names, place), values, Places.of_array(len(values)))
+        return Column(title(names, place), values, RowNumbers.of_array(len(values)))
 
     stripped = tuple(name.strip() for name in names)
     return Table(stripped, len(names), functools.lru_cache(1)(read), holds_vectors=True)
@@ -77,7 +77,7 @@ def _values(array: Any, name: str) -> NDArray[Any]:
 def _vectors(array: Any, name: str) -> NDArray[Any]:
     lengths = array.value_lengths().fill_null(0).to_numpy()
     if (other := np.flatnonzero((lengths != lengths.max()) | (lengths == 0))).size:
-        places = Places.of_array(len(lengths))[other]
+        places = RowNumbers.of_array(len(lengths))[other]
         raise Refusal(f"{name} has lists of {lengths.max()} numbers, but not in {places}")
     flat = array.flatten().to_numpy(zero_copy_only=False)
     if flat.dtype.kind not in "biuf":

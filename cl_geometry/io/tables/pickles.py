@@ -37,12 +37,12 @@ class Call:
 def read_pickled_arrays(file: IO[bytes]) -> Any:
     """What ``pickle.load`` would give, for protocols 3 to 5. Anything else is a ``ValueError``."""
     try:
-        return _built(described(file, ("numpy",)), _DEEPEST, set())
+        return _built(parse_pickle(file, ("numpy",)), _DEEPEST, set())
     except (IndexError, KeyError, TypeError, AttributeError, OverflowError, MemoryError) as error:
         raise ValueError(f"it is no pickle of arrays ({error!r})") from error
 
 
-def described(file: IO[bytes], packages: tuple[str, ...]) -> Any:
+def parse_pickle(file: IO[bytes], packages: tuple[str, ...]) -> Any:
     """The containers and values, with a ``Call`` for each object of one of these packages."""
     stack: list[Any] = []
     marks: list[int] = []

@@ -15,7 +15,7 @@ _LISTED_NAMES = 30
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """What the caller knows of a file, and what its user said."""
 
     is_name: Callable[[str], bool] = lambda cell: False
@@ -55,7 +55,7 @@ class Table:
         rows = whole.values
         return Table(None, rows.shape[1], lambda k: Column(f"column {k}", rows[:, k], whole.places))
 
-    def under(self, names: Sequence[str]) -> "Table":
+    def with_header(self, names: Sequence[str]) -> "Table":
         """With the first row as the header that it turned out to be."""
         return Table(
             tuple(names), self.width, lambda k: replace(self.read(k)[1:], name=title(names, k))
@@ -110,7 +110,7 @@ def parts(names: str) -> list[str]:
     return [part.strip() for part in names.split(",")]
 
 
-def naming(names: Sequence[str]) -> Callable[[str], bool]:
+def name_matcher(names: Sequence[str]) -> Callable[[str], bool]:
     """Whether a cell is a name that ``select`` would take. A position is no sign of a header."""
     given = (part for name in names for part in (name, *parts(name)))
     wanted = [name for name in given if name and not name.isdecimal()]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cl_geometry.base import limits
 from cl_geometry.io.numpy_files import size_of
 from cl_geometry.io.refusal import Refusal, parsing, require_bytes, require_shape
-from cl_geometry.io.tables.pickles import Call, described
+from cl_geometry.io.tables.pickles import Call, parse_pickle
 from cl_geometry.io.zip_files import open_zip, read_member
 
 Loaders = dict[str, Callable[[], NDArray[Any]]]
@@ -57,7 +57,7 @@ def read_pytorch(file: IO[bytes]) -> Loaders:
         order = f"{folder}byteorder"
         if order in archive.namelist() and read_member(archive, order) != b"little":
             raise Refusal("it was saved on a big-endian machine")
-        content = described(io.BytesIO(read_member(archive, index)), ("torch", "collections"))
+        content = parse_pickle(io.BytesIO(read_member(archive, index)), ("torch", "collections"))
         return {
             name: partial(_array, leaf, archive, folder)
             for name, leaf in _leaves(content, "", _DEEPEST, set())

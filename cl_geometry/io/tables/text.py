@@ -10,35 +10,35 @@ from typing import IO
 from cl_geometry.base import limits
 from cl_geometry.base.wording import listed
 from cl_geometry.io.refusal import require_bytes
-from cl_geometry.io.tables.bulk import Bulk
+from cl_geometry.io.tables.arrow_rows import ArrowRows
 from cl_geometry.io.tables.grid import HEAD_ROWS, Grid
 from cl_geometry.io.tables.header import named_header
 from cl_geometry.io.tables.numerals import is_number
-from cl_geometry.io.tables.table import Reading
+from cl_geometry.io.tables.table import ReadOptions
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DELIMITERS = ("\t", "::", ";", ",", "|")  # a comma may be a decimal mark, so ";" comes first
 _ONE_COLUMN = "\x1f"  # a control character, which parts nothing
 _HEAD_CHARACTERS = 2**20
-_BULK_FROM = 2**17  # characters; title rows lie before it, and a short file is not worth Arrow
+_ARROW_FROM = 2**17  # characters; title rows lie before it, and a short file is not worth Arrow
 
 log = logging.getLogger(__name__)
 
 
-def read_text(file: IO[bytes], size: int, reading: Reading) -> Grid:
+def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid:
     """Of a stream that is said to have ``size`` bytes, and is read no further."""
     require_bytes(size, limits.TABLE_BYTES)
     text = _decoded(file.read(size))
-    delimiter = _delimiter_of(text, reading)
+    delimiter = _delimiter_of(text, options)
     if '" ' in text:  # the csv module takes no space after a closing quote
         text = re.sub(f'(?m)" +(?={re.escape(delimiter)}|\r?$)', '"', text)
     text, delimiter = _with_one_character(text, delimiter)
-    start = text[: text.find("\n", _BULK_FROM) + 1]
+    start = text[: text.find("\n", _ARROW_FROM) + 1]
     is_clean_cut = start.count('"') % 2 == 0 and start.count("\r") == start.count("\r\n")
     is_long = start and is_clean_cut and delimiter != " "
-    if is_long and (bulk := Bulk.parse(text[len(start) :], delimiter)):
+    if is_long and (tail := ArrowRows.parse(text[len(start) :], delimiter)):
         grid = Grid.of(_rows(start, delimiter, strict=True), delimiter)
-        return grid.followed_by(bulk, start.count("\n") + 1)
+        return grid.followed_by(tail, start.count("\n") + 1)
     return Grid.of(_rows(text, delimiter, strict=True), delimiter)
 
 
@@ -79,12 +79,12 @@ def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[s
         log.info(f"a quoted cell runs from line {first} to line {last}{also}")
 
 
-def _delimiter_of(text: str, reading: Reading) -> str:
+def _delimiter_of(text: str, options: ReadOptions) -> str:
     """One under which a row names a wanted column, or else the first that most lines have."""
     lines = [line for line in text[:_HEAD_CHARACTERS].splitlines() if line.strip()][:HEAD_ROWS]
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
     common = [d for d in _DELIMITERS if 2 * sum(d in line for line in unquoted) >= len(lines)]
-    header_lines = {d: _header_line(lines, d, reading) for d in (*_DELIMITERS, _ONE_COLUMN, " ")}
+    header_lines = {d: _header_line(lines, d, options) for d in (*_DELIMITERS, _ONE_COLUMN, " ")}
     if fitting := [delimiter for delimiter in common if header_lines[delimiter]]:
         return fitting[0]
     latest = max(header_lines, key=header_lines.__getitem__)  # a title may name a column too
@@ -92,16 +92,16 @@ def _delimiter_of(text: str, reading: Reading) -> str:
         return latest
     spaced = [line.split() for line in lines if len(line.split()) > 1]
     numeric = 2 * sum(is_number(fields[-1]) for fields in spaced) > len(lines)
-    return next(iter(common), " " if reading.least_columns > 1 or numeric else _ONE_COLUMN)
+    return next(iter(common), " " if options.least_columns > 1 or numeric else _ONE_COLUMN)
 
 
-def _header_line(lines: list[str], delimiter: str, reading: Reading) -> int:
+def _header_line(lines: list[str], delimiter: str, options: ReadOptions) -> int:
     """The line that this delimiter parts into names, of which one is wanted; or 0."""
     text = "\n".join(lines)
     if delimiter != _ONE_COLUMN and delimiter not in text:
         return 0
     grid = Grid.of(_rows(*_with_one_character(text, delimiter), strict=False))
-    header = named_header(grid, reading)
+    header = named_header(grid, options)
     if header is None or (grid.widths[header] == 1 and delimiter != _ONE_COLUMN):
         return 0
     return int(grid.places.numbers[header])

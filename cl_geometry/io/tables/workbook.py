@@ -12,7 +12,7 @@ from cl_geometry.io.refusal import Refusal, parsing
 from cl_geometry.io.tables.column import as_cell
 from cl_geometry.io.tables.grid import HEAD_ROWS, Grid
 from cl_geometry.io.tables.header import named_header
-from cl_geometry.io.tables.table import Reading, matches
+from cl_geometry.io.tables.table import ReadOptions, matches
 from cl_geometry.io.zip_files import open_zip, uncompressed
 
 _KIND = ".xlsx workbook"
@@ -21,7 +21,7 @@ _ROWS = 2**20  # Excel's own limit
 log = logging.getLogger(__name__)
 
 
-def read_workbook(file: IO[bytes], reading: Reading) -> Grid:
+def read_workbook(file: IO[bytes], options: ReadOptions) -> Grid:
     """The sheet that was asked for, or the first with a wanted column, or the first with cells."""
     import openpyxl
 
@@ -30,21 +30,21 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Grid:
         sheets = openpyxl.load_workbook(
             uncompressed(archive), read_only=True, data_only=True, keep_links=False
         )
-        sheet = _chosen({sheet.title: sheet for sheet in sheets.worksheets}, reading)
+        sheet = _chosen({sheet.title: sheet for sheet in sheets.worksheets}, options)
         rows = list(_rows(sheet))
     margin = min((next(k for k, cell in enumerate(row) if cell) for _, row in rows), default=0)
     return Grid.of((number, row[margin:]) for number, row in rows)
 
 
-def _chosen(sheets: dict[str, Any], reading: Reading) -> Any:
+def _chosen(sheets: dict[str, Any], options: ReadOptions) -> Any:
     titles = list(sheets)
-    if reading.sheet is not None:
-        if not (found := matches(titles, reading.sheet)):
-            raise Refusal(f"it has no sheet {reading.sheet!r}; its sheets are {listed(titles, 30)}")
+    if options.sheet is not None:
+        if not (found := matches(titles, options.sheet)):
+            raise Refusal(f"it has no sheet {options.sheet!r}; its sheets are {listed(titles, 30)}")
         return sheets[titles[found[0]]]
     heads = {name: Grid.of(itertools.islice(_rows(s), HEAD_ROWS)) for name, s in sheets.items()}
     filled = [name for name in titles if len(heads[name])]
-    named = [name for name in filled if named_header(heads[name], reading) is not None]
+    named = [name for name in filled if named_header(heads[name], options) is not None]
     name = next(iter(named or filled or titles))
     if len(filled) > 1:
         log.info(f"read the sheet {quoted(name)} of {listed(filled)}; --sheet chooses another")

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.arguments import as_rows, directions
-from cl_geometry.cli.inputs.vectors import Choice, read_vectors
-from cl_geometry.io.tables.table import Reading
+from cl_geometry.io.tables.table import ReadOptions
+from cl_geometry.io.tables.vectors import ColumnOptions, read_vectors
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".safetensors", ".pt")
@@ -42,7 +42,7 @@ def class_name_embeddings(
 def _read(path: Path, rows: int) -> Any:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing; it should hold a row for each class")
-    return read_vectors(path, Reading(), Choice(), expected=(rows,)).rows
+    return read_vectors(path, ReadOptions(), ColumnOptions(), expected=(rows,)).rows
 
 
 def _embed(sentences: list[str], model: str) -> Any:

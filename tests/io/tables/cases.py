@@ -9,8 +9,8 @@ import safetensors.numpy
 import torch
 from scipy import sparse
 
-from cl_geometry.io.tables.opening import open_table
-from cl_geometry.io.tables.table import Reading, naming
+from cl_geometry.io.tables.formats import open_table
+from cl_geometry.io.tables.table import ReadOptions, name_matcher
 
 PEOPLE = pd.DataFrame(
     {"id": ["a", "b", "c", "d"], "site": ["Zoë", "Al", "Zoë", "Al"], "age": [31.5, 40, 2.25, 77]}
@@ -45,5 +45,5 @@ FILES = {
 
 def columns_of(path, *names, **reading):
     """The named columns, or all of them."""
-    with open_table(path, Reading(naming(names), **reading)) as table:
+    with open_table(path, ReadOptions(name_matcher(names), **reading)) as table:
         return [table.read(place) for place in table.select(names) or range(table.width)]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cl_geometry.io.tables import text
-from cl_geometry.io.tables.bulk import Bulk
+from cl_geometry.io.tables.arrow_rows import ArrowRows
 from tests.io.tables.cases import columns_of
 
 ROWS = [["Zoë’s", 31.5], ["Al; Bo", 1.234], ["Zoë’s", -0.25]]
@@ -131,7 +131,7 @@ def test_arrow_reads_a_long_file_as_the_csv_module_does(saved, rows, end, last):
             return str(error)
 
     expected = outcome()
-    with mock.patch.object(text, "_BULK_FROM", 6):
+    with mock.patch.object(text, "_ARROW_FROM", 6):
         assert outcome() == expected
 
 
@@ -139,7 +139,9 @@ def test_a_long_file_goes_through_arrow_and_keeps_its_lines(saved):
     lines = [f'{row},"c{row % 7}",{row / 4}' for row in range(40_000)]
     lines[30_000] += "\n"
     lines[39_000] += " kg"
-    with mock.patch.object(Bulk, "column", autospec=True, side_effect=Bulk.column) as column:
+    with mock.patch.object(
+        ArrowRows, "column", autospec=True, side_effect=ArrowRows.column
+    ) as column:
         ids, classes, mass = columns_of(
             saved("Title\n\nid,y,mass\n" + "\n".join(lines)), "id,y,mass"
         )

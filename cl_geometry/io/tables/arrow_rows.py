@@ -12,7 +12,7 @@ _SAMPLED = 1_000
 
 
 @dataclass(frozen=True, eq=False)
-class Bulk:
+class ArrowRows:
     """Rows of one width, each on a line of its own, and each with a first cell."""
 
     columns: list[Any]
@@ -20,7 +20,7 @@ class Bulk:
     """Of the rows, from 0."""
 
     @classmethod
-    def parse(cls, text: str, delimiter: str) -> "Bulk | None":
+    def parse(cls, text: str, delimiter: str) -> "ArrowRows | None":
         """None for any other text, and for quotes that the two parsers could read differently."""
         from pyarrow import ArrowInvalid, BufferReader, csv
 
@@ -36,10 +36,10 @@ class Bulk:
             )
         except ArrowInvalid:
             return None
-        bulk = cls(table.columns, _filled_lines(content))
-        is_text = bulk.width <= most  # or Arrow guessed the types of the other columns
+        tail = cls(table.columns, _filled_lines(content))
+        is_text = tail.width <= most  # or Arrow guessed the types of the other columns
         return (
-            bulk if is_text and len(bulk) == table.num_rows and not bulk.has(0, "").any() else None
+            tail if is_text and len(tail) == table.num_rows and not tail.has(0, "").any() else None
         )
 
     def __len__(self) -> int:

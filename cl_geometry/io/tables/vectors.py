@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.wording import listed
-from cl_geometry.cli.inputs.ids import IdColumn, find_ids, is_id_name, is_index_name
-from cl_geometry.io.tables.column import Column, Places
-from cl_geometry.io.tables.opening import open_table
-from cl_geometry.io.tables.table import Reading, Table, matches, naming, plain, title
+from cl_geometry.io.tables.column import Column, RowNumbers
+from cl_geometry.io.tables.formats import open_table
+from cl_geometry.io.tables.ids import IdColumn, find_ids, is_id_name, is_index_name
+from cl_geometry.io.tables.table import ReadOptions, Table, matches, name_matcher, plain, title
 
 _USUAL_ARRAYS = ("embeddings", "embedding", "z", "weights", "w")
 
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnOptions:
     """What the user said of the columns, and what is known of them from another file."""
 
     columns: Sequence[str] = ()
@@ -35,15 +35,15 @@ class Choice:
     first_names_rows: bool = False
     """Whether text in the first column is the ids, whatever its name."""
 
-    def applied_to(self, reading: Reading) -> Reading:
-        is_asked = naming([*self.columns, self.id or "", self.id_like])
-        return replace(reading, is_name=lambda cell: is_asked(cell) or is_id_name(cell))
+    def applied_to(self, options: ReadOptions) -> ReadOptions:
+        is_asked = name_matcher([*self.columns, self.id or "", self.id_like])
+        return replace(options, is_name=lambda cell: is_asked(cell) or is_id_name(cell))
 
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
     rows: NDArray[Any]
-    places: Places
+    places: RowNumbers
     ids: Column | None
 
     def require_nonzero(self, rows: Any = slice(None)) -> None:
@@ -52,22 +52,22 @@ class Vectors:
 
 
 def read_vectors(
-    path: Path, reading: Reading, choice: Choice, expected: Collection[int]
+    path: Path, options: ReadOptions, chosen: ColumnOptions, expected: Collection[int]
 ) -> Vectors:
-    with open_vectors(path, reading, choice, expected) as vectors:
+    with open_vectors(path, options, chosen, expected) as vectors:
         return vectors
 
 
 @contextlib.contextmanager
 def open_vectors(
-    path: Path, reading: Reading, choice: Choice, expected: Collection[int]
+    path: Path, options: ReadOptions, chosen: ColumnOptions, expected: Collection[int]
 ) -> Iterator[Vectors]:
     """``expected`` has the row counts that would fit, which tell a header 0, 1, 2 from data."""
-    with open_table(path, choice.applied_to(reading)) as table:
-        table = table.unstacked() if choice.columns else table
-        table = under_numbers(table, lambda rows: rows in expected)
-        id_place = find_ids(table, choice.id, choice.id_like, or_first=choice.first_names_rows)
-        places = table.select(choice.columns) or coordinates(table, id_place, choice)
+    with open_table(path, chosen.applied_to(options)) as table:
+        table = table.unstacked() if chosen.columns else table
+        table = with_numbered_header(table, lambda rows: rows in expected)
+        id_place = find_ids(table, chosen.id, chosen.id_like, or_first=chosen.first_names_rows)
+        places = table.select(chosen.columns) or coordinates(table, id_place, chosen)
         ids = None if id_place is None else table.read(id_place)
         rows, where = stacked(map(table.read, places))
         if ids is not None and len(ids) != len(rows):
@@ -75,7 +75,7 @@ def open_vectors(
         yield Vectors(rows, where, ids)
 
 
-def stacked(columns: Iterable[Column]) -> tuple[NDArray[Any], Places]:
+def stacked(columns: Iterable[Column]) -> tuple[NDArray[Any], RowNumbers]:
     """Side by side, as an (n, d) array of finite numbers."""
     blocks = []
     for column in columns:
@@ -87,7 +87,7 @@ def stacked(columns: Iterable[Column]) -> tuple[NDArray[Any], Places]:
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks), column.places
 
 
-def under_numbers(table: Table, fits: Callable[[int], bool]) -> Table:
+def with_numbered_header(table: Table, fits: Callable[[int], bool]) -> Table:
     """pandas names columns 0, 1, 2. Such a row is the header, unless the rows fit with it."""
     if table.names is not None or table.of_arrays or not (column := table.read(0)).is_text:
         return table
@@ -95,7 +95,7 @@ def under_numbers(table: Table, fits: Callable[[int], bool]) -> Table:
     if rows == 1 or fits(rows) or (table.width == 1 and not fits(rows - 1)) or not _counts(first):
         return table
     log.info(f"took {column.places[:1]}, which only numbers the columns, as the header")
-    return table.under([str(int(column.values[0]) + place) for place in range(table.width)])
+    return table.with_header([str(int(column.values[0]) + place) for place in range(table.width)])
 
 
 def vector_column(table: Table, places: Sequence[int]) -> int | None:
@@ -122,7 +122,7 @@ def vector_column(table: Table, places: Sequence[int]) -> int | None:
     return found[0] if found else None
 
 
-def coordinates(table: Table, id_place: int | None, choice: Choice) -> list[int]:
+def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> list[int]:
     """The columns that are neither ids, an index nor labels. Any that is left out is named."""
     places = [place for place in range(table.width) if place != id_place]
     if not places:
@@ -133,7 +133,7 @@ def coordinates(table: Table, id_place: int | None, choice: Choice) -> list[int]
         kept = places[_is_index(table.read(0)) and places[0] == 0 :]
     else:
         names = table.names
-        labels = {place for label in choice.labels for place in matches(names, label)}
+        labels = {place for label in chosen.labels for place in matches(names, label)}
         kept = [k for k in places if not (is_index_name(names[k]) or is_id_name(names[k]))]
         kept = [place for place in kept if place not in labels] or kept
         kept = _numbered([names[place] for place in kept], kept)

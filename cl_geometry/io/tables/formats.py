@@ -21,7 +21,7 @@ from cl_geometry.io.tables.grid import Grid
 from cl_geometry.io.tables.header import table_in
 from cl_geometry.io.tables.parquet import read_parquet
 from cl_geometry.io.tables.sparse import read_sparse
-from cl_geometry.io.tables.table import Reading, Table, title
+from cl_geometry.io.tables.table import ReadOptions, Table, title
 from cl_geometry.io.tables.tensors import Loaders, read_pytorch, read_safetensors
 from cl_geometry.io.tables.text import read_text
 from cl_geometry.io.tables.workbook import read_workbook
@@ -32,28 +32,30 @@ _CHUNK = 2**20
 
 
 @contextlib.contextmanager
-def open_table(path: Path, reading: Reading, origin: str | None = None) -> Iterator[Table]:
+def open_table(path: Path, options: ReadOptions, origin: str | None = None) -> Iterator[Table]:
     """Whatever is found wrong while it is open becomes one ``ValueError`` that names the file."""
-    with open_cells(path, reading, origin) as found:
-        yield table_in(found, reading) if isinstance(found, Grid) else found
+    with open_cells(path, options, origin) as found:
+        yield table_in(found, options) if isinstance(found, Grid) else found
 
 
 @contextlib.contextmanager
-def open_cells(path: Path, reading: Reading, origin: str | None = None) -> Iterator[Grid | Table]:
+def open_cells(
+    path: Path, options: ReadOptions, origin: str | None = None
+) -> Iterator[Grid | Table]:
     """The same, but text and sheets are still rows of any length."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     with refusal.reading(path, origin), path.open("rb") as file:
-        yield _read(file if file.seekable() else _held(file), reading)
+        yield _read(file if file.seekable() else _held(file), options)
 
 
-def _read(file: IO[bytes], reading: Reading) -> Grid | Table:
+def _read(file: IO[bytes], options: ReadOptions) -> Grid | Table:
     size, start = size_of(file), file.read(16)
     file.seek(0)
     if start.startswith(b"\x1f\x8b"):
-        return _read_gzip(file, reading)
+        return _read_gzip(file, options)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
-        return _read_zip(file, reading)
+        return _read_zip(file, options)
     if start.startswith(b"PAR1") and {0x00, 0x15} & set(start):  # PAR1 is also a gene
         return read_parquet(file)
     if start.startswith(b"\x93NUMPY"):
@@ -67,10 +69,10 @@ def _read(file: IO[bytes], reading: Reading) -> Grid | Table:
         )
     if start.startswith(_OLD_EXCEL):
         raise Refusal("it is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
-    return read_text(file, size, reading)
+    return read_text(file, size, options)
 
 
-def _read_gzip(file: IO[bytes], reading: Reading) -> Grid:
+def _read_gzip(file: IO[bytes], options: ReadOptions) -> Grid:
     """A first pass only counts, as the size that gzip declares is modulo 4 GiB."""
     with gzip.GzipFile(fileobj=file) as packed:
         stream: Any = packed
@@ -78,14 +80,14 @@ def _read_gzip(file: IO[bytes], reading: Reading) -> Grid:
             pass
         size = stream.tell()
         stream.seek(0)
-        return read_text(stream, size, reading)
+        return read_text(stream, size, options)
 
 
-def _read_zip(file: IO[bytes], reading: Reading) -> Grid | Table:
+def _read_zip(file: IO[bytes], options: ReadOptions) -> Grid | Table:
     with parsing(".npz, .xlsx or PyTorch file"):
         members = zipfile.ZipFile(file).namelist()
     if any(name.startswith("xl/") for name in members):
-        return read_workbook(file, reading)
+        return read_workbook(file, options)
     if any(name.endswith("/data.pkl") for name in members):
         return _of_arrays(read_pytorch(file))
     if not (archive := NpzArchive(file)):
