@@ -1,5 +1,6 @@
 """``cl-geometry realize``, ``compare`` and ``loss-range``: read the files, call, and print."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -9,10 +10,11 @@ import cl_geometry as clg
 from cl_geometry.base.wording import counted
 from cl_geometry.cli import results
 from cl_geometry.cli.inputs.embeddings import read_embeddings
-from cl_geometry.cli.inputs.label_options import LabelOptions
+from cl_geometry.cli.inputs.label_options import LabelOptions, scheme_settings
 from cl_geometry.cli.inputs.objective import LoadedWeights, read_objective
-from cl_geometry.cli.notes import collecting, print_notes
+from cl_geometry.cli.notes import as_flag, recording_warnings, texts
 from cl_geometry.io.atomic import atomic_write, writable
+from cl_geometry.io.notes import Keyword
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions
 
@@ -28,11 +30,10 @@ def realize(
     **options: Any,
 ) -> None:
     _check_outputs([file, options.get("label_embeddings")], [out, prototypes, report])
-    with collecting() as notes:
-        how = _take(LabelOptions, options), _take(ReadOptions, options)
-        labelled = read_objective(file, *how, ids_too=out is not None)
-        geometry = replace(clg.realize(labelled.weights, **options), source=labelled.source)
-        about = f"{_described(labelled)}; {_similarity(geometry)}"
+    with recording_warnings() as notes:
+        loaded = _read_weights(file, options, notes, ids_too=out is not None)
+        geometry = replace(clg.realize(loaded.weights, **options), source=loaded.source)
+        about = f"{_described(loaded)}; {_similarity(geometry)}"
         if out:
             geometry.save(out)
         if prototypes:
@@ -40,7 +41,7 @@ def realize(
         if report:
             from cl_geometry.report.contents import geometry_report  # Matplotlib is slow to load
 
-            _write(report, geometry_report(geometry, file.name, about, notes))
+            _write(report, geometry_report(geometry, file.name, about, texts(notes), as_flag))
         found = results.geometry_fields(geometry) if json else None
         _show("realize", f"{file.name}: {about}", geometry, found, notes)
 
@@ -54,10 +55,11 @@ def compare(
     **options: Any,
 ) -> None:
     _check_outputs([embeddings, geometry, ids], [report])
-    with collecting() as notes:
+    with recording_warnings() as notes:
         optimum = clg.load(geometry)
-        how = _take(ReadOptions, options), _take(ColumnOptions, options)
-        Z, matched_by = read_embeddings(embeddings, optimum, *how, ids)
+        given = _take(ReadOptions, options), _take(ColumnOptions, options), ids
+        Z, matched_by, read_notes = read_embeddings(embeddings, optimum, *given)
+        notes += read_notes
         comparison = clg.compare(Z, optimum)
         title = f"{embeddings.name} against {geometry.name}"
         about = (
@@ -67,25 +69,39 @@ def compare(
         if report:
             from cl_geometry.report.contents import comparison_report
 
-            _write(report, comparison_report(Z, optimum, comparison, title, about, notes))
+            page = comparison_report(Z, optimum, comparison, title, about, texts(notes), as_flag)
+            _write(report, page)
         found = results.comparison_fields(comparison) | {"matched_by": matched_by}
         _show("compare", f"{title}: {about}", comparison, found if json else None, notes)
 
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
-    with collecting() as notes:
-        labelled = read_objective(file, _take(LabelOptions, options), _take(ReadOptions, options))
-        found = clg.loss_range(labelled.weights, **options)
-        about = f"{file.name}: {_described(labelled)}"
+    with recording_warnings() as notes:
+        loaded = _read_weights(file, options, notes)
+        found = clg.loss_range(loaded.weights, **options)
+        about = f"{file.name}: {_described(loaded)}"
         _show("loss_range", about, found, asdict(found) if json else None, notes)
 
 
+def _read_weights(
+    file: Path, options: dict[str, Any], notes: list[Any], ids_too: bool = False
+) -> LoadedWeights:
+    """Read the file, take the options for that out of ``options``, and add to ``notes``."""
+    options["settings"] = {name: options.pop(name) for name in scheme_settings() if name in options}
+    labels = _take(LabelOptions, options)
+    notes += [f"{as_flag(Keyword(n))} has no effect under this --scheme" for n in labels.unused()]
+    loaded = read_objective(file, labels, _take(ReadOptions, options), ids_too)
+    notes += loaded.notes
+    return loaded
+
+
 def _take(kind: type[Settings], options: dict[str, Any]) -> Settings:
+    """Build this dataclass from the options that are its fields, and remove those options."""
     return kind(**{f.name: options.pop(f.name) for f in fields(kind) if f.name in options})
 
 
-def _described(labelled: LoadedWeights) -> str:
-    return f"{counted(len(labelled.weights), 'sample')}; {labelled.description}"
+def _described(loaded: LoadedWeights) -> str:
+    return f"{counted(len(loaded.weights), 'sample')}; {loaded.description}"
 
 
 def _similarity(geometry: clg.Geometry) -> str:
@@ -112,11 +128,12 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _show(
-    command: str, about: str, result: object, found: Mapping[str, Any] | None, notes: list[str]
+    command: str, about: str, result: object, found: Mapping[str, Any] | None, notes: list[Any]
 ) -> None:
+    """Print the notes, and then the result: as JSON if its fields are ``found``, else as text."""
     if found is None:
         text = f"{about}\n{result}"
     else:
-        text = results.as_json(command, {"about": about, **found, "notes": notes})
-    print_notes(notes)
+        text = results.as_json(command, {"about": about, **found, "notes": texts(notes)})
+    sys.stderr.writelines(f"note: {note}\n" for note in texts(notes))
     print(text)

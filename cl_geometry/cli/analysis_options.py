@@ -1,67 +1,82 @@
-"""The options of ``realize``, ``compare`` and ``loss-range``."""
+"""The options of ``realize``, ``compare`` and ``loss-range``.
+
+They are built with the parser, so that every registered scheme and setting is among them.
+"""
 
 from pathlib import Path
 
-from cl_geometry.cli.options import FLAG, REPEATED, TABLE, Options, comma_separated
+from cl_geometry.cli.inputs.label_options import scheme_settings
+from cl_geometry.cli.inputs.schemes import setting_text
+from cl_geometry.cli.options import FLAG, METRIC, REPEATED, TABLE, Options, comma_separated
+from cl_geometry.core.weights.scheme import named_schemes
 
-_FILE = {"type": Path, "metavar": "FILE"}
+_FILE, _COLUMN = {"type": Path, "metavar": "FILE"}, {"metavar": "COLUMN"}
 _ID: Options = {
-    "id": ({"metavar": "COLUMN"}, "the column of ids (default: one with a usual name, such as id)"),
-    "no-id": ({"action": "store_false", "dest": "id"}, "use no ids, and match rows by their order"),
+    "id": (_COLUMN, "The column that holds the ids (default: one with a usual name, such as id)."),
+    "no-id": ({"action": "store_false", "dest": "id"}, "Use no ids, and match rows by order."),
 }
-_OBJECTIVE: Options = {
-    "FILE": (Path, "labels, or a matrix of weights: CSV, TSV, xlsx, Parquet, .npy or .npz"),
-    "label": (
-        REPEATED | {"metavar": "COLUMN"},
-        "a name, a position from 0, a list such as site,age, or a pattern such as 'e*'",
-    ),
-    "scheme": (
-        REPEATED,
-        "supcon, soft-supcon, y-aware, xclr or jaccard; one for each label multiplies them. "
-        "With no labels: matrix (default) or log-matrix",
-    ),
-    "epsilon": (float, "Soft SupCon's weight between classes (default 0.01)"),
-    "sigma": (
-        comma_separated(float, "number", always_a_list=True),
-        "y-Aware's kernel width in the label's units, or one for each column (default 1)",
-    ),
-    "kernel": (str, "y-Aware's: gaussian (default), exponential, cauchy or epanechnikov"),
-    "label-temperature": (float, "X-CLR's (default 0.1)"),
-    "label-embeddings": (_FILE, "X-CLR's vector for each class, by name or by row"),
-    "drop-missing": (FLAG, "leave out the rows with no label, and say which"),
-    "verbatim": (FLAG, "take classes as written: NA is one, and Cat and cat are two"),
-    **TABLE,
-    "metric": (str, "cosine (default) or euclidean"),
-    "temperature": (float, "of the loss (default 0.1)"),
-    "dim": (int, "of the embedding (default: the least in which the optimum fits)"),
-    "seed": (int, "of the starting points (default 0)"),
-}
-_JSON: Options = {"json": (FLAG, "print the result as JSON")}
-_REPORT: Options = {"report": (_FILE, "write a self-contained HTML page, with pictures")}
+_JSON: Options = {"json": (FLAG, "Print the result as JSON.")}
+_REPORT: Options = {"report": (_FILE, "Write a self-contained HTML page, with pictures.")}
 
-REALIZE: Options = {
-    **_OBJECTIVE,
-    "method": (str, "auto (default), cvxpy or landmarks"),
-    "max-iterations": (int, "of each descent, in place of the default limit"),
-    **_ID,
-    **_JSON,
-    "out": (_FILE, "save the geometry as .npz, for compare"),
-    "prototypes": (_FILE, "write each label's mean point as CSV"),
-    **_REPORT,
-}
-COMPARE: Options = {
-    "EMBEDDINGS": (Path, "a row for each sample: a table, .npy, .npz, safetensors or .pt"),
-    "GEOMETRY": (Path, "the .npz file that realize --out wrote"),
-    "columns|key": (REPEATED, "the columns of the coordinates, or the name of their array"),
-    **_ID,
-    "ids": (_FILE, "the id of each row, if the embeddings' own file has none"),
-    **TABLE,
-    **_JSON,
-    **_REPORT,
-}
-LOSS_RANGE: Options = {
-    **_OBJECTIVE,
-    "batch-size": ({"type": int, "required": True}, "the samples in a batch"),
-    "views": (int, "of each sample (default 1)"),
-    **_JSON,
-}
+
+def _objective_options() -> Options:
+    settings: Options = {}
+    for name, (setting, default) in scheme_settings().items():
+        kind, text = type(default), f"{setting.meaning} (default {setting_text(default)})."
+        if setting.per_column:
+            kind = comma_separated(float, "number", always_a_list=True)
+            text += " Give one value, or one for each column, as in 1,2."
+        settings[name.replace("_", "-")] = kind, text
+    return {
+        "FILE": (Path, "The labels, or a weight matrix, as CSV, TSV, xlsx, Parquet, .npy or .npz."),
+        "label": (
+            REPEATED | _COLUMN,
+            "The columns that hold the labels. Give a name, a position from 0, a list such as "
+            "site,age, or a pattern such as 'e*'.",
+        ),
+        "scheme": (
+            REPEATED,
+            f"The scheme that turns labels into weights: one of {', '.join(named_schemes())}. With "
+            "one for each label, their weights multiply. A file with no labels holds the weights "
+            "themselves: matrix (default) or log-matrix.",
+        ),
+        **settings,
+        "label-embeddings": (_FILE, "The file that has each class's vector, by name or by row."),
+        "drop-missing": (FLAG, "Leave out the rows that have no label, and say which they are."),
+        "verbatim": (FLAG, "Take classes as written, so that NA is one, and Cat and cat are two."),
+        **TABLE,
+        **METRIC,
+        "temperature": (float, "The temperature τ that divides the similarities (default 0.1)."),
+        "dim": (int, "The embedding's dimension (default: the least in which the optimum fits)."),
+        "seed": (int, "The seed of the solver's starting points (default 0)."),
+    }
+
+
+def realize_options() -> Options:
+    return _objective_options() | {
+        "method": (str, "The method that finds the optimum: auto (default), cvxpy or landmarks."),
+        "max-iterations": (int, "The most iterations of each descent, in place of its own limit."),
+        **_ID,
+        **_JSON,
+        "out": (_FILE, "Save the geometry as an .npz file, which the compare command reads."),
+        "prototypes": (_FILE, "Write each label's mean point to a CSV file."),
+        **_REPORT,
+    }
+
+
+def compare_options() -> Options:
+    return {
+        "EMBEDDINGS": (Path, "The embeddings, one a row: a table, .npy, .npz, safetensors or .pt."),
+        "GEOMETRY": (Path, "The .npz file that realize --out wrote."),
+        "columns|key": (REPEATED, "The columns that hold the coordinates, or their array's name."),
+        **_ID,
+        "ids": (_FILE, "The file that has each row's id, if the embeddings' own file has none."),
+    } | (TABLE | _JSON | _REPORT)
+
+
+def loss_range_options() -> Options:
+    return _objective_options() | {
+        "batch-size": ({"type": int, "required": True}, "The number of samples in a batch."),
+        "views": (int, "The number of views of each sample (default 1)."),
+        **_JSON,
+    }

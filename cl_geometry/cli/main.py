@@ -2,9 +2,9 @@
 
 import argparse
 import functools
-import importlib
 import io
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,56 +12,50 @@ from typing import Any, NoReturn
 
 from cl_geometry import __version__
 from cl_geometry.cli import analysis_options
+from cl_geometry.cli.notes import as_flag
 from cl_geometry.cli.options import Options, add_command
 from cl_geometry.cli.train import add_train_commands
 from cl_geometry.core.solvers.reference import SolverFailure
+from cl_geometry.io.notes import worded
 
 _DEMO: Options = {
-    "seed": (int, "of the sample and the encoder (default 0)"),
-    "out": (Path, "the picture: .png, .pdf or .svg (default: demo.png)"),
+    "seed": (int, "The seed of the sample of digits and of the encoder (default 0)."),
+    "out": (Path, "The file for the picture: .png, .pdf or .svg (default: demo.png)."),
 }
-_COMMANDS = {
-    "realize": (
-        "say whether the geometry that an objective asks for can exist, and find its optimum",
-        "analysis.realize",
-        analysis_options.REALIZE,
-    ),
-    "compare": (
-        "say how close embeddings came to the optimum, and what is to blame for the rest",
-        "analysis.compare",
-        analysis_options.COMPARE,
-    ),
-    "loss-range": (
-        "give the floor, the optimum and the collapsed value of a batch loss",
-        "analysis.loss_range",
-        analysis_options.LOSS_RANGE,
-    ),
-    "demo": (
-        "predict and then train SupCon and Soft SupCon on a long tail of digits",
-        "demo.run_demo",
-        _DEMO,
-    ),
+_PURPOSES = {
+    "realize": "Say whether the geometry that an objective asks for exists, and find its optimum.",
+    "compare": "Say how close embeddings came to the optimum, and what is to blame for the rest.",
+    "loss-range": "Give the floor, the optimum and the collapsed value of a batch loss.",
+    "demo": "Predict and then train SupCon and Soft SupCon on a long tail of digits.",
+    "train": "Train a model, and compare it with the prediction.",
 }
 _BAD_INPUT = (ValueError, TypeError, OSError, ModuleNotFoundError, FloatingPointError)
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(add_help=False, **options)
+        self.add_argument("-h", "--help", action="help", help="Show this help and exit.")
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="cl-geometry", description="The geometry that a contrastive loss asks for."
-    )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    purpose = "Find the geometry that a contrastive loss asks for."
+    parser = _Parser(prog="cl-geometry", description=purpose)
+    version, about = f"%(prog)s {__version__}", "Show the version and exit."
+    parser.add_argument("--version", action="version", version=version, help=about)
     commands = parser.add_subparsers(required=True)
-    for name, (purpose, function, options) in _COMMANDS.items():
-        command = add_command(commands, name, purpose, options)
+    for name, function, options in (
+        ("realize", "analysis:realize", analysis_options.realize_options()),
+        ("compare", "analysis:compare", analysis_options.compare_options()),
+        ("loss-range", "analysis:loss_range", analysis_options.loss_range_options()),
+        ("demo", "demo:run_demo", _DEMO),
+    ):
+        command = add_command(commands, name, _PURPOSES[name], options)
         command.set_defaults(command=functools.partial(_call, function))
-    add_train_commands(
-        commands.add_parser("train", help="train a model, and compare it with the prediction")
-    )
+    add_train_commands(add_command(commands, "train", _PURPOSES["train"], {}))
     return parser
 
 
@@ -76,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (*_BAD_INPUT, SolverFailure) as error:
-        return _fail(str(error), 2)
+        return _fail(worded(error, as_flag), 2)
     except MemoryError:
         return _fail("there is not enough memory for this input", 2)
     except KeyboardInterrupt:
@@ -85,8 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _call(function: str, **options: Any) -> None:
-    module, name = function.split(".")
-    getattr(importlib.import_module(f"cl_geometry.cli.{module}"), name)(**options)
+    pkgutil.resolve_name(f"cl_geometry.cli.{function}")(**options)
 
 
 def _fail(message: str, status: int) -> int:

@@ -1,49 +1,63 @@
-"""What the readers skipped or assumed, and any warning, as notes for the user."""
+"""Word the readers' notes and Python's warnings for the command line, and print them."""
 
 import contextlib
 import logging
+import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from cl_geometry.io.notes import Keyword, notes_of, worded
+
+_AROUND_A_WARNING = re.compile(r"\A.*?:\d+: \w+: |\n(  .*\n)?\Z")  # its place, type and source line
 
 
-class _Collector(logging.Handler):
-    def __init__(self, at_once: bool) -> None:
-        super().__init__()
-        self.at_once = at_once
-        self.notes: list[str] = []
+def as_flag(keyword: Keyword) -> str:
+    return f"--{keyword.name.replace('_', '-')} {keyword.value}".rstrip()
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.add(record.getMessage())
 
-    def add(self, message: object, *_: object) -> None:
-        if str(message) not in self.notes:
-            self.notes.append(str(message))
-            if self.at_once:
-                print_notes([str(message)])
+def texts(notes: Iterable[Any]) -> list[str]:
+    """Word each note or recorded warning, and drop the repeats."""
+    return [*dict.fromkeys(worded(getattr(note, "message", note), as_flag) for note in notes)]
 
 
 @contextlib.contextmanager
-def collecting(at_once: bool = False) -> Iterator[list[str]]:
-    """The notes so far. ``at_once`` prints each as it comes, for work that takes long."""
-    logger, collector = logging.getLogger("cl_geometry"), _Collector(at_once)
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addHandler(collector)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("always", category=UserWarning)
-            warnings.showwarning = collector.add  # type: ignore[assignment]
-            yield collector.notes
-    except ValueError as error:  # what was assumed of a file may be the cause
-        if at_once or not collector.notes:
-            raise
-        raise ValueError(f"{error} (note: {'; '.join(collector.notes)})") from error
-    finally:
-        logger.removeHandler(collector)
-        logger.setLevel(level)
+def recording_warnings() -> Iterator[list[Any]]:
+    """Yield a list that gains each warning. A command adds its readers' notes to the same list.
+
+    A refusal's message ends with the notes so far, since one of them may be its cause.
+    """
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as notes:
+        try:
+            yield notes
+        except ValueError as error:
+            if not (so_far := "; ".join(texts([*notes, *notes_of(error)]))):
+                raise
+            raise ValueError(f"{worded(error, as_flag)} (note: {so_far})") from error
 
 
-def print_notes(notes: list[str]) -> None:
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)
+@contextlib.contextmanager
+def printing_notes() -> Iterator[None]:
+    """Configure logging to print each note and warning once, as it comes, during long work."""
+    handler, seen = logging.StreamHandler(sys.stderr), set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        text = worded(record.msg, as_flag)
+        if record.name == "py.warnings":
+            text = _AROUND_A_WARNING.sub("", record.getMessage())
+        record.msg, record.args, is_repeat = f"note: {text}", (), text in seen
+        seen.add(text)
+        return not is_repeat
+
+    handler.addFilter(is_new)
+    with contextlib.ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings(action="always", category=UserWarning))
+        logging.captureWarnings(True)
+        undo.callback(logging.captureWarnings, False)
+        for logger in map(logging.getLogger, ("cl_geometry", "py.warnings")):
+            undo.callback(logger.setLevel, logger.level)
+            undo.callback(logger.removeHandler, handler)
+            logger.setLevel(logging.INFO)
+            logger.addHandler(handler)
+        yield

@@ -36,10 +36,11 @@ def comma_separated(kind: type, name: str, always_a_list: bool = False) -> Any:
     return parse
 
 
+METRIC: Options = {"metric": (str, "The similarity of two points: cosine (default) or euclidean.")}
 TABLE: Options = {
-    "sheet": (str, "of a workbook (default: the first that has the columns)"),
+    "sheet": (str, "The workbook's sheet to read (default: the first that has the columns)."),
     "decimal": (
         {"choices": [".", ","], "metavar": "MARK"},
-        "the file's decimal mark, . or , if it has numbers such as 1,234 that could be either",
+        "The file's decimal mark, . or , which settles numbers such as 1,234 that could be either.",
     ),
 }

@@ -3,48 +3,39 @@
 import argparse
 import functools
 import hashlib
-import importlib
 import os
+import pkgutil
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cl_geometry.cli import train_options
-from cl_geometry.cli.notes import collecting
+from cl_geometry.cli.notes import printing_notes
 from cl_geometry.cli.options import Options, add_command
+from cl_geometry.cli.train_options import CIFAR100, IDENTIFY, MNIST, OWN_FILE, RECOMMEND
 
 
 class Experiment(NamedTuple):
-    title: str
     function: str
-    """Under ``cl_geometry.training``. It is imported late, as --help needs no torch."""
+    """Its name under ``cl_geometry.training``. It is imported late, as --help needs no torch."""
     options: Options
+    purpose: str
 
     def load(self) -> Any:
-        module, name = self.function.split(".")
-        return getattr(importlib.import_module(f"cl_geometry.training.{module}"), name)
+        return pkgutil.resolve_name(f"cl_geometry.training.{self.function}")
 
 
 EXPERIMENTS = {
-    "mnist": Experiment(
-        "digits, or their thickness and slant", "vision.train_mnist", train_options.MNIST
-    ),
-    "cifar100": Experiment(
-        "classes, or their names", "vision.train_cifar100", train_options.CIFAR100
-    ),
-    "recommend": Experiment(
-        "items for users", "recommend.train_recommender", train_options.RECOMMEND
-    ),
-    "identify": Experiment(
-        "hidden factors, from pairs", "identify.train_identify", train_options.IDENTIFY
-    ),
+    "mnist": Experiment("vision:train_mnist", MNIST, "Embed digits by class, thickness or slant."),
+    "cifar100": Experiment("vision:train_cifar100", CIFAR100, "Embed images by class or its name."),
+    "recommend": Experiment("recommend:train_recommender", RECOMMEND, "Recommend items to users."),
+    "identify": Experiment("identify:train_identify", IDENTIFY, "Find hidden factors from pairs."),
 }
 
 
 def add_train_commands(train: argparse.ArgumentParser) -> None:
     commands = train.add_subparsers(required=True)
-    for name, (title, _, options) in EXPERIMENTS.items():
-        parser = add_command(commands, name, title, options)
+    for name, (_, options, purpose) in EXPERIMENTS.items():
+        parser = add_command(commands, name, purpose, options)
         parser.set_defaults(command=functools.partial(_train, name))
 
 
@@ -53,8 +44,8 @@ def _train(experiment: str, out: Path | None = None, **options: Any) -> None:
     if out is None:  # the same options lead to the same folder, and so resume
         digest = hashlib.sha256(repr(sorted(options.items())).encode()).hexdigest()
         out = Path("runs", f"{experiment}-{digest[:8]}")
-    reading = {name: options.pop(name) for name in train_options.OWN_FILE if name in options}
-    with collecting(at_once=True):
+    reading = {name: options.pop(name) for name in OWN_FILE if name in options}
+    with printing_notes():
         if reading:
             from cl_geometry.datasets import load_interactions
 

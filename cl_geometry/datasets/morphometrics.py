@@ -14,6 +14,7 @@ from cl_geometry.base.wording import name_rows
 from cl_geometry.datasets.files import Folder, find
 from cl_geometry.datasets.images import SPLITS
 from cl_geometry.datasets.mnist import PREFIXES, SIZES, load_mnist
+from cl_geometry.io.notes import logging_notes
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.table import ReadOptions, Table
 
@@ -37,7 +38,7 @@ def load_morphometrics(split: str = "train", data_dir: Folder = None) -> Morphom
     path = find(data_dir, f"{stem}.csv", f"{stem}-recomputed.csv")
     if path is None:
         return measure_strokes(load_mnist(split, data_dir).images)
-    with open_table(path, ReadOptions(), _ORIGIN) as table:
+    with logging_notes(open_table(path, ReadOptions(), _ORIGIN)) as table:
         return _from_table(table, SIZES[split], path.name)
 
 

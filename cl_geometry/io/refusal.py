@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cl_geometry.base import limits
+from cl_geometry.io.notes import Message, notes_of
 
 
 class Refusal(ValueError):
@@ -45,7 +46,9 @@ def reading(path: Path, origin: str | None = None) -> Iterator[None]:
         cause = "it is truncated" if isinstance(error, EOFError) else error
         cause = getattr(error, "strerror", None) or cause  # without the path again
         remedy = f". Replace it from {origin}" if origin else ""
-        raise ValueError(f"cannot read {path}: {cause}{remedy}") from error
+        refused = ValueError(Message(f"cannot read {path}: ", cause, remedy))
+        refused.__notes__ = notes_of(error)
+        raise refused from error
 
 
 def require_bytes(size: int, limit: int, what: str = "it") -> None:

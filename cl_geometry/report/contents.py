@@ -1,6 +1,6 @@
-"""The page that ``--report`` writes: the verdict, the advice, the numbers and the pictures."""
+"""The page for a geometry or a comparison has its verdict, advice, numbers and pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,43 +11,55 @@ from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.distance.verdict import Verdict, dimensions
 from cl_geometry.core.geometry.result import Geometry, nats
+from cl_geometry.io.notes import Keyword
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
 from cl_geometry.report.page import Page, add
 
+Spell = Callable[[Keyword], str]
+"""A function that writes a setting as the page's reader would give it."""
+
 _TABULATED_CLASSES, _SHOWN_CLASSES = 1_000, 30
 _EXPECTED = {
     Verdict.REALIZABLE: "Training can reach the entropic bound, and only with this shape.",
-    Verdict.DEGENERATE: "The loss does not settle the shape. Pass your encoder's width as --dim.",
+    Verdict.DEGENERATE: "The loss does not settle the shape. Pass your encoder's width as {dim}.",
     Verdict.INCONSISTENT: "Training can at best reach a distorted shape, which is shown below.",
     Verdict.SATURATED: "The loss keeps pushing those pairs apart. Its best shape is shown below.",
 }
 
 
-def geometry_report(geometry: Geometry, title: str, about: str, notes: Sequence[str]) -> bytes:
-    page = _page(title, about, geometry, notes)
+def geometry_report(
+    geometry: Geometry, title: str, about: str, notes: Sequence[str], spell: Spell
+) -> bytes:
+    page = _page(title, about, geometry, notes, spell)
     _optimum(page, geometry)
     return page.content()
 
 
 def comparison_report(
-    Z: Any, geometry: Geometry, found: Comparison, title: str, about: str, notes: Sequence[str]
+    Z: Any,
+    geometry: Geometry,
+    found: Comparison,
+    title: str,
+    about: str,
+    notes: Sequence[str],
+    spell: Spell,
 ) -> bytes:
-    page = _page(title, about, geometry, notes)
+    page = _page(title, about, geometry, notes, spell)
     _blame(page, found)
     _agreement(page, Z, found)
     _optimum(page, geometry)
     return page.content()
 
 
-def _page(title: str, about: str, geometry: Geometry, notes: Sequence[str]) -> Page:
+def _page(title: str, about: str, geometry: Geometry, notes: Sequence[str], spell: Spell) -> Page:
     page = Page(f"{title}: {geometry.verdict}")
     add(page.body, "h1", title)
     page.paragraph(about, "quiet")
     verdict = add(page.body, "section", kind=f"verdict {geometry.verdict}")
     add(verdict, "strong", f"The objective is {geometry.verdict}")
     add(verdict, "p", geometry.reason[:1].upper() + geometry.reason[1:])
-    add(verdict, "p", _EXPECTED[geometry.verdict])
+    add(verdict, "p", _EXPECTED[geometry.verdict].format(dim=spell(Keyword("dim"))))
     if geometry.advice:
         page.heading("To make it realizable")
         page.paragraph("Any one of these is enough." if geometry.advice[1:] else "Use:")

@@ -1,6 +1,5 @@
 """A column as class labels. Two spellings of what may be one class are never passed in silence."""
 
-import logging
 import math
 import unicodedata
 from collections.abc import Callable, Hashable
@@ -16,10 +15,8 @@ from cl_geometry.io.tables.numerals import as_number
 
 _INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\xad"))
 
-log = logging.getLogger(__name__)
 
-
-def class_labels(column: Column, verbatim: bool) -> Labels:
+def class_labels(column: Column, verbatim: bool, notes: list[str]) -> Labels:
     if not column.is_text:
         column.numbers()  # an infinite label is no class
     elif not verbatim:
@@ -30,7 +27,7 @@ def class_labels(column: Column, verbatim: bool) -> Labels:
                 "pass --verbatim to keep them as two classes"
             )
         if alike := _alike(column, _value):
-            log.warning(f"{alike}: one number, but two classes, as labels are never retyped")
+            notes.append(f"{alike}: one number, but two classes, as labels are never retyped")
     return column.labels()
 
 

@@ -1,6 +1,5 @@
 """A file of embeddings, in the order of a geometry's samples."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,32 +11,31 @@ from cl_geometry.base.arrays import Indices
 from cl_geometry.base.wording import counted, listed
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.geometry.source import Source
+from cl_geometry.io.notes import carrying
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.ids import find_ids, id_texts, rows_of
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors
 
-log = logging.getLogger(__name__)
-
 
 def read_embeddings(
-    path: Path,
-    geometry: Geometry,
-    options: ReadOptions,
-    chosen: ColumnOptions,
-    ids: Path | None = None,
-) -> tuple[NDArray[Any], str]:
-    """The rows, and what they were matched by: "id" or "order". ``ids`` is a file of their ids."""
+    path: Path, geometry: Geometry, options: ReadOptions, chosen: ColumnOptions, ids: Path | None
+) -> tuple[NDArray[Any], str, list[str]]:
+    """Return the rows, what they were matched by ("id" or "order"), and the notes.
+
+    ``ids`` is a separate file that holds the id of each row.
+    """
     source = geometry.source or Source(len(geometry.weights))
     if source.ids is None and (chosen.id or ids):
         raise ValueError(
             "the geometry has no ids to match; write it with cl-geometry realize --id COLUMN"
         )
     chosen = replace(chosen, id_like=source.id_column, labels=source.columns)
-    own_ids = None if ids is None else _read_ids(ids, chosen)
+    own_ids, notes = (None, []) if ids is None else _read_ids(ids, chosen)
     chosen = chosen if ids is None else replace(chosen, id=False)
-    with open_vectors(path, options, chosen, (source.rows, len(geometry.weights))) as vectors:
+    expected = source.rows, len(geometry.weights)
+    with carrying(notes), open_vectors(path, options, chosen, expected) as vectors:
         if own_ids is not None and len(own_ids) != len(vectors.rows):
             raise ValueError(
                 f"it has {len(vectors.rows):,} rows, but {ids} has {len(own_ids):,} ids; if the "
@@ -45,25 +43,25 @@ def read_embeddings(
             )
         column = vectors.ids if own_ids is None else own_ids
         if column is not None and source.ids is not None:
-            rows, by = _by_id(column, source.ids, source.kept), "id"
+            rows, by = _by_id(column, source.ids, source.kept, vectors.notes), "id"
         else:
             rows, by = _by_order(vectors, source, quietly=chosen.id is False), "order"
         if geometry.metric == "cosine":
             vectors.require_nonzero(rows)
     as_it_is = np.array_equal(rows, np.arange(len(vectors.rows)))
-    return vectors.rows if as_it_is else vectors.rows[rows], by
+    return vectors.rows if as_it_is else vectors.rows[rows], by, notes + vectors.notes
 
 
-def _read_ids(path: Path, chosen: ColumnOptions) -> Column:
+def _read_ids(path: Path, chosen: ColumnOptions) -> tuple[Column, list[str]]:
     with open_table(path, chosen.applied_to(ReadOptions(guess_header=False))) as table:
         place = 0 if table.width == 1 else find_ids(table, chosen.id, chosen.id_like)
         if place is None:
             raise ValueError(f"name its column of ids with --id: {table.contents}")
         column = table.read(place)
-        return column if table.names else replace(column, name=path.name)
+        return column if table.names else replace(column, name=path.name), table.notes
 
 
-def _by_id(column: Column, ids: list[str], kept: Indices) -> Indices:
+def _by_id(column: Column, ids: list[str], kept: Indices, notes: list[str]) -> Indices:
     found, wanted = id_texts(column), [ids[row] for row in kept.tolist()]
     if found == ids:
         return kept
@@ -76,7 +74,7 @@ def _by_id(column: Column, ids: list[str], kept: Indices) -> Indices:
         )
     rows, known = rows_of(wanted, column, "the geometry's ids"), set(ids)
     if extra := [one for one in found if one not in known]:
-        log.warning(f"left out {counted(len(extra), 'row')} with no label: {listed(extra)}")
+        notes.append(f"left out {counted(len(extra), 'row')} with no label: {listed(extra)}")
     return rows
 
 
@@ -89,5 +87,5 @@ def _by_order(vectors: Vectors, source: Source, quietly: bool) -> Indices:
         )
     if not quietly and (source.ids is None) != (vectors.ids is None):
         side = "the geometry has" if source.ids is None else "the embeddings have"
-        log.info(f"rows are matched by their order, as {side} no ids")
+        vectors.notes.append(f"rows are matched by their order, as {side} no ids")
     return kept if count == source.rows else np.arange(count)

@@ -1,58 +1,55 @@
-"""Which scheme applies to which columns, with what settings."""
+"""The options that say which scheme applies to which columns, and with what settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.base.wording import counted
+from cl_geometry.core.weights.scheme import LabelKind, Setting, named_schemes
 from cl_geometry.io.tables.ids import IdColumn
 from cl_geometry.io.tables.table import parts
 
-CLASS_SCHEMES = ("supcon", "soft-supcon")
 MATRIX_SCHEMES = ("matrix", "log-matrix")
-SCHEMES = (*CLASS_SCHEMES, "y-aware", "xclr", "jaccard", *MATRIX_SCHEMES)
-_USED_BY = {
-    "epsilon": "soft-supcon",
-    "sigma": "y-aware",
-    "kernel": "y-aware",
-    "label_temperature": "xclr",
-    "label_embeddings": "xclr",
-}
+"""With these names the file holds the weights themselves, and no labels."""
 
 
-class SchemeColumns(NamedTuple):
-    """One factor of the weights."""
+def scheme_settings() -> dict[str, tuple[Setting, Any]]:
+    """Map the name of every registered setting to that setting and its default.
 
-    scheme: str
-    names: Sequence[str]
+    A scheme's quantities, which have a symbol, come before its other settings.
+    """
+    return {
+        setting.name: (setting, named.defaults[setting.name])
+        for named in named_schemes().values()
+        for setting in sorted(named.settings, key=lambda setting: not setting.symbol)
+    }
 
 
 @dataclass(frozen=True)
 class LabelOptions:
+    settings: Mapping[str, Any]
+    """The settings of schemes that the user gave, by name."""
     label: Sequence[str] = ()
     scheme: Sequence[str] = ()
-    epsilon: float = 0.01
-    sigma: Sequence[float] = (1.0,)
-    kernel: str = "gaussian"
-    label_temperature: float = 0.1
     label_embeddings: Path | None = None
     id: IdColumn = None
     drop_missing: bool = False
     verbatim: bool = False
 
-    def terms(self) -> list[SchemeColumns]:
-        """One scheme takes all the labels. Several take one ``label`` each, or one column each."""
-        schemes = [
-            as_choice(part.lower().replace("_", "-"), "scheme", SCHEMES)
-            for given in self.scheme
-            for part in parts(given)
-        ]
+    def labels_by_scheme(self) -> list[tuple[str, Sequence[str]]]:
+        """Pair each chosen scheme's name with the names of its label columns.
+
+        One scheme takes all the labels. Several take one ``label`` each, or one column each.
+        """
+        known = [*named_schemes(), *MATRIX_SCHEMES]
+        given = (part.lower().replace("_", "-") for text in self.scheme for part in parts(text))
+        schemes = [as_choice(name, "scheme", known) for name in given]
         if self.label and not schemes:
-            raise ValueError(f"--label needs a --scheme: one of {', '.join(SCHEMES[:-2])}")
+            raise ValueError(f"--label needs a --scheme: one of {', '.join(named_schemes())}")
         if len(schemes) < 2:
-            return [SchemeColumns(schemes[0] if schemes else "matrix", self.label)]
+            return [(schemes[0] if schemes else "matrix", self.label)]
         if set(schemes) & set(MATRIX_SCHEMES):
             raise ValueError("a matrix of weights does not combine with other schemes")
         labels = self.label
@@ -63,15 +60,16 @@ class LabelOptions:
                 f"there are {len(schemes)} schemes for {counted(len(labels), 'label')}; give one "
                 "--scheme, or one for each --label"
             )
-        return [
-            SchemeColumns(scheme, [names]) for scheme, names in zip(schemes, labels, strict=True)
-        ]
+        return [(scheme, [names]) for scheme, names in zip(schemes, labels, strict=True)]
 
-    def idle(self) -> list[str]:
-        """The settings that were changed, but that none of the schemes reads."""
-        schemes = {term.scheme for term in self.terms()}
+    def unused(self) -> list[str]:
+        """List the settings that were changed, but that none of the chosen schemes reads."""
+        chosen = dict(self.labels_by_scheme())
+        schemes = [named for name, named in named_schemes().items() if name in chosen]
+        reads_file = any(named.scheme.label_kind is LabelKind.DIRECTION for named in schemes)
         return [
             name
-            for name, scheme in _USED_BY.items()
-            if scheme not in schemes and getattr(self, name) != getattr(LabelOptions, name)
-        ]
+            for name, (_, default) in scheme_settings().items()
+            if self.settings.get(name, default) != default
+            and not any(name in named.defaults for named in schemes)
+        ] + ["label_embeddings"] * (self.label_embeddings is not None and not reads_file)

@@ -1,6 +1,5 @@
 """A file that holds the weighting matrix itself."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,8 +18,6 @@ _ROUNDED_DIGITS = range(6, 15)  # fewer are typed and so exact; more are all tha
 _SAMPLED_ENTRIES = 2_000
 _NO_WEIGHT = ("-inf", "-infinity")
 
-log = logging.getLogger(__name__)
-
 
 def read_matrix(
     table: Table, names: Sequence[str], id: IdColumn, logarithms: bool
@@ -38,14 +35,12 @@ def read_matrix(
         weights = convert(whole.values)
     else:
         matrix = _entries(table, _in_row_order(table, places, ids), logarithms)
-        weights = _with_written_precision(convert(matrix), matrix)
+        weights = _with_written_precision(convert(matrix), matrix, table.notes)
     if ids is not None and len(ids) != len(weights):
         raise ValueError(f"its matrix has {len(weights):,} rows, but {ids.name} has {len(ids):,}")
-    return weights, _source(len(weights), None if id is False else ids)
-
-
-def _source(rows: int, ids: Column | None) -> Source:
-    return Source(rows) if ids is None else Source(rows, ids=id_texts(ids), id_column=ids.name)
+    if ids is None or id is False:
+        return weights, Source(len(weights))
+    return weights, Source(len(weights), ids=id_texts(ids), id_column=ids.name)
 
 
 def _row_names(table: Table, id: IdColumn) -> int | None:
@@ -76,7 +71,9 @@ def _in_row_order(table: Table, places: list[int], ids: Column | None) -> list[i
     if sorted(rows) != sorted(place_of) or len(place_of) < len(places):
         return places
     if rows != list(place_of):
-        log.info("the columns are taken in the order of the rows, which have the same names")
+        table.notes.append(
+            "the columns are taken in the order of the rows, which have the same names"
+        )
     return [place_of[name] for name in rows]
 
 
@@ -99,7 +96,7 @@ def _entries(table: Table, places: list[int], logarithms: bool) -> NDArray[Any]:
     return np.column_stack(columns)
 
 
-def _with_written_precision(weights: Weights, matrix: NDArray[Any]) -> Weights:
+def _with_written_precision(weights: Weights, matrix: NDArray[Any], notes: list[str]) -> Weights:
     """Weights that were rounded for printing have a shape only to as many digits."""
     values = np.random.default_rng(0).choice(matrix.ravel(), _SAMPLED_ENTRIES)
     values = values[np.isfinite(values)]
@@ -115,5 +112,5 @@ def _with_written_precision(weights: Weights, matrix: NDArray[Any]) -> Weights:
         precision = max(precision, float(np.finfo(np.float32).eps))
     if not precision:
         return weights
-    log.info(f"the weights look rounded, so their shape is judged to within {precision:.0e}")
+    notes.append(f"the weights look rounded, so their shape is judged to within {precision:.0e}")
     return replace(weights, factors=(replace(weights.factors[0], precision=precision),))

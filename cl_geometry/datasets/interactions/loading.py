@@ -11,6 +11,7 @@ from cl_geometry.datasets.interactions.columns import Column
 from cl_geometry.datasets.interactions.named import NAMES, load_named
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
 from cl_geometry.datasets.interactions.readers import LAYOUTS, from_cells, from_memory, read_options
+from cl_geometry.io.notes import logging_notes
 from cl_geometry.io.tables.formats import open_cells
 from cl_geometry.io.tables.numerals import MARKS
 from cl_geometry.io.tables.table import ReadOptions
@@ -54,10 +55,9 @@ def load_interactions(
     if _is_path(data) and Path(data).is_dir():
         data, test = Path(data, "train.txt"), Path(data, "test.txt") if test is None else test
     decimal = None if decimal is None else as_choice(decimal, "decimal", MARKS)
-    options = asked, read_options(asked, sheet=sheet, decimal=decimal), layout
-    return _events(data, *options).merged(
-        description, None if test is None else _events(test, *options)
-    )
+    given = asked, read_options(asked, sheet=sheet, decimal=decimal), layout
+    events = _events(data, *given)
+    return events.merged(description, None if test is None else _events(test, *given))
 
 
 def _is_path(source: Any) -> bool:
@@ -70,5 +70,5 @@ def _events(source: Any, asked: Mapping[str, Column], options: ReadOptions, layo
     path = Path(source).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"{path} is neither a file nor one of {', '.join(NAMES)}")
-    with open_cells(path, options) as cells:
+    with logging_notes(open_cells(path, options)) as cells:
         return from_cells(cells, asked, options, layout)

@@ -10,6 +10,7 @@ from cl_geometry.base import limits
 from cl_geometry.datasets.files import Folder, Source, download, find, require
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
 from cl_geometry.datasets.interactions.readers import from_cells, read_options
+from cl_geometry.io.notes import logging_notes
 from cl_geometry.io.refusal import parsing, reading
 from cl_geometry.io.tables.formats import open_cells
 from cl_geometry.io.tables.grid import Grid
@@ -18,6 +19,11 @@ from cl_geometry.io.zip_files import open_zip, read_member
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
 _LIGHTGCN = "https://github.com/gusye1234/LightGCN-PyTorch/tree/master/data"
+_SHA256 = {
+    "ml-100k.zip": "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
+    "ml-1m.zip": "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
+    "hetrec2011-lastfm-2k.zip": "6738f48195667ff03caaab4d32ca9a3133d8cc026b7c3cdaf6ce1010e913c59c",
+}
 _OPTIONS = read_options({})
 
 
@@ -30,40 +36,28 @@ class ArchivedDataset(NamedTuple):
     rows: int
 
 
-def _grouplens(folder: str, name: str, sha256: str) -> Source:
-    return Source(f"interactions/{name}", (f"{_GROUPLENS}/{folder}/{name}",), sha256)
+def _grouplens(folder: str, name: str) -> Source:
+    return Source(f"interactions/{name}", (f"{_GROUPLENS}/{folder}/{name}",), _SHA256[name])
 
 
 ARCHIVED = {
     "ml-100k": ArchivedDataset(
         "MovieLens-100K",
-        _grouplens(
-            "movielens",
-            "ml-100k.zip",
-            "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
-        ),
+        _grouplens("movielens", "ml-100k.zip"),
         "ml-100k/u.data",
         "interactions/ml-100k.u.data",
         100_000,
     ),
     "ml-1m": ArchivedDataset(
         "MovieLens-1M",
-        _grouplens(
-            "movielens",
-            "ml-1m.zip",
-            "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
-        ),
+        _grouplens("movielens", "ml-1m.zip"),
         "ml-1m/ratings.dat",
         "interactions/ml-1m.tsv",
         1_000_209,
     ),
     "lastfm": ArchivedDataset(
         "Last.fm",
-        _grouplens(
-            "hetrec2011",
-            "hetrec2011-lastfm-2k.zip",
-            "6738f48195667ff03caaab4d32ca9a3133d8cc026b7c3cdaf6ce1010e913c59c",
-        ),
+        _grouplens("hetrec2011", "hetrec2011-lastfm-2k.zip"),
         "user_artists.dat",
         "interactions/lastfm-2k.user_artists.dat",
         92_834,
@@ -80,8 +74,9 @@ def load_named(name: str, data_dir: Folder) -> Interactions:
     known = ARCHIVED[name]
     path = find(data_dir, known.archive.path, f"{known.copy}.gz", known.copy)
     path = path or download(known.archive, data_dir)
-    origin, is_archive = known.archive.urls[0], path.suffix == ".zip"
-    with _member(path, known) if is_archive else open_cells(path, _OPTIONS, origin) as cells:
+    is_archive, origin = path.suffix == ".zip", known.archive.urls[0]
+    opener = _member(path, known) if is_archive else open_cells(path, _OPTIONS, origin)
+    with logging_notes(opener) as cells:
         events = from_cells(cells, {}, _OPTIONS, "table")
         if len(events.users) != known.rows:
             raise ValueError(f"it has {len(events.users):,} rows, not {known.rows:,}")
@@ -103,5 +98,5 @@ def _adjacency_list(name: str, part: str, data_dir: Folder) -> Events:
     place, origin = f"interactions/{name}/{part}.txt", f"{_LIGHTGCN}/{name}"
     copy = f"interactions/{name}.{part}.txt"
     path = require(data_dir, origin, place, f"{copy}.gz", copy)
-    with open_cells(path, _OPTIONS, origin) as cells:
+    with logging_notes(open_cells(path, _OPTIONS, origin)) as cells:
         return from_cells(cells, {}, _OPTIONS, "adjacency")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cl_geometry.base.arrays import Floats, Indices, Labels
 from cl_geometry.base.labels import object_array
 from cl_geometry.base.wording import listed, quoted
+from cl_geometry.io.notes import Keyword, Message
 from cl_geometry.io.tables import numerals
 
 Mask = NDArray[np.bool_]
@@ -19,6 +20,7 @@ Mask = NDArray[np.bool_]
 NO_ID = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 NO_VALUE = NO_ID | {"n.a.", "<na>", "nat", "-", "--", "–", "—", "?", ".", "#null!", "#num!"}
 NO_VALUE |= {"#div/0!", "#name?", "#ref!", "#value!"}
+_EITHER = Message(Keyword("decimal", ","), " or ", Keyword("decimal", "."))
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -124,9 +126,8 @@ class Column:
     def refuse(self, rows: Mask, rule: str) -> None:
         if rows.any():
             found, first = np.flatnonzero(rows), int(rows.argmax())
-            raise ValueError(
-                f"{self.places[[first]]} has {self.shown(first)}, but {rule}{self._also(found)}"
-            )
+            where = f"{self.places[[first]]} has {self.shown(first)}"
+            raise ValueError(Message(f"{where}, but ", rule, self._also(found)))
 
     def refuse_missing(self, rows: Mask, remedy: str = "") -> None:
         if rows.any():
@@ -159,8 +160,8 @@ class Column:
             if mark in text and (pattern := numerals.doubtful(mark)).search(text):
                 rows = np.array([bool(pattern.fullmatch(cell)) for cell in cells])
                 if not self.decimal:
-                    remedy = "give the file's decimal mark, as --decimal , or --decimal ."
-                    self.refuse(rows, f"its {mark!r} could mark decimals or thousands: {remedy}")
+                    doubt = f"its {mark!r} could mark decimals or thousands: "
+                    self.refuse(rows, Message(doubt, "give the file's decimal mark, as ", _EITHER))
                 values[rows] = np.round(1000 * values[rows])
         return values
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from cl_geometry.base import limits
 from cl_geometry.io import refusal
+from cl_geometry.io.notes import carrying
 from cl_geometry.io.numpy_files import NpzArchive, read_npy, size_of
 from cl_geometry.io.refusal import Refusal, parsing
 from cl_geometry.io.tables.column import Column
@@ -46,7 +47,9 @@ def open_cells(
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     with refusal.reading(path, origin), path.open("rb") as file:
-        yield _read(file if file.seekable() else _held(file), options)
+        found = _read(file if file.seekable() else _in_memory(file), options)
+        with carrying(found.notes):
+            yield found
 
 
 def _read(file: IO[bytes], options: ReadOptions) -> Grid | Table:
@@ -112,7 +115,7 @@ def _of_arrays(loaders: Loaders) -> Table:
     return Table(names, len(names), read, of_arrays=True, holds_vectors=True)
 
 
-def _held(pipe: IO[bytes]) -> IO[bytes]:
+def _in_memory(pipe: IO[bytes]) -> IO[bytes]:
     held = io.BytesIO()
     while chunk := pipe.read(_CHUNK):
         if held.write(chunk) and held.tell() > limits.TABLE_BYTES:

@@ -1,7 +1,7 @@
 """The cells of a text file or a sheet, before it is known which row is the header."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,9 @@ class Grid:
     delimiter: str | None
     """None in a sheet, where a row cannot lose or gain a field."""
     tail: ArrowRows | None = None
+    """The later rows of a long file, which Arrow parsed."""
+    notes: list[str] = field(default_factory=list)
+    """What was skipped or assumed in reading the file."""
 
     @classmethod
     def of(cls, rows: Iterable[tuple[int, list[str]]], delimiter: str | None = None) -> "Grid":

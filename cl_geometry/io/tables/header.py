@@ -1,18 +1,19 @@
 """Find the table in a grid: below its titles, and under a header if it has one."""
 
-import logging
 import statistics
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from cl_geometry.base.wording import counted, quoted
+from cl_geometry.io.notes import warning
 from cl_geometry.io.tables.column import Column, RowNumbers
 from cl_geometry.io.tables.grid import Grid, Row, trimmed
 from cl_geometry.io.tables.numerals import decimal_marks, is_number
 from cl_geometry.io.tables.table import ReadOptions, Table, title
 
-log = logging.getLogger(__name__)
+_ROW_NAMES = "the header is one field short, so the first column is taken as row names"
 
 
 def table_in(grid: Grid, options: ReadOptions) -> Table:
@@ -28,24 +29,24 @@ def table_in(grid: Grid, options: ReadOptions) -> Table:
         raise ValueError("it has a header, but no rows")
     top = grid.head[first]
     if has_header and _lacks_row_names(grid, first):
-        log.warning("the header is one field short, so the first column is taken as row names")
+        grid.notes.append(warning(_ROW_NAMES))
         top = ("", *top)
     width = _width(grid, len(top), body)
     names = top + ("",) * (width - len(top)) if has_header else None
     if has_header and width > 1:
         _refuse_repeated(grid, top, body)
     if first:
-        level = logging.INFO if has_header else logging.WARNING
-        log.log(level, f"skipped {grid.places[:first]}, above the table")
+        skipped = f"skipped {grid.places[:first]}, above the table"
+        grid.notes.append(skipped if has_header else warning(skipped))
     if width == 1:
-        _note_gaps(grid.places[body])
+        grid.notes.extend(_blank_lines(grid.places[body]))
     marks = decimal_marks(cell for row in grid.head[body] for cell in row)
 
     def read(place: int) -> Column:
         cells = grid.column(place)[body]
         return Column(title(names, place), cells, grid.places[body], marks, options.decimal)
 
-    return Table(names, width, read)
+    return Table(names, width, read, notes=grid.notes)
 
 
 def named_header(grid: Grid, options: ReadOptions) -> int | None:
@@ -122,10 +123,10 @@ def _width(grid: Grid, width: int, body: slice) -> int:
     return width
 
 
-def _note_gaps(places: RowNumbers) -> None:
+def _blank_lines(places: RowNumbers) -> Iterator[str]:
     if (after := np.flatnonzero(np.diff(places.numbers) > 1)).size:
         blank = replace(places, numbers=places.numbers[after] + 1)
-        log.warning(f"skipped the blank {blank}; in one column, a blank may be a missing value")
+        yield warning(f"skipped the blank {blank}; in one column, a blank may be a missing value")
 
 
 def _refuse_repeated(grid: Grid, header: Row, body: slice) -> None:

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -39,6 +39,8 @@ class Table:
     """Whether a column can have a vector in each row."""
     sparse: Callable[[], Any] | None = None
     """Reads the SciPy sparse matrix that the arrays form, if they do."""
+    notes: list[str] = field(default_factory=list)
+    """What was skipped or assumed so far. Code that goes on to read the columns adds to it."""
 
     @classmethod
     def of_array(cls, array: NDArray[Any]) -> "Table":
@@ -53,13 +55,16 @@ class Table:
         if self.names is not None or not self.of_arrays or (whole := self.read(0)).values.ndim != 2:
             return self
         rows = whole.values
-        return Table(None, rows.shape[1], lambda k: Column(f"column {k}", rows[:, k], whole.places))
 
-    def with_header(self, names: Sequence[str]) -> "Table":
+        def read(place: int) -> Column:
+            return Column(f"column {place}", rows[:, place], whole.places)
+
+        return Table(None, rows.shape[1], read, notes=self.notes)
+
+    def with_header(self, names: tuple[str, ...]) -> "Table":
         """With the first row as the header that it turned out to be."""
-        return Table(
-            tuple(names), self.width, lambda k: replace(self.read(k)[1:], name=title(names, k))
-        )
+        read = self.read
+        return replace(self, names=names, read=lambda k: replace(read(k)[1:], name=title(names, k)))
 
     def find(self, name: str) -> int:
         """The one column with this name, or else at this position from 0."""

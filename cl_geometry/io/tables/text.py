@@ -2,13 +2,14 @@
 
 import csv
 import io
-import logging
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO
 
 from cl_geometry.base import limits
 from cl_geometry.base.wording import listed
+from cl_geometry.io.notes import carrying
 from cl_geometry.io.refusal import require_bytes
 from cl_geometry.io.tables.arrow_rows import ArrowRows
 from cl_geometry.io.tables.grid import HEAD_ROWS, Grid
@@ -22,13 +23,15 @@ _ONE_COLUMN = "\x1f"  # a control character, which parts nothing
 _HEAD_CHARACTERS = 2**20
 _ARROW_FROM = 2**17  # characters; title rows lie before it, and a short file is not worth Arrow
 
-log = logging.getLogger(__name__)
-
 
 def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid:
     """Of a stream that is said to have ``size`` bytes, and is read no further."""
     require_bytes(size, limits.TABLE_BYTES)
-    text = _decoded(file.read(size))
+    with carrying([]) as notes:
+        return replace(_grid(_decoded(file.read(size), notes), options, notes), notes=notes)
+
+
+def _grid(text: str, options: ReadOptions, notes: list[str]) -> Grid:
     delimiter = _delimiter_of(text, options)
     if '" ' in text:  # the csv module takes no space after a closing quote
         text = re.sub(f'(?m)" +(?={re.escape(delimiter)}|\r?$)', '"', text)
@@ -37,12 +40,12 @@ def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid:
     is_clean_cut = start.count('"') % 2 == 0 and start.count("\r") == start.count("\r\n")
     is_long = start and is_clean_cut and delimiter != " "
     if is_long and (tail := ArrowRows.parse(text[len(start) :], delimiter)):
-        grid = Grid.of(_rows(start, delimiter, strict=True), delimiter)
+        grid = Grid.of(_rows(start, delimiter, notes), delimiter)
         return grid.followed_by(tail, start.count("\n") + 1)
-    return Grid.of(_rows(text, delimiter, strict=True), delimiter)
+    return Grid.of(_rows(text, delimiter, notes), delimiter)
 
 
-def _decoded(content: bytes) -> str:
+def _decoded(content: bytes, notes: list[str]) -> str:
     import charset_normalizer
 
     found = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=_ENCODINGS)
@@ -51,12 +54,13 @@ def _decoded(content: bytes) -> str:
     if match is None or "\0" in (text := str(match)):
         raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252, nor a known format")
     if match.encoding == "cp1252":
-        log.info("the text is not UTF-8, so it is read as Windows-1252")
+        notes.append("the text is not UTF-8, so it is read as Windows-1252")
     return text
 
 
-def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    lines = io.StringIO(text, newline=None)
+def _rows(text: str, delimiter: str, notes: list[str] | None) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row with its line number. With no ``notes`` it is a trial, which never raises."""
+    lines, strict = io.StringIO(text, newline=None), notes is not None
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
     # In one column, a writer quotes an empty cell to tell it from a blank line.
     keeps_empty = delimiter == _ONE_COLUMN and re.search(r'(?m)^""\r?$', text)
@@ -73,10 +77,10 @@ def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[s
     except csv.Error as error:
         if strict:
             raise ValueError(f"line {line + 1} is malformed: {error}") from error
-    if spans and strict:  # in one note, as a column of prose has such a cell in every row
+    if spans and notes is not None:  # one note serves, as prose has such a cell in every row
         (first, last), *others = spans
         also = f"; so do those from {listed([start for start, _ in others])}" if others else ""
-        log.info(f"a quoted cell runs from line {first} to line {last}{also}")
+        notes.append(f"a quoted cell runs from line {first} to line {last}{also}")
 
 
 def _delimiter_of(text: str, options: ReadOptions) -> str:
@@ -100,7 +104,7 @@ def _header_line(lines: list[str], delimiter: str, options: ReadOptions) -> int:
     text = "\n".join(lines)
     if delimiter != _ONE_COLUMN and delimiter not in text:
         return 0
-    grid = Grid.of(_rows(*_with_one_character(text, delimiter), strict=False))
+    grid = Grid.of(_rows(*_with_one_character(text, delimiter), notes=None))
     header = named_header(grid, options)
     if header is None or (grid.widths[header] == 1 and delimiter != _ONE_COLUMN):
         return 0

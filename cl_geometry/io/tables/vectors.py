@@ -1,7 +1,6 @@
 """A row of numbers for each sample or class: an array, or the right columns of a table."""
 
 import contextlib
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -13,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.wording import listed
+from cl_geometry.io.notes import Keyword, Message
 from cl_geometry.io.tables.column import Column, RowNumbers
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.ids import IdColumn, find_ids, is_id_name, is_index_name
 from cl_geometry.io.tables.table import ReadOptions, Table, matches, name_matcher, plain, title
 
 _USUAL_ARRAYS = ("embeddings", "embedding", "z", "weights", "w")
-
-log = logging.getLogger(__name__)
+_KEY = Keyword("key", in_python="arrays[key] after loading the file")
+_COLUMNS = Keyword("columns", in_python="table[columns] after loading the file")
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,11 @@ class Vectors:
     rows: NDArray[Any]
     places: RowNumbers
     ids: Column | None
+    notes: list[str]
 
     def require_nonzero(self, rows: Any = slice(None)) -> None:
         if (zero := ~np.asarray(self.rows.any(axis=1))[rows]).any():
             raise ValueError(f"it is all zeros in {self.places[rows][zero]}, which has no cosine")
-
-
-def read_vectors(
-    path: Path, options: ReadOptions, chosen: ColumnOptions, expected: Collection[int]
-) -> Vectors:
-    with open_vectors(path, options, chosen, expected) as vectors:
-        return vectors
 
 
 @contextlib.contextmanager
@@ -72,7 +66,7 @@ def open_vectors(
         rows, where = stacked(map(table.read, places))
         if ids is not None and len(ids) != len(rows):
             raise ValueError(f"it has {len(rows):,} rows, but {ids.name} has {len(ids):,}")
-        yield Vectors(rows, where, ids)
+        yield Vectors(rows, where, ids, table.notes)
 
 
 def stacked(columns: Iterable[Column]) -> tuple[NDArray[Any], RowNumbers]:
@@ -94,8 +88,8 @@ def with_numbered_header(table: Table, fits: Callable[[int], bool]) -> Table:
     rows, first = len(column), (table.read(place).values[0] for place in range(table.width))
     if rows == 1 or fits(rows) or (table.width == 1 and not fits(rows - 1)) or not _counts(first):
         return table
-    log.info(f"took {column.places[:1]}, which only numbers the columns, as the header")
-    return table.with_header([str(int(column.values[0]) + place) for place in range(table.width)])
+    table.notes.append(f"took {column.places[:1]}, which only numbers the columns, as the header")
+    return table.with_header(tuple(str(int(column.values[0]) + k) for k in range(table.width)))
 
 
 def vector_column(table: Table, places: Sequence[int]) -> int | None:
@@ -118,7 +112,7 @@ def vector_column(table: Table, places: Sequence[int]) -> int | None:
             raise errors[0]
         found = list(shapes)
     if len(found) > 1 or (table.of_arrays and not found):
-        raise ValueError(f"choose its array with --key: {table.contents}")
+        raise ValueError(Message("choose its array with ", _KEY, f": {table.contents}"))
     return found[0] if found else None
 
 
@@ -138,9 +132,11 @@ def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> li
         kept = [place for place in kept if place not in labels] or kept
         kept = _numbered([names[place] for place in kept], kept)
     if not kept:
-        raise ValueError(f"choose its columns of numbers with --columns: {table.contents}")
+        listing = table.contents
+        raise ValueError(Message("choose its columns of numbers with ", _COLUMNS, ": ", listing))
     if others := [title(table.names, place) for place in places if place not in kept]:
-        log.info(f"left {listed(others)} out of the coordinates; --columns chooses them")
+        left = f"left {listed(others)} out of the coordinates; "
+        table.notes.append(Message(left, _COLUMNS, " chooses them"))
     return kept
 
 

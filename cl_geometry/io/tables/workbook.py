@@ -1,13 +1,14 @@
 """A sheet of an .xlsx workbook. A formula gives the value that was saved with it."""
 
 import itertools
-import logging
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, Any
 
 from cl_geometry.base import limits
 from cl_geometry.base.wording import listed, quoted
+from cl_geometry.io.notes import Keyword, Message, carrying
 from cl_geometry.io.refusal import Refusal, parsing
 from cl_geometry.io.tables.column import as_cell
 from cl_geometry.io.tables.grid import HEAD_ROWS, Grid
@@ -18,25 +19,24 @@ from cl_geometry.io.zip_files import open_zip, uncompressed
 _KIND = ".xlsx workbook"
 _ROWS = 2**20  # Excel's own limit
 
-log = logging.getLogger(__name__)
-
 
 def read_workbook(file: IO[bytes], options: ReadOptions) -> Grid:
     """The sheet that was asked for, or the first with a wanted column, or the first with cells."""
     import openpyxl
 
     archive = open_zip(file, _KIND, limits.TABLE_BYTES)
-    with parsing(_KIND), warnings.catch_warnings(action="ignore"):  # of styles that it skips
+    # openpyxl warns of the styles that it skips.
+    with carrying([]) as notes, parsing(_KIND), warnings.catch_warnings(action="ignore"):
         sheets = openpyxl.load_workbook(
             uncompressed(archive), read_only=True, data_only=True, keep_links=False
         )
-        sheet = _chosen({sheet.title: sheet for sheet in sheets.worksheets}, options)
+        sheet = _chosen({sheet.title: sheet for sheet in sheets.worksheets}, options, notes)
         rows = list(_rows(sheet))
     margin = min((next(k for k, cell in enumerate(row) if cell) for _, row in rows), default=0)
-    return Grid.of((number, row[margin:]) for number, row in rows)
+    return replace(Grid.of((number, row[margin:]) for number, row in rows), notes=notes)
 
 
-def _chosen(sheets: dict[str, Any], options: ReadOptions) -> Any:
+def _chosen(sheets: dict[str, Any], options: ReadOptions, notes: list[str]) -> Any:
     titles = list(sheets)
     if options.sheet is not None:
         if not (found := matches(titles, options.sheet)):
@@ -47,7 +47,8 @@ def _chosen(sheets: dict[str, Any], options: ReadOptions) -> Any:
     named = [name for name in filled if named_header(heads[name], options) is not None]
     name = next(iter(named or filled or titles))
     if len(filled) > 1:
-        log.info(f"read the sheet {quoted(name)} of {listed(filled)}; --sheet chooses another")
+        read = f"read the sheet {quoted(name)} of {listed(filled)}; "
+        notes.append(Message(read, Keyword("sheet"), " chooses another"))
     return sheets[name]
 
 

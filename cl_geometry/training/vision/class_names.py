@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.arguments import as_rows, directions
+from cl_geometry.io.notes import logging_notes
 from cl_geometry.io.tables.table import ReadOptions
-from cl_geometry.io.tables.vectors import ColumnOptions, read_vectors
+from cl_geometry.io.tables.vectors import ColumnOptions, open_vectors
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".safetensors", ".pt")
@@ -42,7 +43,8 @@ def class_name_embeddings(
 def _read(path: Path, rows: int) -> Any:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing; it should hold a row for each class")
-    return read_vectors(path, ReadOptions(), ColumnOptions(), expected=(rows,)).rows
+    with logging_notes(open_vectors(path, ReadOptions(), ColumnOptions(), (rows,))) as vectors:
+        return vectors.rows
 
 
 def _embed(sentences: list[str], model: str) -> Any:

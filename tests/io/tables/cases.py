@@ -9,6 +9,7 @@ import safetensors.numpy
 import torch
 from scipy import sparse
 
+from cl_geometry.io.notes import logging_notes
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.table import ReadOptions, name_matcher
 
@@ -44,6 +45,6 @@ FILES = {
 
 
 def columns_of(path, *names, **reading):
-    """The named columns, or all of them."""
-    with open_table(path, ReadOptions(name_matcher(names), **reading)) as table:
+    """The named columns, or all of them. The notes are logged."""
+    with logging_notes(open_table(path, ReadOptions(name_matcher(names), **reading))) as table:
         return [table.read(place) for place in table.select(names) or range(table.width)]
