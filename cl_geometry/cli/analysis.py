@@ -21,14 +21,8 @@ from cl_geometry.io.tables.vectors import ColumnOptions
 Settings = TypeVar("Settings", LabelOptions, ReadOptions, ColumnOptions)
 
 
-def realize(
-    file: Path,
-    json: bool = False,
-    out: Path | None = None,
-    prototypes: Path | None = None,
-    report: Path | None = None,
-    **options: Any,
-) -> None:
+def realize(file: Path, json: bool = False, **options: Any) -> None:
+    out, prototypes, report = (options.pop(name, None) for name in ("out", "prototypes", "report"))
     _check_outputs([file, options.get("label_embeddings")], [out, prototypes, report])
     with recording_warnings() as notes:
         loaded = _read_weights(file, options, notes, ids_too=out is not None)
@@ -38,22 +32,13 @@ def realize(
             geometry.save(out)
         if prototypes:
             _write(prototypes, results.prototypes_csv(geometry))
-        if report:
-            from cl_geometry.report.contents import geometry_report  # Matplotlib is slow to load
-
-            _write(report, geometry_report(geometry, file.name, about, texts(notes), as_flag))
+        _report(report, geometry, file.name, about, notes)
         found = results.geometry_fields(geometry) if json else None
         _show("realize", f"{file.name}: {about}", geometry, found, notes)
 
 
-def compare(
-    embeddings: Path,
-    geometry: Path,
-    json: bool = False,
-    ids: Path | None = None,
-    report: Path | None = None,
-    **options: Any,
-) -> None:
+def compare(embeddings: Path, geometry: Path, json: bool = False, **options: Any) -> None:
+    ids, report = options.pop("ids", None), options.pop("report", None)
     _check_outputs([embeddings, geometry, ids], [report])
     with recording_warnings() as notes:
         optimum = clg.load(geometry)
@@ -62,15 +47,9 @@ def compare(
         notes += read_notes
         comparison = clg.compare(Z, optimum)
         title = f"{embeddings.name} against {geometry.name}"
-        about = (
-            f"{counted(len(Z), 'sample')} in {counted(Z.shape[1], 'dimension')}, matched by "
-            f"{matched_by}; {_similarity(optimum)}"
-        )
-        if report:
-            from cl_geometry.report.contents import comparison_report
-
-            page = comparison_report(Z, optimum, comparison, title, about, texts(notes), as_flag)
-            _write(report, page)
+        size = f"{counted(len(Z), 'sample')} in {counted(Z.shape[1], 'dimension')}"
+        about = f"{size}, matched by {matched_by}; {_similarity(optimum)}"
+        _report(report, optimum, title, about, notes, (Z, comparison))
         found = results.comparison_fields(comparison) | {"matched_by": matched_by}
         _show("compare", f"{title}: {about}", comparison, found if json else None, notes)
 
@@ -109,7 +88,7 @@ def _similarity(geometry: clg.Geometry) -> str:
 
 
 def _check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
-    """Before the work, and so that no result takes the place of the data."""
+    """Check before the work that each output can be written, and would replace no input."""
     taken = [path.resolve() for path in inputs if path]
     for path in filter(None, outputs):
         target = writable(path)
@@ -127,13 +106,20 @@ def _write(path: Path, content: bytes) -> None:
         file.write(content)
 
 
+def _report(
+    path: Path | None, geometry: clg.Geometry, title: str, about: str, notes: list[Any], *more: Any
+) -> None:
+    if path:
+        from cl_geometry.report.contents import html_report  # Matplotlib is slow to load
+
+        _write(path, html_report(geometry, title, about, texts(notes), as_flag, *more))
+
+
 def _show(
     command: str, about: str, result: object, found: Mapping[str, Any] | None, notes: list[Any]
 ) -> None:
     """Print the notes, and then the result: as JSON if its fields are ``found``, else as text."""
-    if found is None:
-        text = f"{about}\n{result}"
-    else:
-        text = results.as_json(command, {"about": about, **found, "notes": texts(notes)})
+    content = {"about": about, **(found or {}), "notes": texts(notes)}
+    text = f"{about}\n{result}" if found is None else results.as_json(command, content)
     sys.stderr.writelines(f"note: {note}\n" for note in texts(notes))
     print(text)

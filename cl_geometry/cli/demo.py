@@ -1,4 +1,4 @@
-"""``cl-geometry demo``."""
+"""``cl-geometry demo`` predicts two geometries, trains for them, and draws both."""
 
 from pathlib import Path
 

@@ -1,10 +1,13 @@
-"""Options as tables. One that is not given is left out, and so keeps its default in Python."""
+"""Commands list their options in tables. One that is not given keeps its default in Python."""
 
 import argparse
 from typing import Any, TypeAlias
 
 Options: TypeAlias = dict[str, tuple[Any, str]]
-"""By name: a type, ``bool`` for a switch, or the keywords of ``add_argument``; and the help."""
+"""Each option's name maps to how it is parsed, and to its help.
+
+How it is parsed is a type, ``bool`` for a switch, or the keywords of ``add_argument``.
+"""
 
 FLAG = {"action": "store_true"}
 REPEATED = {"action": "append"}
@@ -26,7 +29,7 @@ def add_command(commands: Any, name: str, purpose: str, options: Options) -> Any
 
 
 def comma_separated(kind: type, name: str, always_a_list: bool = False) -> Any:
-    """One value, or several with commas between."""
+    """Make a parser of one value, or of several with commas between."""
 
     def parse(text: str) -> Any:
         values = [kind(part) for part in text.split(",")]

@@ -1,4 +1,4 @@
-"""Results as strict JSON, whose keys are the names of the fields, and as CSV."""
+"""Write results as strict JSON, whose keys are the names of the fields, and as CSV."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ from cl_geometry.core.geometry.result import Geometry
 
 VERSION = 1
 _LISTED_CLASSES, _LISTED_NUMBERS = 1_000, 20_000
-_OF_GEOMETRY = (
+_GEOMETRY_FIELDS = (
     *("verdict", "reason", "metric", "temperature", "seed", "dim", "min_dim", "max_temperature"),
     *("loss", "entropic_bound", "gap", "standard_error", "lower_bound"),
     *("certified", "converged", "unique", "method"),
@@ -34,7 +34,7 @@ def geometry_fields(geometry: Geometry) -> dict[str, Any]:
     weights = geometry.weights
     few = weights.class_count <= _LISTED_CLASSES
     narrow = few and weights.class_count * geometry.dim <= _LISTED_NUMBERS
-    return {name: getattr(geometry, name) for name in _OF_GEOMETRY} | {
+    return {name: getattr(geometry, name) for name in _GEOMETRY_FIELDS} | {
         "advice": [asdict(remedy) for remedy in geometry.advice],
         "samples": len(weights),
         "class_count": weights.class_count,
@@ -46,12 +46,12 @@ def geometry_fields(geometry: Geometry) -> dict[str, Any]:
 
 
 def comparison_fields(comparison: Comparison) -> dict[str, Any]:
-    found = {field.name: getattr(comparison, field.name) for field in fields(comparison)}
-    return found | {"optimum": {name: getattr(found["optimum"], name) for name in _OF_GEOMETRY}}
+    optimum = {name: getattr(comparison.optimum, name) for name in _GEOMETRY_FIELDS}
+    return {f.name: getattr(comparison, f.name) for f in fields(comparison)} | {"optimum": optimum}
 
 
 def prototypes_csv(geometry: Geometry) -> bytes:
-    """With a byte-order mark, from which a spreadsheet knows that it is UTF-8."""
+    """The CSV starts with a byte-order mark, from which a spreadsheet knows that it is UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(["label", "samples", "within_cosine", *(f"z{k}" for k in range(geometry.dim))])
@@ -59,11 +59,11 @@ def prototypes_csv(geometry: Geometry) -> bytes:
     for label, size, cosine, point in zip(
         geometry.classes, *columns, geometry.prototypes, strict=True
     ):
-        writer.writerow([_inert(label), size, cosine, *point.tolist()])
+        writer.writerow([_never_a_formula(label), size, cosine, *point.tolist()])
     return text.getvalue().encode("utf-8-sig", "backslashreplace")
 
 
-def _inert(label: Any) -> Any:
+def _never_a_formula(label: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(label, np.number):
         return label.item()

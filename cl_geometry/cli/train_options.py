@@ -85,11 +85,9 @@ RECOMMEND: Options = {
     "ridge": (float, "The weight of EASE's ridge penalty."),
     **_REAL_DATA,
 }
+_SCENARIOS = "box-simple (default), box-complex, hollow-ball, cube-grid or discs"
 IDENTIFY: Options = {
-    "scenario": (
-        str,
-        "The factors' space: box-simple (default), box-complex, hollow-ball, cube-grid or discs.",
-    ),
+    "scenario": (str, f"The space in which the factors lie: {_SCENARIOS}."),
     "loss": (str, "The loss: ince (default), nce, scl, nwj, or the original spectral."),
     "factors": (int, "The number of hidden factors (default 4; discs have 3)."),
     "beta": (float, "The power β in the distance of a pair, and in the loss (default 1)."),

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 
 def writable(path: str | os.PathLike[str]) -> Path:
-    """The file that writing to ``path`` would replace. Long work asks before it starts."""
+    """Return the file that writing to ``path`` would replace, or raise. Long work asks first."""
     target = Path(path).resolve()
     if target.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")

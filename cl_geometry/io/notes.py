@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self, TypeVar
 
-Opened = TypeVar("Opened")
+Opened = TypeVar("Opened", bound=Any)
 
 
 class Keyword(NamedTuple):
@@ -25,6 +25,7 @@ class Message(str):
 
     parts: tuple[object, ...]
     level: int
+    """The level at which it is logged: a warning means that data may have been lost."""
 
     def __new__(cls, *parts: object, level: int = logging.INFO) -> Self:
         message = super().__new__(cls, "".join(map(str, parts)))
@@ -39,11 +40,6 @@ def worded(message: object, spell: Callable[[Keyword], str]) -> str:
     if isinstance(message, Message):
         return "".join(worded(part, spell) for part in message.parts)
     return spell(message) if isinstance(message, Keyword) else str(message)
-
-
-def warning(text: str) -> Message:
-    """Make a note that is logged as a warning, because data may have been lost."""
-    return Message(text, level=logging.WARNING)
 
 
 def notes_of(error: BaseException) -> list[str]:
@@ -64,7 +60,6 @@ def carrying(notes: list[str]) -> Iterator[list[str]]:
 @contextlib.contextmanager
 def logging_notes(opener: contextlib.AbstractContextManager[Opened]) -> Iterator[Opened]:
     """Open a file for a Python caller, and log its notes whether it is read or refused."""
-    found: Any = None
     notes: list[str] = []
     try:
         with opener as found:

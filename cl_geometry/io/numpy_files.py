@@ -24,8 +24,8 @@ def size_of(file: IO[bytes]) -> int:
 
 
 def read_npy(file: IO[bytes], size: int, limit: int | None = None) -> NDArray[Any]:
-    """The array in a stream of ``size`` bytes."""
-    with parsing(".npy file"), warnings.catch_warnings(action="ignore"):  # about old headers
+    """Read the array in a stream of ``size`` bytes."""
+    with parsing(".npy file"), warnings.catch_warnings(action="ignore"):  # old headers warn
         start, npy = io.BytesIO(file.read(_HEADER_BYTES)), np.lib.format
         is_first = npy.read_magic(start) == (1, 0)
         read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0

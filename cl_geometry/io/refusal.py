@@ -1,4 +1,4 @@
-"""Why a file is not read: it is too large, or its parser found it damaged."""
+"""Errors that say why a file is not read: it is too large, or its parser found it damaged."""
 
 import contextlib
 import math
@@ -11,9 +11,11 @@ from pathlib import Path
 from cl_geometry.base import limits
 from cl_geometry.io.notes import Message, notes_of
 
+_UNREADABLE = (ValueError, EOFError, OSError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
+
 
 class Refusal(ValueError):
-    """A cause that is already in words for the user."""
+    """This error's message is already worded for the user, so ``parsing`` lets it through."""
 
 
 @contextlib.contextmanager
@@ -35,14 +37,7 @@ def reading(path: Path, origin: str | None = None) -> Iterator[None]:
     """Turn whatever is wrong with a file into one error: its path, the cause and its origin."""
     try:
         yield
-    except (
-        ValueError,
-        EOFError,
-        OSError,
-        zlib.error,
-        tarfile.TarError,
-        zipfile.BadZipFile,
-    ) as error:
+    except _UNREADABLE as error:
         cause = "it is truncated" if isinstance(error, EOFError) else error
         cause = getattr(error, "strerror", None) or cause  # without the path again
         remedy = f". Replace it from {origin}" if origin else ""

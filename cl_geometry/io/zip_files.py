@@ -1,4 +1,4 @@
-"""Zip archives whose members unpack, in memory, to no more than they declare."""
+"""Read zip archives so that no member unpacks, in memory, to more than it declares."""
 
 import io
 import zipfile
@@ -10,7 +10,7 @@ _BOUNDED_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}  # zipfile unpacks
 
 
 def open_zip(file: IO[bytes], kind: str, limit: int) -> zipfile.ZipFile:
-    """An archive whose members fit in ``limit`` together."""
+    """Open an archive, and refuse it unless its members fit in ``limit`` together."""
     with parsing(kind):
         archive = zipfile.ZipFile(file)
     require_bytes(sum(member.file_size for member in archive.infolist()), limit, "unpacked, it")
@@ -20,13 +20,13 @@ def open_zip(file: IO[bytes], kind: str, limit: int) -> zipfile.ZipFile:
 
 
 def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
-    """``ZipFile.read`` unpacks a gibibyte before it sees that a member is longer than it says."""
+    """Read only the declared size. ``ZipFile.read`` may unpack a gibibyte before it checks."""
     with archive.open(name) as member:
         return member.read(archive.getinfo(name).file_size)
 
 
 def uncompressed(archive: zipfile.ZipFile) -> IO[bytes]:
-    """A copy that a library can read with no such care."""
+    """Copy the archive without compression, so that a library can read it with no size checks."""
     with zipfile.ZipFile(copy := io.BytesIO(), "w") as target:
         for name in set(archive.namelist()):
             target.writestr(name, read_member(archive, name))

@@ -16,9 +16,6 @@ from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, sim
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
 from cl_geometry.report.page import Page, add
 
-Spell = Callable[[Keyword], str]
-"""A function that writes a setting as the page's reader would give it."""
-
 _TABULATED_CLASSES, _SHOWN_CLASSES = 1_000, 30
 _EXPECTED = {
     Verdict.REALIZABLE: "Training can reach the entropic bound, and only with this shape.",
@@ -28,31 +25,18 @@ _EXPECTED = {
 }
 
 
-def geometry_report(
-    geometry: Geometry, title: str, about: str, notes: Sequence[str], spell: Spell
-) -> bytes:
-    page = _page(title, about, geometry, notes, spell)
-    _optimum(page, geometry)
-    return page.content()
-
-
-def comparison_report(
-    Z: Any,
+def html_report(
     geometry: Geometry,
-    found: Comparison,
     title: str,
     about: str,
     notes: Sequence[str],
-    spell: Spell,
+    spell: Callable[[Keyword], str],
+    compared: tuple[Any, Comparison] | None = None,
 ) -> bytes:
-    page = _page(title, about, geometry, notes, spell)
-    _blame(page, found)
-    _agreement(page, Z, found)
-    _optimum(page, geometry)
-    return page.content()
+    """Describe a geometry and, if ``compared`` has embeddings and their comparison, those too.
 
-
-def _page(title: str, about: str, geometry: Geometry, notes: Sequence[str], spell: Spell) -> Page:
+    ``spell`` writes a setting in the way that the page's reader would give it.
+    """
     page = Page(f"{title}: {geometry.verdict}")
     add(page.body, "h1", title)
     page.paragraph(about, "quiet")
@@ -67,7 +51,11 @@ def _page(title: str, about: str, geometry: Geometry, notes: Sequence[str], spel
     if notes:
         page.heading("Notes on the input")
         page.items(notes)
-    return page
+    if compared:
+        _blame(page, compared[1])
+        _agreement(page, *compared)
+    _optimum(page, geometry)
+    return page.content()
 
 
 def _blame(page: Page, found: Comparison) -> None:
@@ -103,11 +91,8 @@ def _agreement(page: Page, Z: Any, found: Comparison) -> None:
         for name, learned, best in rows
     )
     page.table(("measure", "learned", "at the optimum"), cells, range(1, 3))
-    page.figure(
-        "Similarities between samples, learned and predicted, on one scale.",
-        2,
-        lambda axes: similarity_maps(Z, optimum, axes=axes),
-    )
+    caption = "Similarities between samples, learned and predicted, on one scale."
+    page.figure(caption, 2, lambda axes: similarity_maps(Z, optimum, axes=axes))
     page.figure(
         "Learned against predicted. Left, each pair's similarity; right, the embedding after the "
         "rigid motion that fits best.",
@@ -138,11 +123,8 @@ def _optimum(page: Page, geometry: Geometry) -> None:
         2,
         lambda axes: asked_beside_attained(geometry, axes=axes),
     )
-    page.figure(
-        "The optimum on its two main axes. Points that meet here may lie apart on other axes.",
-        1,
-        lambda ax: optimum_map(geometry, ax=ax),
-    )
+    caption = "The optimum on its two main axes. Points that meet here may lie apart on other axes."
+    page.figure(caption, 1, lambda ax: optimum_map(geometry, ax=ax))
     if geometry.weights.class_count <= _TABULATED_CLASSES:
         _classes(page, geometry)
 

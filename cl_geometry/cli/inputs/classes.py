@@ -1,4 +1,4 @@
-"""A column as class labels. Two spellings of what may be one class are never passed in silence."""
+"""Read a column as class labels. Two spellings of what may be one class never pass in silence."""
 
 import math
 import unicodedata
@@ -39,6 +39,7 @@ def _composed(column: Column) -> Column:
 
 
 def _alike(column: Column, key: Callable[[str], Hashable]) -> str | None:
+    """Describe the first two distinct cells that have the same key, if any do."""
     distinct, codes = column.coded
     first: dict[Hashable, int] = {}
     for code, cell in enumerate(distinct):

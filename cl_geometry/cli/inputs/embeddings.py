@@ -1,4 +1,4 @@
-"""A file of embeddings, in the order of a geometry's samples."""
+"""Read a file of embeddings, in the order of a geometry's samples."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A file that holds the weighting matrix itself."""
+"""Read a file that holds the weighting matrix itself."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +14,9 @@ from cl_geometry.io.tables.ids import IdColumn, find_ids, id_texts, is_index_nam
 from cl_geometry.io.tables.table import Table
 from cl_geometry.io.tables.vectors import vector_column, with_numbered_header
 
-_ROUNDED_DIGITS = range(6, 15)  # fewer are typed and so exact; more are all that float64 has
+_ROUNDED_DIGITS = range(6, 15)  # fewer digits were typed, so are exact; more are all of float64's
 _SAMPLED_ENTRIES = 2_000
+_REORDERED = "the columns are taken in the order of the rows, which have the same names"
 _NO_WEIGHT = ("-inf", "-infinity")
 
 
@@ -64,16 +65,14 @@ def _tells_apart(column: Column, names: tuple[str, ...] | None) -> bool:
 
 
 def _in_row_order(table: Table, places: list[int], ids: Column | None) -> list[int]:
-    """Rows that were sorted without their columns still name them."""
+    """Order the columns as the rows, which may have been sorted without them, by their names."""
     if ids is None or table.names is None:
         return places
     place_of, rows = {table.names[place]: place for place in places}, id_texts(ids)
     if sorted(rows) != sorted(place_of) or len(place_of) < len(places):
         return places
     if rows != list(place_of):
-        table.notes.append(
-            "the columns are taken in the order of the rows, which have the same names"
-        )
+        table.notes.append(_REORDERED)
     return [place_of[name] for name in rows]
 
 
@@ -86,7 +85,7 @@ def _entries(table: Table, places: list[int], logarithms: bool) -> NDArray[Any]:
         )
     for diagonal, place in enumerate(places):
         column = table.read(place)
-        excused = np.arange(rows) == diagonal  # which is ignored, and often left empty
+        excused = np.arange(rows) == diagonal  # the diagonal is ignored, and often left empty
         if logarithms:
             excused |= np.isin(np.char.lower(column.single_values().astype(str)), _NO_WEIGHT)
         values = column.numbers(excused).reshape(rows)

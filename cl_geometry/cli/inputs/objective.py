@@ -110,7 +110,7 @@ def _missing(factors: list[SchemeColumns], options: LabelOptions) -> Mask:
 
 
 def _with_ids(source: Source, table: Table, options: LabelOptions, labels: set[int]) -> Source:
-    if (place := ids.find_ids(table, options.id, besides=labels)) is None:
+    if (place := ids.find_ids(table, options.id, skip=labels)) is None:
         return source
     texts = ids.id_texts(column := table.read(place))
     if len(texts) != source.rows:

@@ -59,7 +59,7 @@ def weigh(
     on = ", ".join(names) if len(names) <= _NAMED_COLUMNS else f"{names[0]} to {names[-1]}"
 
     def build(labels: Labels, /, **more: Any) -> Weights:
-        with warnings.catch_warnings(record=True) as caught:  # which keeps the notes in order
+        with warnings.catch_warnings(record=True) as caught:  # so each keeps its place in notes
             weights: Weights = named.constructor(labels, **settings, **more)
         notes.extend(str(one.message) for one in caught)
         return weights

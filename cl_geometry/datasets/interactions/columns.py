@@ -1,4 +1,4 @@
-"""Which column holds the user, the item, the rating and the time."""
+"""Find which column holds the user, the item, the rating and the time."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,14 +18,14 @@ _USUAL_NAMES = {
 
 
 def names_a_role(cells: Sequence[object], asked: Mapping[str, Column]) -> bool:
-    """Whether these cells name the user's or the item's column, as a header would."""
+    """Say whether these cells name the user's or the item's column, as a header would."""
     return any(_matches(cells, role, asked.get(role)) for role in ROLES[:2])
 
 
 def find_columns(
     header: Sequence[object] | None, width: int, asked: Mapping[str, Column]
 ) -> dict[str, int]:
-    """By the name or position that was asked for, else by a usual name, else in ROLES' order."""
+    """Place each role by the column asked for, else by a usual name, else in ``ROLES``' order."""
     found = {}
     positional = header is None and all(column is None for column in asked.values())
     for place, role in enumerate(ROLES):

@@ -1,4 +1,4 @@
-"""``load_interactions``: from a name, a file or a table in memory."""
+"""Load interactions from a data set's name, from a file, or from a table in memory."""
 
 import os
 from collections.abc import Mapping
@@ -30,20 +30,37 @@ def load_interactions(
     sheet: str | None = None,
     decimal: str | None = None,
 ) -> Interactions:
-    """Distinct user-item pairs, with their original ids.
+    """Load distinct user-item pairs, and keep their original ids.
+
+    A pair that repeats keeps its first time and its last rating. Notes on what was skipped or
+    assumed in a file go to the logger ``cl_geometry``.
 
     Args:
-        data: "ml-100k", "ml-1m", "lastfm", "gowalla" or "yelp2018"; a file, or a folder
-            with train.txt and test.txt; a DataFrame, a mapping of columns, or rows.
-        test: a file or table of pairs that ``split_interactions`` is to keep as the test set.
-        user, item, rating, time: a column's name, or its position from 0. By default a header
-            is searched for the usual names; without a header, the columns come in this order.
-        layout: "table", with a pair in each row; "adjacency", with a user and then their items.
-        sheet: of a workbook; by default the first that has the columns.
-        decimal: "." or ",", for a file in which 1,234 could be either.
+        data: One of ``"ml-100k"``, ``"ml-1m"``, ``"lastfm"``, ``"gowalla"`` or ``"yelp2018"``;
+            a file, or a folder with train.txt and test.txt; or a DataFrame, a mapping of columns,
+            or rows of shape (m, 2) or wider.
+        test: A file or table of pairs that ``split_interactions`` is to keep as the test set.
+        user: The users' column, by its name or its position from 0. By default a header is
+            searched for the usual names. Without a header, the columns are taken as user, item,
+            rating and time, in that order.
+        item: The items' column, given in the same way.
+        rating: The ratings' column, if there is one.
+        time: The times' column, if there is one. It holds numbers or ISO 8601 dates.
+        layout: ``"table"`` for a pair in each row, ``"adjacency"`` for a user and then their
+            items in each row, or ``"auto"`` to tell which from the file.
+        data_dir: The folder that holds the named data sets. The default is
+            ``$CL_GEOMETRY_DATA``, and then the user's cache.
+        sheet: The sheet to read in a workbook. The default is the first that has the columns.
+        decimal: The file's decimal mark, ``"."`` or ``","``. It is needed only for a number such
+            as 1,234, in which the mark could also group thousands.
 
-    >>> load_interactions([(10, 500), (10, 7), (42, 500), (10, 7)])
-    a table: 2 users, 2 items, 3 pairs (repeats merged: 1)
+    Returns:
+        The ``Interactions``, with ``pairs``, ``user_ids``, ``item_ids``, ``ratings`` and ``times``.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_interactions
+        >>> load_interactions([(10, 500), (10, 7), (42, 500), (10, 7)])
+        a table: 2 users, 2 items, 3 pairs (repeats merged: 1)
     """
     asked = {"user": user, "item": item, "rating": rating, "time": time}
     layout = as_choice(layout, "layout", LAYOUTS)

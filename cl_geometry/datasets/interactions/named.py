@@ -1,4 +1,4 @@
-"""The public data sets, from their official archives or from copies of their tables."""
+"""Load the public data sets, from their official archives or from copies of their tables."""
 
 import contextlib
 import io
@@ -19,6 +19,7 @@ from cl_geometry.io.zip_files import open_zip, read_member
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
 _LIGHTGCN = "https://github.com/gusye1234/LightGCN-PyTorch/tree/master/data"
+_LASTFM_ZIP = "hetrec2011/hetrec2011-lastfm-2k.zip"
 _SHA256 = {
     "ml-100k.zip": "50d2a982c66986937beb9ffb3aa76efe955bf3d5c6b761f4e3a7cd717c6a3229",
     "ml-1m.zip": "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
@@ -36,31 +37,21 @@ class ArchivedDataset(NamedTuple):
     rows: int
 
 
-def _grouplens(folder: str, name: str) -> Source:
-    return Source(f"interactions/{name}", (f"{_GROUPLENS}/{folder}/{name}",), _SHA256[name])
+def _grouplens(title: str, address: str, member: str, copy: str, rows: int) -> ArchivedDataset:
+    name = address.rpartition("/")[2]
+    archive = Source(f"interactions/{name}", (f"{_GROUPLENS}/{address}",), _SHA256[name])
+    return ArchivedDataset(title, archive, member, f"interactions/{copy}", rows)
 
 
 ARCHIVED = {
-    "ml-100k": ArchivedDataset(
-        "MovieLens-100K",
-        _grouplens("movielens", "ml-100k.zip"),
-        "ml-100k/u.data",
-        "interactions/ml-100k.u.data",
-        100_000,
+    "ml-100k": _grouplens(
+        "MovieLens-100K", "movielens/ml-100k.zip", "ml-100k/u.data", "ml-100k.u.data", 100_000
     ),
-    "ml-1m": ArchivedDataset(
-        "MovieLens-1M",
-        _grouplens("movielens", "ml-1m.zip"),
-        "ml-1m/ratings.dat",
-        "interactions/ml-1m.tsv",
-        1_000_209,
+    "ml-1m": _grouplens(
+        "MovieLens-1M", "movielens/ml-1m.zip", "ml-1m/ratings.dat", "ml-1m.tsv", 1_000_209
     ),
-    "lastfm": ArchivedDataset(
-        "Last.fm",
-        _grouplens("hetrec2011", "hetrec2011-lastfm-2k.zip"),
-        "user_artists.dat",
-        "interactions/lastfm-2k.user_artists.dat",
-        92_834,
+    "lastfm": _grouplens(
+        "Last.fm", _LASTFM_ZIP, "user_artists.dat", "lastfm-2k.user_artists.dat", 92_834
     ),
 }
 ADJACENCY_LISTS = {"gowalla": "Gowalla", "yelp2018": "Yelp2018"}

@@ -16,17 +16,33 @@ _SIDES = ("user", "item")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
+    """Distinct user-item pairs with their original ids, as ``load_interactions`` returns them.
+
+    ``len(data)`` is the number m of pairs.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_interactions
+        >>> data = load_interactions([("bo", 7), ("ann", 9), ("ann", 7)])
+        >>> data.user_ids.tolist(), data.item_ids.tolist(), data.pairs.tolist()
+        (['ann', 'bo'], [7, 9], [[0, 0], [0, 1], [1, 0]])
+    """
+
     pairs: Indices
-    """(m, 2) rows of ``user_ids`` and ``item_ids``: distinct, and sorted."""
+    """The distinct pairs in sorted order, of shape (m, 2): rows of ``user_ids``, ``item_ids``."""
     user_ids: Labels
+    """The original id of each user, as numbers or text of shape (users,)."""
     item_ids: Labels
+    """The original id of each item, as numbers or text of shape (items,)."""
     ratings: Floats | None
+    """The rating of each pair, of shape (m,), or None if the data has no ratings."""
     times: Floats | None
+    """The time of each pair, of shape (m,), or None if there are none. Dates become seconds."""
     in_test: NDArray[np.bool_] | None
-    """The pairs that came as a test set, if any did."""
+    """A mask of shape (m,) for the pairs that came as a test set, or None if no such set came."""
     duplicates: int
-    """The rows that repeated a pair."""
+    """The number of rows that repeated a pair, and were merged into it."""
     description: str
+    """The name of the data, followed by any filters that were applied."""
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -41,9 +57,23 @@ class Interactions:
     def filtered(
         self, min_rating: float | None = None, min_per_user: int = 1, min_per_item: int = 1
     ) -> "Interactions":
-        """The pairs rated ``min_rating`` or more, less the users and items that have too few.
+        """Keep the pairs that are rated well, and drop the users and items with too few pairs.
 
         Each removal can leave others with too few, so it repeats: equal limits give the k-core.
+
+        Args:
+            min_rating: The least rating that a pair may have. None keeps every pair.
+            min_per_user: The fewest pairs that a user may have.
+            min_per_item: The fewest pairs that an item may have.
+
+        Returns:
+            New ``Interactions``, with only the users and items that still have a pair.
+
+        Examples:
+            >>> from cl_geometry.datasets import load_interactions
+            >>> data = load_interactions([("ann", 7, 5), ("ann", 9, 4), ("bo", 7, 1)])
+            >>> data.filtered(min_rating=4)
+            a table, ratings ≥ 4: 1 user, 2 items, 2 pairs
         """
         limits = as_integer(min_per_user, "min_per_user"), as_integer(min_per_item, "min_per_item")
         kept, rules = np.arange(len(self)), []
@@ -62,21 +92,16 @@ class Interactions:
 
     def _subset(self, rows: Indices, description: str) -> "Interactions":
         (users, user_of), (items, item_of) = map(encode_labels, self.pairs[rows].T)
-        return replace(
-            self,
-            pairs=np.column_stack([user_of, item_of]),
-            user_ids=self.user_ids[users],
-            item_ids=self.item_ids[items],
-            description=description,
-            ratings=None if self.ratings is None else self.ratings[rows],
-            times=None if self.times is None else self.times[rows],
-            in_test=None if self.in_test is None else self.in_test[rows],
-        )
+        columns = {"ratings": self.ratings, "times": self.times, "in_test": self.in_test}
+        kept: Any = {name: None if own is None else own[rows] for name, own in columns.items()}
+        kept |= {"user_ids": self.user_ids[users], "item_ids": self.item_ids[items]}
+        pairs = np.column_stack([user_of, item_of])
+        return replace(self, pairs=pairs, description=description, **kept)
 
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    """The columns of a source, in which a pair may repeat."""
+    """Events are the rows of a log as they were read, so a pair may repeat among them."""
 
     users: Labels
     items: Labels
@@ -84,7 +109,10 @@ class Events:
     times: Floats | None = None
 
     def merged(self, description: str, test: "Events | None" = None) -> Interactions:
-        """A repeated pair keeps its first time and last rating. If it is in training, it stays."""
+        """Merge each pair's repeats, keeping its first time and its last rating.
+
+        A pair that is both among these events and in ``test`` counts as a training pair.
+        """
         events = self if test is None else self._followed_by(test)
         user_ids, user_of = _encode_ids(events.users, "the user column")
         item_ids, item_of = _encode_ids(events.items, "the item column")

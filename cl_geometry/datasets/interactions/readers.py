@@ -1,4 +1,4 @@
-"""The events in a table, an adjacency list, a DataFrame or an array."""
+"""Read the events in a table, an adjacency list, a DataFrame or an array."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -47,14 +47,14 @@ def from_cells(
 
 
 def from_memory(source: Any, asked: Mapping[str, Column]) -> Events:
-    """Of a DataFrame, a mapping from names to columns, or rows."""
+    """Read the events in a DataFrame, in a mapping from names to columns, or in rows."""
     header = None
     if hasattr(source, "columns") or isinstance(source, Mapping):
         header = list(source.keys() if isinstance(source, Mapping) else source.columns)
         columns = [source[name] for name in header]
         header = None if header == list(range(len(header))) else header
     else:
-        listed = isinstance(source, list | tuple)  # as objects, so that text leaves numbers be
+        listed = isinstance(source, list | tuple)  # as objects, numbers beside text stay numbers
         rows = np.array(source, dtype=object) if listed else as_array(source, "data")
         if rows.ndim != 2:
             raise ValueError(
@@ -92,7 +92,7 @@ def _times(column: Any) -> Floats:
 
 
 def _is_adjacency(grid: Grid) -> bool:
-    """A table repeats its users, and has at most a few columns."""
+    """Tell an adjacency list from a table, which repeats its users and has only a few columns."""
     if grid.delimiter != " " or not len(grid) or not grid.row(0)[0].isdecimal():
         return False
     ragged_or_wide = np.ptp(grid.widths) > 0 or grid.widths[0] > len(ROLES)

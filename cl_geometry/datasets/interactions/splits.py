@@ -1,4 +1,4 @@
-"""Each user's pairs, divided 80/10/10."""
+"""Divide each user's pairs 80/10/10 among training, validation and the test."""
 
 import hashlib
 from dataclasses import dataclass
@@ -16,14 +16,28 @@ _FEWEST_TO_SPLIT = 3  # one pair for each split
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InteractionSplit:
-    """Three sets of (m, 2) rows of ``user_ids`` and ``item_ids``, with no pair in two."""
+    """Pairs for training, validation and the test, with no pair in two of them.
+
+    ``split_interactions`` returns one. Build one yourself to train on a split of your own.
+
+    Examples:
+        >>> from cl_geometry.datasets import InteractionSplit
+        >>> InteractionSplit([[0, 0], [1, 1]], [[0, 1]], [[1, 0]], ["ann", "bo"], [7, 9])
+        a split of your own: 2 users, 2 items; 2 train, 1 validation, 1 test
+    """
 
     train: Indices
+    """The training pairs, of shape (m, 2). Each is a row of ``user_ids`` and of ``item_ids``."""
     validation: Indices
+    """The validation pairs, in the same form as ``train``."""
     test: Indices
+    """The test pairs, in the same form as ``train``."""
     user_ids: Labels
+    """The original id of each user, as distinct numbers or text of shape (users,)."""
     item_ids: Labels
+    """The original id of each item, as distinct numbers or text of shape (items,)."""
     description: str = "a split of your own"
+    """The name by which results call the data."""
 
     def __post_init__(self) -> None:
         for name in ("user_ids", "item_ids"):
@@ -41,6 +55,7 @@ class InteractionSplit:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of users and the number of items."""
         return len(self.user_ids), len(self.item_ids)
 
     def __repr__(self) -> str:
@@ -48,9 +63,9 @@ class InteractionSplit:
         return f"{self.description}: {self.shape[0]:,} users, {self.shape[1]:,} items; {sizes}"
 
     def fingerprints(self) -> dict[str, str]:
-        """Tell this data from other data, so that a run resumes only on its own."""
-        found = {name: f"{len(getattr(self, name))} pairs, " for name in SPLITS}
-        found = {name: text + _digest(getattr(self, name)) for name, text in found.items()}
+        """Return digests of the pairs and the ids, so that a run resumes only on its own data."""
+        pairs = {name: getattr(self, name) for name in SPLITS}
+        found = {name: f"{len(own)} pairs, {_digest(own)}" for name, own in pairs.items()}
         return found | {"ids": _digest(self.user_ids.astype(str), self.item_ids.astype(str))}
 
     def _checked(self, name: str) -> Indices:
@@ -71,9 +86,24 @@ class InteractionSplit:
 def split_interactions(data: Interactions, by: str = "random", seed: int = 0) -> InteractionSplit:
     """Hold out a tenth of each user's pairs for validation, and a tenth for the test.
 
-    ``by`` is "random", or "time" for each user's latest pairs, with ties broken at random. Each
-    tenth is rounded, and at least 1; a user with under three pairs keeps them all for training.
-    Data that came with a test set keeps it.
+    Each tenth is rounded, and is at least one pair. A user with under three pairs keeps them all
+    for training. Data that came with a test set keeps it.
+
+    Args:
+        data: The interactions, as ``load_interactions`` returns them.
+        by: ``"random"``, or ``"time"`` to hold out each user's latest pairs, with ties broken at
+            random.
+        seed: The seed of the random order.
+
+    Returns:
+        An ``InteractionSplit``, whose ``train``, ``validation`` and ``test`` are (m, 2) rows of
+            its ``user_ids`` and ``item_ids``.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_interactions, split_interactions
+        >>> data = load_interactions([(user, item) for user in range(3) for item in range(10)])
+        >>> split_interactions(data)
+        a table: 3 users, 10 items; 24 train, 3 validation, 3 test
     """
     if not isinstance(data, Interactions):
         raise TypeError(f"data must be what load_interactions returns, got {type(data).__name__}")

@@ -1,4 +1,4 @@
-"""The long, regular part of a text file, which Arrow parses far faster than ``csv`` does."""
+"""Parse the long, regular part of a text file with Arrow, which is far faster than ``csv``."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,15 +13,15 @@ _SAMPLED = 1_000
 
 @dataclass(frozen=True, eq=False)
 class ArrowRows:
-    """Rows of one width, each on a line of its own, and each with a first cell."""
+    """These rows have one width. Each is on a line of its own, and has a first cell."""
 
     columns: list[Any]
     lines: Indices
-    """Of the rows, from 0."""
+    """The line on which each row stands, counted from 0."""
 
     @classmethod
     def parse(cls, text: str, delimiter: str) -> "ArrowRows | None":
-        """None for any other text, and for quotes that the two parsers could read differently."""
+        """Return None for irregular rows, and for quotes that ``csv`` could read otherwise."""
         from pyarrow import ArrowInvalid, BufferReader, csv
 
         if '"' in text and (' "' in text or text.count('"') % 2):
@@ -36,11 +36,10 @@ class ArrowRows:
             )
         except ArrowInvalid:
             return None
-        tail = cls(table.columns, _filled_lines(content))
-        is_text = tail.width <= most  # or Arrow guessed the types of the other columns
-        return (
-            tail if is_text and len(tail) == table.num_rows and not tail.has(0, "").any() else None
-        )
+        rows = cls(table.columns, _filled_lines(content))
+        is_text = rows.width <= most  # otherwise Arrow guessed the types of the further columns
+        is_regular = is_text and len(rows) == table.num_rows and not rows.has(0, "").any()
+        return rows if is_regular else None
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -67,7 +66,7 @@ class ArrowRows:
         if place >= self.width:
             return np.full(len(self), not text)
         cells = compute.utf8_trim_whitespace(self.columns[place])
-        # Not by equal(): making an Arrow scalar of the text would import pandas.
+        # This avoids equal(), as making an Arrow scalar of the text would import pandas.
         starts = np.from_dlpack(compute.starts_with(cells, text).cast("uint8").combine_chunks())
         lengths = np.from_dlpack(compute.utf8_length(cells).combine_chunks())
         return np.asarray((starts == 1) & (lengths == len(text)))

@@ -1,4 +1,4 @@
-"""A column as ids, numbers or dates. A cell that is not one is an error that gives its row."""
+"""Read a column as ids, numbers or dates. A cell that is not one is an error that gives its row."""
 
 import contextlib
 import re
@@ -26,7 +26,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 @dataclass(frozen=True, eq=False)
 class RowNumbers:
-    """Where each row is in its file, as the user would look for it."""
+    """These numbers say where each row is in its file, as the user would look for it."""
 
     numbers: Indices
     unit: str = "row"
@@ -47,7 +47,7 @@ class RowNumbers:
 class Column:
     name: str
     values: NDArray[Any]
-    """Stripped text as objects, or numbers: one in each row, or a vector."""
+    """The cells, as stripped text in an object array or as numbers. A row may hold a vector."""
     places: RowNumbers
     nearby_marks: frozenset[str] = frozenset()
     """The decimal marks that other columns show."""
@@ -94,7 +94,7 @@ class Column:
         return np.array([cell.casefold() in marks for cell in distinct], bool)[codes]
 
     def labels(self) -> Labels:
-        """Integers if each is written as one, and otherwise text: 007 and 7 are two labels."""
+        """Return integers if each cell is written as one, and else text: 007 and 7 differ."""
         if not self.is_text:
             return self.single_values()
         distinct, codes = self.coded
@@ -107,7 +107,7 @@ class Column:
         return self.labels()
 
     def numbers(self, excused: Any = False) -> NDArray[Any]:
-        """Finite, except in the rows that are ``excused``."""
+        """Return the cells as numbers, which must be finite except in the ``excused`` rows."""
         values = self._parsed() if self.is_text else self.values
         if (bad := ~(np.isfinite(values).reshape(len(self), -1).all(axis=1) | excused)).any():
             self.refuse_missing(bad & self.missing())
@@ -115,7 +115,7 @@ class Column:
         return values
 
     def times(self) -> Floats:
-        """Numbers as they are, or ISO 8601 dates as seconds."""
+        """Return numbers as they are, or ISO 8601 dates as seconds."""
         if not self.is_text or numerals.is_number(self.single_values()[0]):
             return self.numbers().astype(np.float64)
         distinct, codes = self.coded
@@ -124,19 +124,15 @@ class Column:
         return values
 
     def refuse(self, rows: Mask, rule: str) -> None:
+        """Raise an error that names these rows, if there are any, and the rule they break."""
         if rows.any():
-            found, first = np.flatnonzero(rows), int(rows.argmax())
-            where = f"{self.places[[first]]} has {self.shown(first)}"
-            raise ValueError(Message(f"{where}, but ", rule, self._also(found)))
+            raise self._error(rows, f"{self.shown(int(rows.argmax()))}, but ", rule)
 
     def refuse_missing(self, rows: Mask, remedy: str = "") -> None:
         if rows.any():
-            found, first = np.flatnonzero(rows), int(rows.argmax())
+            first = int(rows.argmax())
             mark = "empty" if self.is_text and not self.values[first] else self.shown(first)
-            raise ValueError(
-                f"{self.places[[first]]} has no {self.name} (it is {mark}){self._also(found)}"
-                + (remedy and f"; {remedy}")
-            )
+            raise self._error(rows, f"no {self.name} (it is {mark})", end=remedy and f"; {remedy}")
 
     def shown(self, row: int) -> str:
         value = self.values[row]
@@ -144,8 +140,10 @@ class Column:
             value = value.flat[np.isfinite(value).argmin()]
         return quoted(value) if self.is_text else str(value)
 
-    def _also(self, rows: Indices) -> str:
-        return f"; see also {self.places[rows[1:]]}" if len(rows) > 1 else ""
+    def _error(self, rows: Mask, *fault: str, end: str = "") -> ValueError:
+        places = self.places[rows]
+        also = f"; see also {places[1:]}" if len(places.numbers) > 1 else ""
+        return ValueError(Message(f"{places[:1]} has ", *fault, also, end))
 
     def _parsed(self) -> Floats:
         cells, values = self.single_values().tolist(), None
@@ -167,7 +165,7 @@ class Column:
 
 
 def as_cell(value: object) -> str:
-    """A value of a workbook or an array, as a text file would hold it."""
+    """Spell a value of a workbook or an array as a text file would hold it."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace").strip()
     return "" if value is None else str(value).strip()

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, Any
-
-from numpy.typing import NDArray
+from typing import IO, cast
 
 from cl_geometry.base import limits
 from cl_geometry.io import refusal
@@ -34,7 +32,11 @@ _CHUNK = 2**20
 
 @contextlib.contextmanager
 def open_table(path: Path, options: ReadOptions, origin: str | None = None) -> Iterator[Table]:
-    """Whatever is found wrong while it is open becomes one ``ValueError`` that names the file."""
+    """Open a file as a table, whose ``notes`` say what was skipped or assumed.
+
+    Whatever is found wrong while it is open becomes one ``ValueError`` that names the file and
+    carries the notes so far. ``origin`` says where a good copy of the file can be had.
+    """
     with open_cells(path, options, origin) as found:
         yield table_in(found, options) if isinstance(found, Grid) else found
 
@@ -43,7 +45,7 @@ def open_table(path: Path, options: ReadOptions, origin: str | None = None) -> I
 def open_cells(
     path: Path, options: ReadOptions, origin: str | None = None
 ) -> Iterator[Grid | Table]:
-    """The same, but text and sheets are still rows of any length."""
+    """Open a file as ``open_table`` does, but leave text and sheets as a ``Grid`` of raw rows."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
     with refusal.reading(path, origin), path.open("rb") as file:
@@ -76,14 +78,13 @@ def _read(file: IO[bytes], options: ReadOptions) -> Grid | Table:
 
 
 def _read_gzip(file: IO[bytes], options: ReadOptions) -> Grid:
-    """A first pass only counts, as the size that gzip declares is modulo 4 GiB."""
+    """A first pass only counts the bytes, as the size that gzip declares is modulo 4 GiB."""
     with gzip.GzipFile(fileobj=file) as packed:
-        stream: Any = packed
-        while stream.tell() <= limits.TABLE_BYTES and stream.read(_CHUNK):
+        while packed.tell() <= limits.TABLE_BYTES and packed.read(_CHUNK):
             pass
-        size = stream.tell()
-        stream.seek(0)
-        return read_text(stream, size, options)
+        size = packed.tell()
+        packed.seek(0)
+        return read_text(cast(IO[bytes], packed), size, options)
 
 
 def _read_zip(file: IO[bytes], options: ReadOptions) -> Grid | Table:
@@ -109,8 +110,7 @@ def _of_arrays(loaders: Loaders) -> Table:
 
     @lru_cache(1)
     def read(place: int) -> Column:
-        array: NDArray[Any] = loaders[names[place]]()
-        return Column.of_array(title(names, place), array)
+        return Column.of_array(title(names, place), loaders[names[place]]())
 
     return Table(names, len(names), read, of_arrays=True, holds_vectors=True)
 

@@ -1,7 +1,7 @@
-"""The cells of a text file or a sheet, before it is known which row is the header."""
+"""A grid holds the cells of a text file or a sheet, before it is known which row is the header."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,21 +12,21 @@ from cl_geometry.io.tables.arrow_rows import ArrowRows
 from cl_geometry.io.tables.column import Mask, RowNumbers
 
 HEAD_ROWS = 100
-"""The rows in which a header is looked for, and from which the layout is judged."""
+"""The number of rows in which a header is looked for, and from which the layout is judged."""
 
 Row = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Rows of any length, without the blank ones."""
+    """A grid's rows may have any length. Blank rows are left out."""
 
     cells: Labels
-    """Of the rows before ``tail``, end to end."""
+    """The cells of the rows before ``tail``, laid end to end."""
     widths: Indices
     places: RowNumbers
     delimiter: str | None
-    """None in a sheet, where a row cannot lose or gain a field."""
+    """The text's delimiter. It is None in a sheet, where a row cannot lose or gain a field."""
     tail: ArrowRows | None = None
     """The later rows of a long file, which Arrow parsed."""
     notes: list[str] = field(default_factory=list)
@@ -40,14 +40,14 @@ class Grid:
             cells += row
             widths.append(len(row))
             numbers.append(number)
-        cells.append("")  # what a short row has in the columns that it lacks
+        cells.append("")  # a short row reads this cell in the columns that it lacks
         places = RowNumbers(np.array(numbers, np.intp), "line" if delimiter else "row")
         return cls(object_array(cells), np.array(widths, np.intp), places, delimiter)
 
     def followed_by(self, tail: ArrowRows, line: int) -> "Grid":
-        lines = np.append(self.places.numbers, line + tail.lines)
+        lines = RowNumbers(np.append(self.places.numbers, line + tail.lines), "line")
         widths = np.append(self.widths, np.full(len(tail), tail.width))
-        return Grid(self.cells, widths, RowNumbers(lines, "line"), self.delimiter, tail)
+        return replace(self, widths=widths, places=lines, tail=tail)
 
     def __len__(self) -> int:
         return len(self.widths)
@@ -63,7 +63,7 @@ class Grid:
         return np.concatenate([own, self.tail.column(place)]) if self.tail else own
 
     def has(self, place: int, text: str) -> Mask:
-        """Whether each row has this text in this column."""
+        """Say whether each row has this text in this column."""
         own: Mask = self._own_column(place) == text
         return np.concatenate([own, self.tail.has(place, text)]) if self.tail else own
 

@@ -1,19 +1,17 @@
 """Find the table in a grid: below its titles, and under a header if it has one."""
 
 import statistics
-from collections.abc import Iterator
 from dataclasses import replace
+from logging import INFO, WARNING
 
 import numpy as np
 
 from cl_geometry.base.wording import counted, quoted
-from cl_geometry.io.notes import warning
-from cl_geometry.io.tables.column import Column, RowNumbers
+from cl_geometry.io.notes import Message
+from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.grid import Grid, Row, trimmed
 from cl_geometry.io.tables.numerals import decimal_marks, is_number
 from cl_geometry.io.tables.table import ReadOptions, Table, title
-
-_ROW_NAMES = "the header is one field short, so the first column is taken as row names"
 
 
 def table_in(grid: Grid, options: ReadOptions) -> Table:
@@ -29,28 +27,31 @@ def table_in(grid: Grid, options: ReadOptions) -> Table:
         raise ValueError("it has a header, but no rows")
     top = grid.head[first]
     if has_header and _lacks_row_names(grid, first):
-        grid.notes.append(warning(_ROW_NAMES))
+        note = "the header is one field short, so the first column is taken as row names"
+        grid.notes.append(Message(note, level=WARNING))
         top = ("", *top)
     width = _width(grid, len(top), body)
     names = top + ("",) * (width - len(top)) if has_header else None
     if has_header and width > 1:
         _refuse_repeated(grid, top, body)
     if first:
-        skipped = f"skipped {grid.places[:first]}, above the table"
-        grid.notes.append(skipped if has_header else warning(skipped))
-    if width == 1:
-        grid.notes.extend(_blank_lines(grid.places[body]))
+        note = f"skipped {grid.places[:first]}, above the table"
+        grid.notes.append(Message(note, level=INFO if has_header else WARNING))
+    places = grid.places[body]
+    if width == 1 and (after := np.flatnonzero(np.diff(places.numbers) > 1)).size:
+        blank = replace(places, numbers=places.numbers[after] + 1)
+        note = f"skipped the blank {blank}; in one column, a blank may be a missing value"
+        grid.notes.append(Message(note, level=WARNING))
     marks = decimal_marks(cell for row in grid.head[body] for cell in row)
 
     def read(place: int) -> Column:
-        cells = grid.column(place)[body]
-        return Column(title(names, place), cells, grid.places[body], marks, options.decimal)
+        return Column(title(names, place), grid.column(place)[body], places, marks, options.decimal)
 
     return Table(names, width, read, notes=grid.notes)
 
 
 def named_header(grid: Grid, options: ReadOptions) -> int | None:
-    """The widest row that names a wanted column: a title may name one too."""
+    """Find the row that names a wanted column. A title may name one too, so the widest wins."""
     named = [
         index
         for index, row in enumerate(grid.head)
@@ -72,7 +73,10 @@ def _is_amid_data(rows: list[Row], index: int) -> bool:
 
 
 def _below_titles(grid: Grid) -> int:
-    """Titles are narrower than the table. A damaged row may be too, and it must not be lost."""
+    """Find the first row below the titles, which are narrower than the table.
+
+    A damaged row may be narrow too, and it must not be skipped as a title.
+    """
     usual = statistics.mode(len(row) for row in reversed(grid.head))
     first = next(
         index
@@ -93,7 +97,7 @@ def _is_header(grid: Grid, index: int) -> bool:
     """A row of text is data if any of it comes again, and otherwise a header."""
     row, below = grid.head[index], slice(index + 1, None)
     if not row[0] and all(row[1:]) and grid.head[below] and not grid.has(0, "")[below].any():
-        return True  # over an index column
+        return True  # only a header is empty above an index column
     if _lacks_row_names(grid, index):
         return True
     if any(map(is_number, row)):
@@ -102,7 +106,10 @@ def _is_header(grid: Grid, index: int) -> bool:
 
 
 def _lacks_row_names(grid: Grid, index: int) -> bool:
-    """R writes no name over its row names. After commas, the extra field may be a decimal."""
+    """Say whether this row is a header with no name over the row names, as R writes it.
+
+    Commas do not count, since the extra field below could be the decimals of a number.
+    """
     row, below = grid.head[index], grid.head[index + 1 :]
     return (
         grid.delimiter in ("\t", " ", ";")
@@ -113,7 +120,7 @@ def _lacks_row_names(grid: Grid, index: int) -> bool:
 
 
 def _width(grid: Grid, width: int, body: slice) -> int:
-    """In text, a row with another number of fields may have its cells in the wrong columns."""
+    """Return the table's width. Text with a row of another width is refused as misaligned."""
     if grid.delimiter is None:
         return max(width, int(grid.widths[body].max()))
     if (wrong := ((grid.widths < width) | grid.filled_beyond(width))[body]).any():
@@ -121,12 +128,6 @@ def _width(grid: Grid, width: int, body: slice) -> int:
         fields, cells = counted(int(grid.widths[index]), "field"), ", ".join(grid.row(index))
         raise ValueError(f"{grid.places[[index]]} has {fields}, not {width}: {quoted(cells)}")
     return width
-
-
-def _blank_lines(places: RowNumbers) -> Iterator[str]:
-    if (after := np.flatnonzero(np.diff(places.numbers) > 1)).size:
-        blank = replace(places, numbers=places.numbers[after] + 1)
-        yield warning(f"skipped the blank {blank}; in one column, a blank may be a missing value")
 
 
 def _refuse_repeated(grid: Grid, header: Row, body: slice) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Container
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from cl_geometry.io.tables.numerals import is_number
 from cl_geometry.io.tables.table import Table, matches, plain
 
 IdColumn: TypeAlias = str | Literal[False] | None
-"""A name or position; False for none; or None for the usual names."""
+"""The ids' column is given by name or position. False means no ids; None means a usual name."""
 
 _USUAL = re.compile(
     r"(participant|subject|subj|sub|sample|patient|image|scan|record)?ids?"
@@ -33,13 +33,9 @@ def is_index_name(cell: str) -> bool:
 
 
 def find_ids(
-    table: Table,
-    asked: IdColumn,
-    like: str = "",
-    besides: Collection[int] = (),
-    or_first: bool = False,
+    table: Table, asked: IdColumn, like: str = "", skip: Container[int] = (), or_first: bool = False
 ) -> int | None:
-    """By the name asked for, by the name ``like``, or else by the signs that ids have.
+    """Find the ids' column by the name ``asked``, by the name ``like``, or by how ids look.
 
     With ``or_first``, text in the first column serves under any name.
     """
@@ -47,13 +43,14 @@ def find_ids(
         return None if asked is False else table.find(asked)
     if found := matches(table.names or (), like) if like else []:
         return found[0]
-    names = {k: name for k, name in enumerate(table.names or [""]) if k not in besides}
+    names = {k: name for k, name in enumerate(table.names or [""]) if k not in skip}
 
     def repeats(place: int) -> int:
         return len(ids := id_texts(table.read(place))) - len(set(ids))
 
+    # The column with the fewest repeats wins, as a scan's id does over a participant's.
     if usual := [place for place, name in names.items() if is_id_name(name)]:
-        return min(usual, key=repeats) if usual[1:] else usual[0]  # a scan's over a participant's
+        return min(usual, key=repeats) if usual[1:] else usual[0]
     if table.width == 1:
         return None
     unnamed = [place for place, name in names.items() if is_index_name(name)] + [0] * or_first
@@ -66,7 +63,7 @@ def find_ids(
 
 
 def id_texts(column: Column) -> list[str]:
-    """As a text file would hold them, so that ids match across formats."""
+    """Spell the ids as a text file would hold them, so that they match across formats."""
     values = column.single_values()
     if values.dtype.kind == "f":
         return [repr(value).removesuffix(".0") for value in values.tolist()]
@@ -74,11 +71,13 @@ def id_texts(column: Column) -> list[str]:
 
 
 def repeated(column: Column, ids: list[str]) -> str | None:
-    """A sentence on the first id that comes twice, if one does."""
+    """Describe the first id that comes twice, or return None if all are distinct."""
     hashes = np.sort(np.fromiter(map(hash, ids), np.int64, len(ids)))  # quicker than a set
     if (hashes[1:] != hashes[:-1]).all() or len(set(ids)) == len(ids):
         return None
-    twice, rows = _first_repeat(ids)
+    first: dict[str, int] = {}
+    twice = next(one for row, one in enumerate(ids) if first.setdefault(one, row) != row)
+    rows = [row for row, one in enumerate(ids) if one == twice]
     return f"{column.name} has {quoted(twice)} in {column.places[rows]}"
 
 
@@ -89,7 +88,7 @@ def require_distinct(column: Column, ids: list[str]) -> None:
 
 
 def rows_of(wanted: list[str], column: Column, whose: str) -> Indices:
-    """The row of ``column`` that has each of the ``wanted`` ids."""
+    """Find the row of ``column`` that has each of the ``wanted`` ids."""
     ids = id_texts(column)
     require_distinct(column, ids)
     row_of = dict(zip(ids, range(len(ids)), strict=True))
@@ -101,12 +100,6 @@ def rows_of(wanted: list[str], column: Column, whose: str) -> Indices:
             + (f"; it has {listed(others)} instead" if others else "")
         )
     return np.fromiter(map(row_of.__getitem__, wanted), np.intp, len(wanted))
-
-
-def _first_repeat(ids: list[str]) -> tuple[str, list[int]]:
-    first: dict[str, int] = {}
-    twice = next(one for row, one in enumerate(ids) if first.setdefault(one, row) != row)
-    return twice, [row for row, one in enumerate(ids) if one == twice]
 
 
 def _holds_words(column: Column) -> bool:

@@ -1,4 +1,4 @@
-"""Numbers and dates as people write them."""
+"""Parse numbers and dates as people write them."""
 
 import re
 from collections.abc import Iterable
@@ -19,12 +19,12 @@ _DECIMAL = r"[+-]?([0-9]*|[0-9]{{1,3}}([{1}][0-9]{{3}})+)[{0}][0-9]+([eE][+-]?[0
 
 
 def in_ascii(cell: str) -> str:
-    """With plain digits and signs for the full-width ones and the true minus."""
+    """Replace full-width digits and signs, and the true minus, with their ASCII forms."""
     return cell if cell.isascii() else cell.translate(_ASCII)
 
 
 def as_number(cell: str) -> float:
-    """NaN for text. A lone point or comma is the decimal mark; 1.234,5 and 1 234 are grouped."""
+    """Parse a number, or give NaN. A lone point or comma is decimal; 1.234,5 is grouped."""
     if "_" in cell:  # float() would take 1_2 for 12
         return np.nan
     cell = in_ascii(cell)
@@ -40,27 +40,19 @@ def is_number(cell: str) -> bool:
 
 
 def doubtful(mark: str) -> re.Pattern[str]:
-    """Finds the lines, such as 1,234, in which this mark could also group thousands."""
+    """Make a pattern for the lines, such as 1,234, in which this mark could group thousands."""
     return re.compile(f"^{_DOUBTFUL.format(mark)}", re.MULTILINE)
 
 
 def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
-    """The marks that some cell shows to be decimal, as 2,5 does and 1,234 does not."""
+    """Find the marks that some cell shows to be decimal, as 2,5 does and 1,234 does not."""
     text = "\n".join(cells)
-    return frozenset(
-        mark
-        for mark in MARKS
-        if mark in text
-        and re.search(
-            f"^(?!{_DOUBTFUL.format(mark)}){_DECIMAL.format(mark, _OTHER[mark])}",
-            text,
-            re.MULTILINE,
-        )
-    )
+    patterns = {m: f"(?m)^(?!{_DOUBTFUL.format(m)}){_DECIMAL.format(m, _OTHER[m])}" for m in MARKS}
+    return frozenset(mark for mark in MARKS if mark in text and re.search(patterns[mark], text))
 
 
 def as_seconds(moment: object) -> float:
-    """Of a date or its ISO 8601 text, in UTC unless it names a zone. NaN for anything else."""
+    """Convert a date or ISO 8601 text to Unix time, or give NaN. The default zone is UTC."""
     try:
         parsed = datetime.fromisoformat(str(moment))
     except ValueError:

@@ -1,4 +1,4 @@
-"""Parquet, a column at a time. A column of lists of one length holds vectors."""
+"""Read Parquet a column at a time. A column of lists of one length holds vectors."""
 
 import functools
 from typing import IO, Any

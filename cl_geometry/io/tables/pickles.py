@@ -24,18 +24,20 @@ _LITERALS = {
 _TAKES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3, "APPEND": 1, "SETITEM": 2}
 _TAKES_TO_MARK = ("TUPLE", "APPENDS", "SETITEMS")
 _IGNORED = ("PROTO", "FRAME", "STOP", "READONLY_BUFFER", "BINPERSID")  # an id stands for itself
-_DEEPEST = 4  # a dict of lists of lists of rows
+_DEEPEST = 4  # this allows a dict of lists of lists of rows
 
 
 @dataclass
 class Call:
+    """A call that the pickle asks for, which is recorded and never made."""
+
     name: str
     arguments: tuple[Any, ...]
     state: Any = None
 
 
 def read_pickled_arrays(file: IO[bytes]) -> Any:
-    """What ``pickle.load`` would give, for protocols 3 to 5. Anything else is a ``ValueError``."""
+    """Return the arrays as ``pickle.load`` would, for protocols 3 to 5, or raise ``ValueError``."""
     try:
         return _built(parse_pickle(file, ("numpy",)), _DEEPEST, set())
     except (IndexError, KeyError, TypeError, AttributeError, OverflowError, MemoryError) as error:
@@ -43,7 +45,7 @@ def read_pickled_arrays(file: IO[bytes]) -> Any:
 
 
 def parse_pickle(file: IO[bytes], packages: tuple[str, ...]) -> Any:
-    """The containers and values, with a ``Call`` for each object of one of these packages."""
+    """Return the containers and values, with a ``Call`` for each object of these packages."""
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[Any, Any] = {}

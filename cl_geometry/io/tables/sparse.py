@@ -1,4 +1,4 @@
-"""The matrix that ``scipy.sparse.save_npz`` wrote."""
+"""Read the matrix that ``scipy.sparse.save_npz`` wrote."""
 
 from typing import Any
 

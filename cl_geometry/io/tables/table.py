@@ -1,4 +1,4 @@
-"""Columns by name or position, whatever the file's format. Each is read when it is asked for."""
+"""A table gives columns by name or position, in any format. Each is read when asked for."""
 
 import fnmatch
 import re
@@ -16,11 +16,12 @@ _LISTED_NAMES = 30
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the caller knows of a file, and what its user said."""
+    """These options hold what the caller knows of a file, and what its user said."""
 
     is_name: Callable[[str], bool] = lambda cell: False
     """Whether a cell names a column that is wanted. A row with one is the header."""
     least_columns: int = 1
+    """The fewest columns that the table can have."""
     guess_header: bool = True
     """Whether a first row of text that never comes again is a header too."""
     sheet: str | None = None
@@ -30,7 +31,7 @@ class ReadOptions:
 @dataclass(frozen=True, eq=False)
 class Table:
     names: tuple[str, ...] | None
-    """None if there is no header."""
+    """The names of the columns, or None if there is no header."""
     width: int
     read: Callable[[int], Column]
     of_arrays: bool = False
@@ -38,36 +39,35 @@ class Table:
     holds_vectors: bool = False
     """Whether a column can have a vector in each row."""
     sparse: Callable[[], Any] | None = None
-    """Reads the SciPy sparse matrix that the arrays form, if they do."""
+    """A function that reads the SciPy sparse matrix that the arrays form, if they do."""
     notes: list[str] = field(default_factory=list)
     """What was skipped or assumed so far. Code that goes on to read the columns adds to it."""
 
     @classmethod
     def of_array(cls, array: NDArray[Any]) -> "Table":
-        """The fields of records, or else one column that may hold vectors."""
+        """Make a column of each field of records, or else one column that may hold vectors."""
         if fields := array.dtype.names:
             return cls(fields, len(fields), lambda k: Column.of_array(fields[k], array[fields[k]]))
         whole = Column.of_array("the array", array)
         return cls(None, 1, lambda _: whole, of_arrays=True, holds_vectors=True)
 
     def unstacked(self) -> "Table":
-        """The columns of a file that is one matrix, and any other as it is."""
+        """Split a file that is one matrix into its columns. Any other table stays as it is."""
         if self.names is not None or not self.of_arrays or (whole := self.read(0)).values.ndim != 2:
             return self
-        rows = whole.values
 
         def read(place: int) -> Column:
-            return Column(f"column {place}", rows[:, place], whole.places)
+            return Column(f"column {place}", whole.values[:, place], whole.places)
 
-        return Table(None, rows.shape[1], read, notes=self.notes)
+        return Table(None, whole.values.shape[1], read, notes=self.notes)
 
     def with_header(self, names: tuple[str, ...]) -> "Table":
-        """With the first row as the header that it turned out to be."""
+        """Drop the first row, which turned out to be a header, and use these names."""
         read = self.read
         return replace(self, names=names, read=lambda k: replace(read(k)[1:], name=title(names, k)))
 
     def find(self, name: str) -> int:
-        """The one column with this name, or else at this position from 0."""
+        """Find the one column with this name, or else at this position from 0."""
         found = matches(self.names or (), name)
         if not found and re.fullmatch(r"[0-9]{1,9}", name) and int(name) < self.width:
             return int(name)
@@ -77,7 +77,7 @@ class Table:
         return found[0]
 
     def select(self, names: Sequence[str]) -> list[int]:
-        """The columns for names, lists such as ``site,age``, and patterns such as ``emb_*``."""
+        """Find columns by names, lists such as ``site,age``, and patterns such as ``emb_*``."""
         places = []
         for name in names:
             for part in [name] if matches(self.names or (), name) else parts(name):
@@ -97,7 +97,7 @@ class Table:
 
 
 def title(names: Sequence[str] | None, place: int) -> str:
-    """What messages call a column."""
+    """Return the name by which messages call a column."""
     name = " ".join(names[place].split()) if names else ""
     if name.isdecimal():
         return f"column {name}"
@@ -105,7 +105,7 @@ def title(names: Sequence[str] | None, place: int) -> str:
 
 
 def matches(names: Sequence[object], wanted: str) -> list[int]:
-    """The names that equal ``wanted``, or else do so but for case, spaces and punctuation."""
+    """Find the names that equal ``wanted``, or else do so but for case, spaces and punctuation."""
     exact = [place for place, name in enumerate(names) if name == wanted]
     key = "*" not in wanted and plain(wanted)
     return exact or [place for place, name in enumerate(names) if key and plain(name) == key]
@@ -116,7 +116,7 @@ def parts(names: str) -> list[str]:
 
 
 def name_matcher(names: Sequence[str]) -> Callable[[str], bool]:
-    """Whether a cell is a name that ``select`` would take. A position is no sign of a header."""
+    """Make a test for cells that ``select`` would take as names. Positions do not count."""
     given = (part for name in names for part in (name, *parts(name)))
     wanted = [name for name in given if name and not name.isdecimal()]
     return lambda cell: any(matches([cell], name) or _fits(cell, name) for name in wanted)
@@ -127,4 +127,5 @@ def _fits(name: str, pattern: str) -> bool:
 
 
 def plain(name: object) -> str:
+    """Reduce a name to its letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", str(name)).casefold()

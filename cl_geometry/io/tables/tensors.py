@@ -1,4 +1,4 @@
-"""Tensors from safetensors and PyTorch files, as NumPy arrays. Neither needs torch."""
+"""Read tensors from safetensors and PyTorch files as NumPy arrays. Neither needs torch."""
 
 import io
 import zipfile
@@ -17,7 +17,7 @@ from cl_geometry.io.zip_files import open_zip, read_member
 
 Loaders = dict[str, Callable[[], NDArray[Any]]]
 
-_TYPES = [  # in safetensors, of a PyTorch storage, and in NumPy
+_TYPES = [  # each row names one type in safetensors, in a PyTorch storage and in NumPy
     ("F64", "Double", "f8"),
     ("F32", "Float", "f4"),
     ("F16", "Half", "f2"),
@@ -48,7 +48,7 @@ def read_safetensors(file: IO[bytes]) -> Loaders:
 
 
 def read_pytorch(file: IO[bytes]) -> Loaders:
-    """The tensors and lists of plain values that ``torch.save`` wrote, by their dotted keys."""
+    """Give a loader for each tensor or plain list that ``torch.save`` wrote, by its dotted key."""
     archive = open_zip(file, _PYTORCH, limits.ARRAY_BYTES)
     index = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
     folder = index.removesuffix("data.pkl")

@@ -1,4 +1,4 @@
-"""Delimited text, in the encoding and with the delimiter that it turns out to have."""
+"""Read delimited text, in the encoding and with the delimiter that it turns out to have."""
 
 import csv
 import io
@@ -19,13 +19,13 @@ from cl_geometry.io.tables.table import ReadOptions
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DELIMITERS = ("\t", "::", ";", ",", "|")  # a comma may be a decimal mark, so ";" comes first
-_ONE_COLUMN = "\x1f"  # a control character, which parts nothing
+_ONE_COLUMN = "\x1f"  # this control character is in no file, so it splits nothing
 _HEAD_CHARACTERS = 2**20
-_ARROW_FROM = 2**17  # characters; title rows lie before it, and a short file is not worth Arrow
+_ARROW_FROM = 2**17  # Arrow starts this many characters in: past any titles, and in no short file
 
 
 def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid:
-    """Of a stream that is said to have ``size`` bytes, and is read no further."""
+    """Read the cells of a stream that is said to have ``size`` bytes, and read no further."""
     require_bytes(size, limits.TABLE_BYTES)
     with carrying([]) as notes:
         return replace(_grid(_decoded(file.read(size), notes), options, notes), notes=notes)
@@ -84,7 +84,7 @@ def _rows(text: str, delimiter: str, notes: list[str] | None) -> Iterator[tuple[
 
 
 def _delimiter_of(text: str, options: ReadOptions) -> str:
-    """One under which a row names a wanted column, or else the first that most lines have."""
+    """Choose a delimiter under which a row names a wanted column, or else one most lines have."""
     lines = [line for line in text[:_HEAD_CHARACTERS].splitlines() if line.strip()][:HEAD_ROWS]
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
     common = [d for d in _DELIMITERS if 2 * sum(d in line for line in unquoted) >= len(lines)]
@@ -100,7 +100,7 @@ def _delimiter_of(text: str, options: ReadOptions) -> str:
 
 
 def _header_line(lines: list[str], delimiter: str, options: ReadOptions) -> int:
-    """The line that this delimiter parts into names, of which one is wanted; or 0."""
+    """Find the line that this delimiter splits into names, one of them wanted, or return 0."""
     text = "\n".join(lines)
     if delimiter != _ONE_COLUMN and delimiter not in text:
         return 0

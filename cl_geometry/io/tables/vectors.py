@@ -1,4 +1,4 @@
-"""A row of numbers for each sample or class: an array, or the right columns of a table."""
+"""Read a row of numbers for each sample or class, from an array or from a table's columns."""
 
 import contextlib
 import re
@@ -21,17 +21,19 @@ from cl_geometry.io.tables.table import ReadOptions, Table, matches, name_matche
 _USUAL_ARRAYS = ("embeddings", "embedding", "z", "weights", "w")
 _KEY = Keyword("key", in_python="arrays[key] after loading the file")
 _COLUMNS = Keyword("columns", in_python="table[columns] after loading the file")
+_CHOOSE_COLUMNS = Message("choose its columns of numbers with ", _COLUMNS, ": ")
 
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """What the user said of the columns, and what is known of them from another file."""
+    """These options say which columns hold the coordinates, and which holds the ids."""
 
     columns: Sequence[str] = ()
     id: IdColumn = None
     id_like: str = ""
+    """The name of the ids' column in another file, which is tried here too."""
     labels: Collection[str] = ()
-    """Names of columns that are no coordinates."""
+    """The names of the columns that hold labels, and so are not coordinates."""
     first_names_rows: bool = False
     """Whether text in the first column is the ids, whatever its name."""
 
@@ -56,7 +58,7 @@ class Vectors:
 def open_vectors(
     path: Path, options: ReadOptions, chosen: ColumnOptions, expected: Collection[int]
 ) -> Iterator[Vectors]:
-    """``expected`` has the row counts that would fit, which tell a header 0, 1, 2 from data."""
+    """Open a file of vectors. The ``expected`` row counts tell a header 0, 1, 2 from data."""
     with open_table(path, chosen.applied_to(options)) as table:
         table = table.unstacked() if chosen.columns else table
         table = with_numbered_header(table, lambda rows: rows in expected)
@@ -70,7 +72,7 @@ def open_vectors(
 
 
 def stacked(columns: Iterable[Column]) -> tuple[NDArray[Any], RowNumbers]:
-    """Side by side, as an (n, d) array of finite numbers."""
+    """Put the columns side by side, as an (n, d) array of finite numbers."""
     blocks = []
     for column in columns:
         if column.values.ndim > 2:
@@ -82,7 +84,7 @@ def stacked(columns: Iterable[Column]) -> tuple[NDArray[Any], RowNumbers]:
 
 
 def with_numbered_header(table: Table, fits: Callable[[int], bool]) -> Table:
-    """pandas names columns 0, 1, 2. Such a row is the header, unless the rows fit with it."""
+    """Take a first row 0, 1, 2 as pandas' header, unless the row count ``fits`` with it as data."""
     if table.names is not None or table.of_arrays or not (column := table.read(0)).is_text:
         return table
     rows, first = len(column), (table.read(place).values[0] for place in range(table.width))
@@ -93,7 +95,7 @@ def with_numbered_header(table: Table, fits: Callable[[int], bool]) -> Table:
 
 
 def vector_column(table: Table, places: Sequence[int]) -> int | None:
-    """The array, or the column of lists, that holds all the numbers, if there is one."""
+    """Find the array, or the column of lists, that holds all the numbers, if there is one."""
     names = table.names or ()
     if table.width == 1:
         return 0
@@ -117,7 +119,7 @@ def vector_column(table: Table, places: Sequence[int]) -> int | None:
 
 
 def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> list[int]:
-    """The columns that are neither ids, an index nor labels. Any that is left out is named."""
+    """Find the columns that are neither ids, an index nor labels, and note those left out."""
     places = [place for place in range(table.width) if place != id_place]
     if not places:
         raise ValueError(f"it has ids, but no numbers: {table.contents}")
@@ -132,8 +134,7 @@ def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> li
         kept = [place for place in kept if place not in labels] or kept
         kept = _numbered([names[place] for place in kept], kept)
     if not kept:
-        listing = table.contents
-        raise ValueError(Message("choose its columns of numbers with ", _COLUMNS, ": ", listing))
+        raise ValueError(Message(_CHOOSE_COLUMNS, table.contents))
     if others := [title(table.names, place) for place in places if place not in kept]:
         left = f"left {listed(others)} out of the coordinates; "
         table.notes.append(Message(left, _COLUMNS, " chooses them"))
@@ -141,7 +142,7 @@ def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> li
 
 
 def _numbered(names: list[str], places: list[int]) -> list[int]:
-    """The columns such as z0, z1, z2, if one such series stands among others."""
+    """Keep only the columns such as z0, z1, z2, if one such series stands among others."""
     stems = [re.fullmatch(r"(\D*)\d+", name.casefold()) for name in names]
     series = [stem for stem, count in Counter(s[1] for s in stems if s).items() if count > 1]
     if len(series) != 1:
@@ -154,7 +155,7 @@ def _is_index(column: Column) -> bool:
 
 
 def _counts(cells: Iterable[str]) -> bool:
-    """Whether they run 0, 1, 2 or 1, 2, 3."""
+    """Say whether the cells run 0, 1, 2 or 1, 2, 3."""
     rest = iter(cells)
     if (first := next(rest)) not in ("0", "1"):
         return False

@@ -1,4 +1,4 @@
-"""A sheet of an .xlsx workbook. A formula gives the value that was saved with it."""
+"""Read a sheet of an .xlsx workbook. A formula gives the value that was saved with it."""
 
 import itertools
 import warnings
@@ -21,7 +21,7 @@ _ROWS = 2**20  # Excel's own limit
 
 
 def read_workbook(file: IO[bytes], options: ReadOptions) -> Grid:
-    """The sheet that was asked for, or the first with a wanted column, or the first with cells."""
+    """Read the sheet that was asked for, else the first with a wanted column, else with cells."""
     import openpyxl
 
     archive = open_zip(file, _KIND, limits.TABLE_BYTES)

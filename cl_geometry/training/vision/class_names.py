@@ -20,10 +20,21 @@ _FILES = (".npy", ".npz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".safeten
 def class_name_embeddings(
     names: Sequence[str], source: Any = DEFAULT_MODEL, template: str = "a photo of a {}"
 ) -> NDArray[np.float32]:
-    """A unit row for each class.
+    """Embed the name of each class as a unit vector, which serves as X-CLR's label.
 
-    ``source`` is the hub name or folder of a sentence-transformers model, which embeds each name
-    in ``template``; or an array, or a file of numbers, with a row for each name.
+    Args:
+        names: The names of the K classes.
+        source: The hub name or folder of a sentence-transformers model, which embeds each name
+            in ``template``; or an array of shape (K, m), or a file that holds one.
+        template: The sentence that the model embeds, with ``{}`` in the place of the name.
+
+    Returns:
+        A unit row for each class, as float32 of shape (K, m).
+
+    Examples:
+        >>> class_name_embeddings(["cat", "dog"], [[3, 4], [0, 2]])
+        array([[0.6, 0.8],
+               [0. , 1. ]], dtype=float32)
     """
     if isinstance(names, str) or not len(names):
         raise ValueError("names must be a sequence with the name of each class")
