@@ -26,7 +26,7 @@ def _objective_options() -> Options:
         if setting.per_column:
             kind = comma_separated(float, "number", always_a_list=True)
             text += " Give one value, or one for each column, as in 1,2."
-        settings[name.replace("_", "-")] = kind, text
+        settings[name.replace("_", "-")] = kind, text.replace("%", "%%")  # argparse formats help
     return {
         "FILE": (Path, "The labels, or a weight matrix, as CSV, TSV, xlsx, Parquet, .npy or .npz."),
         "label": (
