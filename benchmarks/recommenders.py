@@ -12,10 +12,10 @@ from cl_geometry.datasets import InteractionSplit, load_interactions, split_inte
 from cl_geometry.training.recommend import train_recommender
 from cl_geometry.training.recommend.fitting import new_model
 from cl_geometry.training.recommend.graph import adjacency
-from cl_geometry.training.recommend.settings import Settings
+from cl_geometry.training.recommend.settings import LightGCNSettings
 from cl_geometry.training.recommend.triples import Triples
 
-SETTINGS = Settings(dim=64, layers=3, batch_size=4_096)
+SETTINGS = LightGCNSettings(dim=64, layers=3, batch_size=4_096)
 
 
 def stepper(model: nn.Module, loss: Callable[[], Tensor]) -> Callable[[], float]:

@@ -25,10 +25,23 @@ _Contents = dict[str, bytes]
 
 
 def load_cifar100(split: str = "train", data_dir: Folder = None, full: bool = False) -> Images:
-    """The "train" or "test" images with their fine labels, downloaded if they are missing.
+    """Read CIFAR-100 with its fine labels, and download it if it is missing.
 
     Without the official archive, any ``cifar-100-binary-part*.tar.gz`` in the same layout are
-    joined instead, and ``description`` says that they are a subset. ``full`` ignores them.
+    joined instead, and ``description`` says that they are a subset.
+
+    Args:
+        split: ``"train"`` or ``"test"``.
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
+        full: Whether to ignore such parts, and download the official archive.
+
+    Returns:
+        ``Images`` of shape (n, 3, 32, 32), in 100 classes.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_cifar100
+        >>> load_cifar100("test", full=True)  # doctest: +SKIP
+        Images(10,000 of CIFAR-100)
     """
     import pooch
 
@@ -61,7 +74,7 @@ def _archives(data_dir: Folder, full: bool) -> list[Path]:
 
 
 class _BoundedGzip(gzip.GzipFile):
-    """tarfile itself reads the members that hold long names, at whatever size they declare."""
+    """A stream that bounds each read, as tarfile reads a long name at whatever size it declares."""
 
     def read(self, size: int | None = -1) -> bytes:
         _require_size(size or 0)
@@ -74,7 +87,7 @@ def _require_size(size: int) -> None:
 
 
 def _read(path: Path) -> _Contents:
-    """The members that are needed, in memory: nothing is extracted."""
+    """Read the members that are needed into memory. Nothing is extracted to the disk."""
     wanted, contents = {"train.bin", "test.bin", _NAMES}, {}
     with _BoundedGzip(path) as stream, tarfile.open(fileobj=stream, mode="r:") as archive:
         for member in archive:

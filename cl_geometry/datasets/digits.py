@@ -7,6 +7,6 @@ from cl_geometry.base.arrays import Floats, Indices
 
 
 def digits() -> tuple[Floats, Indices]:
-    """1,797 rows of 64 pixels in [0, 1], and their labels."""
+    """Return 1,797 rows of 64 pixels in [0, 1], and their labels."""
     pixels, labels = load_digits(return_X_y=True)
     return pixels / 16, labels.astype(np.intp)

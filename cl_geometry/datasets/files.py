@@ -19,7 +19,7 @@ class Source(NamedTuple):
 
 
 def data_folders(data_dir: Folder) -> list[Path]:
-    """The folder that was asked for, or else ``$CL_GEOMETRY_DATA`` and the user's cache."""
+    """List the folder that was asked for, or else ``$CL_GEOMETRY_DATA`` and the user's cache."""
     if data_dir is not None:
         return [Path(data_dir).expanduser()]
     chosen = os.environ.get("CL_GEOMETRY_DATA")
@@ -27,13 +27,13 @@ def data_folders(data_dir: Folder) -> list[Path]:
 
 
 def find(data_dir: Folder, *paths: str) -> Path | None:
-    """The first of these that exists in a data folder."""
+    """Return the first of these paths that exists in a data folder, or None."""
     candidates = (folder / path for folder in data_folders(data_dir) for path in paths)
     return next((path for path in candidates if path.is_file()), None)
 
 
 def require(data_dir: Folder, origin: str, *paths: str) -> Path:
-    """The first of these that exists, for a file that the user has to fetch."""
+    """Return the first of these paths that exists, or tell the user where to fetch the file."""
     if found := find(data_dir, *paths):
         return found
     raise FileNotFoundError(
@@ -43,7 +43,7 @@ def require(data_dir: Folder, origin: str, *paths: str) -> Path:
 
 
 def download(source: Source, data_dir: Folder) -> Path:
-    """To the first data folder that can be written. The file appears only if it is right."""
+    """Download to the first writable data folder. The file appears only if its hash is right."""
     import pooch
 
     folders = data_folders(data_dir)
@@ -74,7 +74,5 @@ def _cache() -> Path:
 
 
 def _is_writable(folder: Path) -> bool:
-    nearest = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
-    )
+    nearest = next(filter(Path.exists, (folder.absolute(), *folder.absolute().parents)))
     return nearest.is_dir() and os.access(nearest, os.W_OK)

@@ -12,10 +12,14 @@ SPLITS = ("train", "test")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Images:
+    """One split of a data set of labelled images. ``len`` gives their number n."""
+
     images: NDArray[np.uint8]
-    """(n, channels, height, width)."""
+    """The pixels, as bytes of shape (n, channels, height, width)."""
     labels: Indices
+    """The class of each image, as an index into ``class_names``, of shape (n,)."""
     class_names: tuple[str, ...]
+    """The name of each class."""
     description: str
     """The data set's name, which says so if this is a subset."""
 

@@ -19,7 +19,7 @@ MIRRORS = (
     "http://yann.lecun.com/exdb/mnist/",
 )
 PREFIXES, SIZES = {"train": "train", "test": "t10k"}, {"train": 60_000, "test": 10_000}
-_SHA256 = {  # of the official .gz, and of what it holds, which a user may have unpacked
+_SHA256 = {  # Each file has the hash of the official .gz, and then that of its unpacked content.
     "train-images-idx3-ubyte": (
         "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
         "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
@@ -41,7 +41,20 @@ _GZIP_MAGIC, _UNSIGNED_BYTES = b"\x1f\x8b", 0x08
 
 
 def load_mnist(split: str = "train", data_dir: Folder = None) -> Images:
-    """The 60,000 "train" or 10,000 "test" digits, downloaded if they are missing."""
+    """Read MNIST, and download it if it is missing.
+
+    Args:
+        split: ``"train"`` for 60,000 digits, or ``"test"`` for 10,000.
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
+
+    Returns:
+        ``Images`` of shape (n, 1, 28, 28), with the digits as labels.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_mnist
+        >>> load_mnist("test").images.shape  # doctest: +SKIP
+        (10000, 1, 28, 28)
+    """
     prefix, size = PREFIXES[as_choice(split, "split", SPLITS)], SIZES[split]
     images = _load(f"{prefix}-images-idx3-ubyte", (size, 28, 28), data_dir)
     labels = _load(f"{prefix}-labels-idx1-ubyte", (size,), data_dir)

@@ -25,15 +25,34 @@ _ZOOM, _EDGE_SOFTNESS, _BLOCK = 2, 0.1, 256
 
 @dataclass(frozen=True, eq=False)
 class Morphometrics:
+    """The thickness and slant of the stroke in each of n images."""
+
     thickness: Floats
-    """Of the stroke, in pixels."""
+    """The thickness of each stroke in pixels, of shape (n,)."""
     slant: Floats
-    """In radians; positive where the digit leans to the right."""
+    """Each stroke's slant in radians, of shape (n,). A lean to the right is positive."""
     source: str
+    """The name of the table that was read, or ``"measured from the images"``."""
 
 
 def load_morphometrics(split: str = "train", data_dir: Folder = None) -> Morphometrics:
-    """In the order of ``load_mnist``: from a table if there is one, and otherwise measured."""
+    """Read the thickness and slant of MNIST's digits, in the order of ``load_mnist``.
+
+    They come from Morpho-MNIST's table if the data folder has it, and otherwise from
+    ``measure_strokes``.
+
+    Args:
+        split: ``"train"`` or ``"test"``.
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
+
+    Returns:
+        ``Morphometrics``, with ``thickness`` in pixels, ``slant`` in radians, and their ``source``.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_morphometrics
+        >>> load_morphometrics("test").thickness.shape  # doctest: +SKIP
+        (10000,)
+    """
     stem = f"morpho-mnist/{PREFIXES[as_choice(split, 'split', SPLITS)]}-morpho"
     path = find(data_dir, f"{stem}.csv", f"{stem}-recomputed.csv")
     if path is None:
@@ -43,10 +62,25 @@ def load_morphometrics(split: str = "train", data_dir: Folder = None) -> Morphom
 
 
 def measure_strokes(images: Any) -> Morphometrics:
-    """Measure light strokes on a dark ground, in (n, height, width) or (n, 1, height, width).
+    """Measure the thickness and slant of light strokes on a dark ground.
 
-    A stroke of thickness t and length L with round ends has area tL + πt²/4 and perimeter
-    2L + πt, which gives t. The slant is the shear that makes the ink's moments upright.
+        area = t L + π t² / 4,   perimeter = 2 L + π t
+
+    These hold for a stroke of thickness t and length L with round ends, and so they give t. The
+    slant is the angle of the shear that makes the ink's moments upright.
+
+    Args:
+        images: Pixels on any scale, of shape (n, height, width) or (n, 1, height, width).
+
+    Returns:
+        ``Morphometrics``, with ``thickness`` in pixels and ``slant`` in radians.
+
+    Examples:
+        >>> from cl_geometry.datasets import measure_strokes
+        >>> bar = np.zeros((1, 28, 28))
+        >>> bar[0, 4:24, 12:15] = 1
+        >>> measure_strokes(bar).thickness.round()
+        array([3.])
     """
     pixels = as_numbers(images, "images")
     pixels = pixels[:, 0] if pixels.ndim == 4 and pixels.shape[1] == 1 else pixels
@@ -65,7 +99,7 @@ def measure_strokes(images: Any) -> Morphometrics:
 
 
 def _enlarger(size: int) -> Any:
-    """The matrix that interpolates and smooths one axis."""
+    """Build the matrix that interpolates and smooths one axis."""
     from scipy import ndimage
 
     spline = ndimage.zoom(np.eye(size), (_ZOOM, 1), order=3, grid_mode=True, mode="reflect")
@@ -80,7 +114,7 @@ def _measure(large: Any) -> Any:
     perimeter = np.hypot(*np.gradient(ink, axis=(1, 2))).sum((1, 2))
     thickness = (perimeter - np.sqrt(np.maximum(perimeter**2 - 4 * np.pi * area, 0))) / np.pi
 
-    mass = np.maximum(large - np.maximum(low, 0), 0)  # without the spline's undershoot
+    mass = np.maximum(large - np.maximum(low, 0), 0)  # this drops the spline's undershoot
     rows, columns, by_row = np.arange(mass.shape[1]), np.arange(mass.shape[2]), mass.sum(2)
     heights = rows - (by_row @ rows / by_row.sum(1))[:, None]
     shear = np.vecdot(heights, mass @ columns), np.vecdot(heights**2, by_row)

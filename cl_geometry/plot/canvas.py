@@ -7,23 +7,17 @@ import numpy as np
 from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
-BLUE, ORANGE, GREEN, VERMILION, SKY, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#56B4E9",
-    "0.55",
-)
+BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
+VERMILION, SKY, GREY = "#D55E00", "#56B4E9", "0.55"
 SEQUENTIAL = "viridis"
 SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "^"), (VERMILION, "D"), (SKY, "v"), (GREY, "x"))
 """A colour and a marker for each of several things in one figure."""
 
 
 def panels(given: Any, count: int, width: float = 4.4, height: float = 3.7) -> Sequence[Axes]:
-    """The axes that were passed, or a new figure with ``count`` of them in a row."""
+    """Return the axes that were passed, or those of a new figure with ``count`` in a row."""
     if given is None:
-        from matplotlib import pyplot  # only now, as it chooses a backend
+        from matplotlib import pyplot  # importing it chooses a backend, so it waits until now
 
         _, given = pyplot.subplots(1, count, figsize=(width * count, height), layout="constrained")
     axes = list(np.ravel(given))
@@ -33,7 +27,7 @@ def panels(given: Any, count: int, width: float = 4.4, height: float = 3.7) -> S
 
 
 def literal_legend(axes: Axes, entries: Mapping[Any, Any], **style: Any) -> None:
-    """Of artists by their names, as text: Matplotlib would read $ as mathematics, and hide _."""
+    """Add a legend whose names are plain text. Matplotlib would parse $ and hide a leading _."""
     legend = axes.legend(list(entries.values()), [""] * len(entries), **style)
     for text, name in zip(legend.get_texts(), entries, strict=True):
         text.set(text=str(name), parse_math=False)

@@ -12,14 +12,14 @@ from cl_geometry.core.geometry.result import Geometry
 
 
 def class_cosines(embeddings: Floats, geometry: Geometry) -> tuple[Floats, Floats]:
-    """K × K tables, predicted and learned."""
+    """Return the predicted and the learned cosines between class means, as K × K tables."""
     learned = unit_rows(means_by(geometry.weights.class_index, unit_rows(embeddings)))
     predicted = unit_rows(geometry.prototypes)
     return predicted @ predicted.T, learned @ learned.T
 
 
 def learned_beside_predicted(runs: Mapping[str, tuple[Floats, Geometry]], title: str) -> Figure:
-    """A row for each run: both tables as heat maps, and one against the other."""
+    """Draw a row for each run, with both tables as heat maps and one against the other."""
     tables = {name: class_cosines(*run) for name, run in runs.items()}
     between = np.concatenate([_pairs(table) for both in tables.values() for table in both])
     margin = 0.05 * np.ptp(between) + 1e-3

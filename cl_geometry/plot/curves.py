@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from cl_geometry.base.arguments import as_rows
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, literal_legend, panels
 
-_POINTS = 100  # each the mean of a run of steps, as single batches are noisy
+_POINTS = 100  # Each point is the mean of a run of steps, as single batches are noisy.
 _LOSSES = {
     "loss": (BLUE, "-", "loss"),
     "optimum": (ORANGE, "--", "at the optimum"),
     "floor": (GREY, ":", "floor (entropic bound)"),
 }
-_SCORES = {  # by their axis; a recommender's names go on with "@k"
+_SCORES = {  # The keys are axis labels. A recommender's names end in "@k".
     "r² of training samples": {"procrustes_r2": "Procrustes", "similarity_r2": "similarity"},
     "score on validation": {"recall": "Recall", "ndcg": "NDCG"},
     "score on fresh samples": {"affine_r2": "R²", "mcc": "MCC"},
@@ -25,9 +25,24 @@ _SCORE_STYLES = (BLUE, "o"), (GREEN, "s")
 
 
 def training_curves(history: Mapping[str, Any], *, axes: Any = None) -> Sequence[Axes]:
-    """The batch loss with its floor and optimum; and, if they were recorded, the scores over time.
+    """Draw the batch loss with its floor and optimum, and any recorded scores over time.
 
-    ``history`` is a run's, or any mapping with "loss" and perhaps "floor" and "optimum" by step.
+    Args:
+        history: A run's ``history``, or any mapping with ``"loss"`` for each step and perhaps
+            ``"floor"`` and ``"optimum"``.
+        axes: The Matplotlib axes to draw on, or None for a new figure. A history with scores
+            needs two, and any other needs one.
+
+    Returns:
+        The axes of the loss, followed by those of the scores if there are any.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import training_curves
+        >>> history = {"loss": [3.0, 2.2, 2.1], "floor": [2.0, 2.0, 2.0]}
+        >>> (ax,) = training_curves(history, axes=Figure().subplots())
+        >>> [line.get_label() for line in ax.lines]
+        ['loss', 'floor (entropic bound)']
     """
     if "loss" not in history:
         raise ValueError(f"history must have a 'loss', but has only {list(history)}")
@@ -51,7 +66,7 @@ def training_curves(history: Mapping[str, Any], *, axes: Any = None) -> Sequence
 
 
 def _scores_in(history: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """An axis label, and the values of each score by its label."""
+    """Return an axis label, and the values of each recorded score by its label."""
     for axis, labels in _SCORES.items() if "evaluated" in history else ():
         scores = {
             label + name.removeprefix(kind): values
@@ -67,10 +82,25 @@ def _scores_in(history: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
 def seed_curves(
     series: Mapping[str, Mapping[Any, Any]], xlabel: str, ylabel: str, *, ax: Any = None
 ) -> Axes:
-    """A metric's mean and standard deviation over seeds, at each value of a setting.
+    """Draw a metric's mean and standard deviation over seeds, at each value of a setting.
 
-    ``series`` maps a curve's name to a mapping from the setting's values to the seeds' results.
-    The values are spaced evenly in the order given, and so may be names.
+    Args:
+        series: ``series[name][value]`` lists the seeds' results for one curve at one value. The
+            values are spaced evenly in the order given, and so may be names. Both they and the
+            curves' names are drawn as plain text.
+        xlabel: The name of the setting.
+        ylabel: The name of the metric.
+        ax: The Matplotlib axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import seed_curves
+        >>> series = {"LightGCN": {32: [0.36, 0.37], 64: [0.38, 0.39]}}
+        >>> seed_curves(series, "dim", "recall", ax=Figure().subplots()).get_ylabel()
+        'recall'
     """
     if not series or not all(series.values()):
         raise ValueError("series needs at least one curve, and each curve at least one point")

@@ -18,7 +18,7 @@ from cl_geometry.plot.canvas import BLUE, GREY, SEQUENTIAL, VERMILION, panels
 from cl_geometry.plot.sample import Sample
 
 
-class _Pair(NamedTuple):
+class _ShownPoints(NamedTuple):
     """The learned and the predicted points of a sample."""
 
     sample: Sample
@@ -27,7 +27,7 @@ class _Pair(NamedTuple):
     metric: str
 
     @classmethod
-    def of(cls, Z: Any, target: Any, labels: Any, metric: str, samples: int) -> "_Pair":
+    def of(cls, Z: Any, target: Any, labels: Any, metric: str, samples: int) -> "_ShownPoints":
         metric = target.metric if isinstance(target, Geometry) else metric
         spherical = as_choice(metric, "metric", METRICS) == "cosine"
         learned, goal = as_rows(Z, "Z", nonzero=spherical), Rows.of(target, "target", spherical)
@@ -50,10 +50,8 @@ class _Pair(NamedTuple):
         return "cosine" if self.metric == "cosine" else "−distance²"
 
     def similarities(self) -> list[Floats]:
-        cosine = self.metric == "cosine"
-        return [
-            z @ z.T if cosine else -squared_distances(z, z) for z in (self.learned, self.predicted)
-        ]
+        cosine, both = self.metric == "cosine", (self.learned, self.predicted)
+        return [z @ z.T if cosine else -squared_distances(z, z) for z in both]
 
 
 def similarity_maps(
@@ -65,8 +63,31 @@ def similarity_maps(
     samples: int = 200,
     axes: Any = None,
 ) -> Sequence[Axes]:
-    """Two heat maps on one scale, learned and predicted, of samples sorted by their labels."""
-    shown = _Pair.of(Z, target, labels, metric, samples)
+    """Draw the learned and the predicted similarities as two heat maps on one scale.
+
+    The samples are sorted by their labels.
+
+    Args:
+        Z: The learned embeddings, of shape (n, d).
+        target: A ``Geometry``, which brings its labels and its metric, or an array with n rows.
+        labels: A label for each row, in place of the geometry's. Labels are drawn as plain text.
+        metric: ``"cosine"`` or ``"euclidean"``, for a target that is an array.
+        samples: The size of the fixed sample of rows that is shown. Up to 20 classes get equal
+            shares of it, so that rare ones show.
+        axes: Two Matplotlib axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes of the learned map and of the predicted one.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import similarity_maps
+        >>> geometry = clg.realize(clg.weights.soft_supcon(["a", "a", "b", "b", "c", "c"]))
+        >>> axes = similarity_maps(geometry.embedding, geometry, axes=Figure().subplots(1, 2))
+        >>> [ax.get_title() for ax in axes]
+        ['learned', 'predicted']
+    """
+    shown = _ShownPoints.of(Z, target, labels, metric, samples)
     tables, pair = shown.similarities(), panels(axes, 2)
     low, high = np.quantile(tables, [0.005, 1])  # an outlier would wash out the rest
     for ax, table, title in zip(pair, tables, ("learned", "predicted"), strict=True):
@@ -86,8 +107,28 @@ def similarity_scatter(
     samples: int = 100,
     ax: Axes | None = None,
 ) -> Axes:
-    """The learned similarity of each pair against its predicted one."""
-    shown = _Pair.of(Z, target, labels, metric, samples)
+    """Draw the learned similarity of each pair of samples against its predicted one.
+
+    Args:
+        Z: The learned embeddings, of shape (n, d).
+        target: A ``Geometry``, which brings its labels and its metric, or an array with n rows.
+        labels: A label for each row, in place of the geometry's. Labels are drawn as plain text.
+        metric: ``"cosine"`` or ``"euclidean"``, for a target that is an array.
+        samples: The size of the fixed sample of rows that is shown. Up to 20 classes get equal
+            shares of it, so that rare ones show.
+        ax: The Matplotlib axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import similarity_scatter
+        >>> geometry = clg.realize(clg.weights.soft_supcon(["a", "a", "b", "b", "c", "c"]))
+        >>> similarity_scatter(geometry.embedding, geometry, ax=Figure().subplots()).get_xlabel()
+        'predicted cosine'
+    """
+    shown = _ShownPoints.of(Z, target, labels, metric, samples)
     learned, predicted = (table[np.triu_indices(len(table), 1)] for table in shown.similarities())
     (ax,) = panels(ax, 1)
     ax.scatter(predicted, learned, 6, BLUE, alpha=0.3, lw=0, label="pairs", rasterized=True)
@@ -106,8 +147,29 @@ def aligned_embeddings(
     samples: int = 1_000,
     ax: Axes | None = None,
 ) -> Axes:
-    """Z after the rigid motion that best fits the target, on the target's two main axes."""
-    sample, learned, predicted, _ = _Pair.of(Z, target, labels, metric, samples)
+    """Draw Z after the rigid motion that best fits the target, on the target's two main axes.
+
+    Args:
+        Z: The learned embeddings, of shape (n, d).
+        target: A ``Geometry``, which brings its labels and its metric, or an array with n rows.
+        labels: A label for each row, in place of the geometry's. Labels are drawn as plain text.
+        metric: ``"cosine"`` or ``"euclidean"``, for a target that is an array.
+        samples: The size of the fixed sample of rows that is shown. Up to 20 classes get equal
+            shares of it, so that rare ones show.
+        ax: The Matplotlib axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import aligned_embeddings
+        >>> geometry = clg.realize(clg.weights.soft_supcon(["a", "a", "b", "b", "c", "c"]))
+        >>> ax = aligned_embeddings(geometry.embedding, geometry, ax=Figure().subplots())
+        >>> [text.get_text() for text in ax.texts]
+        ['a', 'b', 'c']
+    """
+    sample, learned, predicted, _ = _ShownPoints.of(Z, target, labels, metric, samples)
     width = max(learned.shape[1], predicted.shape[1], 2)
     learned, predicted = (padded(z - z.mean(axis=0), width) for z in (learned, predicted))
     learned = learned @ orthogonal_procrustes(learned, predicted)[0]

@@ -11,10 +11,26 @@ from cl_geometry.plot.canvas import BLUE, panels
 
 
 def factor_scatter(Z: Any, factors: Any, *, samples: int = 500, axes: Any = None) -> Sequence[Axes]:
-    """A panel for each factor, against the column of Z that ``mcc`` matches with it.
+    """Draw each true factor against the column of Z that ``mcc`` matches with it.
 
-    A recovered factor is a straight line. The first ``samples`` rows are drawn; the correlations
-    are of all rows.
+    A recovered factor is a straight line. Each title gives the correlation over all rows.
+
+    Args:
+        Z: The learned embeddings, of shape (n, d).
+        factors: The true factors, of shape (n, m).
+        samples: The number of rows that are drawn, from the first on.
+        axes: Matplotlib axes for each matched factor, or None for a new figure.
+
+    Returns:
+        The axes of each matched factor.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import factor_scatter
+        >>> s = np.random.default_rng(0).random((50, 2))
+        >>> axes = factor_scatter(s[:, ::-1], s, axes=Figure().subplots(1, 2))
+        >>> axes[0].get_xlabel(), axes[0].get_ylabel()
+        ('true factor 0', 'learned column 1')
     """
     samples = as_integer(samples, "samples")
     matches = list(zip(*matched_columns(Z, factors), strict=True))

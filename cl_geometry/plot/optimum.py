@@ -1,4 +1,4 @@
-"""A geometry by itself. The figures work from distances, so its width does not matter."""
+"""Figures of a geometry by itself. They work from distances, so its width does not matter."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _BLANK = colormaps[SEQUENTIAL].with_extremes(bad="0.88")
 def asked_beside_attained(
     geometry: Geometry, *, samples: int = 200, axes: Any = None
 ) -> Sequence[Axes]:
-    """The log-weights, with grey for no weight, beside the similarities at the optimum."""
+    """Draw the log-weights, with grey for no weight, beside the similarities at the optimum."""
     sample, distances = _sampled(geometry, samples)
     asked = geometry.weights.log_table(sample.ranks, sample.ranks)
     cosine = geometry.metric == "cosine"
@@ -38,7 +38,7 @@ def asked_beside_attained(
 
 
 def optimum_map(geometry: Geometry, *, samples: int = 600, ax: Axes | None = None) -> Axes:
-    """The optimum on its two main axes, by classical scaling."""
+    """Draw the optimum on its two main axes, which classical scaling finds."""
     sample, distances = _sampled(geometry, samples)
     centred = distances - distances.mean(axis=0)
     variances, axes = np.linalg.eigh(-0.5 * (centred - centred.mean(axis=1, keepdims=True)))

@@ -9,9 +9,9 @@ from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, Indices, Labels
 from cl_geometry.base.wording import label_text, shortened
 
-_NAMED_CLASSES = 20  # up to here, each class is named and gets an equal share of the samples
+_NAMED_CLASSES = 20  # Up to this many classes are named, and get equal shares of the samples.
 _NAME_LENGTH = 24
-_LEVEL_CHARACTERS = 30  # names that are longer together are turned
+_HORIZONTAL_CHARACTERS = 30  # Names that together are longer than this are drawn upright.
 
 
 class Sample(NamedTuple):
@@ -19,11 +19,11 @@ class Sample(NamedTuple):
 
     rows: Indices
     ranks: Indices
-    """Each one's class, among the sorted labels."""
+    """The place of each sample's class among the sorted labels."""
     names: list[str] | None
-    """Of the classes, if they are few."""
+    """The names of the classes, or None if there are too many to show."""
     values: Any
-    """A number for each one's colour."""
+    """The number that sets each sample's colour."""
 
     @classmethod
     def of(cls, classes: Labels, index: Indices, samples: int) -> "Sample":
@@ -33,11 +33,11 @@ class Sample(NamedTuple):
         return cls(rows, index[rows], names, _values(classes[index[rows]], index[rows]))
 
     def name_axes(self, ax: Axes) -> None:
-        """Of a heat map with a row and a column for each sample."""
+        """Label the axes of a heat map that has a row and a column for each sample."""
         ax.set(xlabel="samples, sorted by label", ylabel="samples, sorted by label")
         if self.names:
             middles = [np.flatnonzero(self.ranks == k).mean() for k in range(len(self.names))]
-            turn = 90 if sum(map(len, self.names)) > _LEVEL_CHARACTERS else 0
+            turn = 90 if sum(map(len, self.names)) > _HORIZONTAL_CHARACTERS else 0
             ax.set_xticks(middles, self.names, parse_math=False, rotation=turn)
             ax.set_yticks(middles, self.names, parse_math=False)
 
@@ -53,7 +53,7 @@ def _name(label: Any) -> str:
 
 
 def _values(labels: Labels, ranks: Indices) -> Any:
-    """Numbers as they are: a vector's first, or those of a product that vary the most."""
+    """Choose colour values: a number itself, a vector's first, or a product's most varied."""
     if labels.dtype.kind in "iuf":
         return labels[:, 0] if labels.ndim > 1 else labels
     is_product = all(isinstance(label, tuple) for label in labels.flat)
@@ -64,10 +64,8 @@ def _values(labels: Labels, ranks: Indices) -> Any:
 
 def _spread_evenly(index: Indices, samples: int, by_class: bool) -> Indices:
     shuffled = np.random.default_rng(0).permutation(len(index))
-    if by_class:  # or a rare class would not show
+    chosen = shuffled[:samples]
+    if by_class:  # without equal shares, a rare class would not show
         share = max(samples // (index.max() + 1), 1)
-        shuffled = np.concatenate(
-            [shuffled[index[shuffled] == k][:share] for k in np.unique(index)]
-        )
-    chosen = shuffled if by_class else shuffled[:samples]
+        chosen = np.concatenate([shuffled[index[shuffled] == k][:share] for k in np.unique(index)])
     return chosen[np.argsort(index[chosen], kind="stable")]

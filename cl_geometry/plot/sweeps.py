@@ -13,7 +13,7 @@ from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SKY, panels
 
 _VERDICTS = {"realizable": GREEN, "degenerate": SKY, "inconsistent": ORANGE, "saturated": "0.8"}
 _WRITTEN_CELLS = 80
-_LINEAR_BELOW = 1e-3  # nats; a logarithmic axis has no place for a gap of 0
+_LINEAR_BELOW = 1e-3  # The axis is linear below this many nats, so that a gap of 0 has a place.
 
 
 def _as_sweep(sweep: object) -> Sweep:
@@ -23,7 +23,23 @@ def _as_sweep(sweep: object) -> Sweep:
 
 
 def verdict_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
-    """The verdict at each temperature and dimension, with the gap that is left written in."""
+    """Draw the verdict at each temperature and dimension, with the gap written in up to 80 cells.
+
+    Args:
+        sweep: What ``cl_geometry.sweep`` returns.
+        ax: The Matplotlib axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import verdict_map
+        >>> W = clg.weights.soft_supcon([0, 0, 1, 1, 2, 2])
+        >>> ax = verdict_map(clg.sweep(W, temperature=[0.1, 0.5], dim=3), ax=Figure().subplots())
+        >>> [text.get_text() for text in ax.get_legend().texts]
+        ['realizable', 'inconsistent']
+    """
     rows = _as_sweep(sweep).rows
     temperatures, dims = sorted({r.temperature for r in rows}), sorted({r.dim for r in rows})
     (ax,) = panels(ax, 1, width=7)
@@ -46,9 +62,23 @@ def verdict_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
 
 
 def gap_sweep(sweep: Sweep, measured: Any = None, *, ax: Axes | None = None) -> Axes:
-    """The predicted gap along a sweep of temperature or of dimension, with its limit marked.
+    """Draw the predicted gap along a sweep, with ``max_temperature`` or ``min_dim`` marked.
 
-    ``measured`` has a row for each setting, with the entropic gap of each trained encoder.
+    Args:
+        sweep: What ``cl_geometry.sweep`` returns, over temperature or dimension but not both.
+        measured: The entropic gaps of trained encoders, of shape (settings,) or (settings, runs).
+        ax: The Matplotlib axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import gap_sweep
+        >>> sweep = clg.sweep(clg.weights.soft_supcon([0, 0, 1, 1, 2, 2]), temperature=[0.1, 0.5])
+        >>> ax = gap_sweep(sweep, measured=[0.01, 0.1], ax=Figure().subplots())
+        >>> [line.get_label() for line in ax.lines]
+        ['predicted', 'trained', 'max_temperature = 0.326']
     """
     rows, first = _as_sweep(sweep).rows, sweep.geometries[0]
     by_temperature = len({row.temperature for row in rows}) > 1
@@ -62,9 +92,8 @@ def gap_sweep(sweep: Sweep, measured: Any = None, *, ax: Axes | None = None) -> 
     predicted = sorted(zip(settings, (row.gap for row in rows), strict=True))
     ax.plot(*np.transpose(predicted), "--", color=ORANGE, marker="x", label="predicted")
     if gaps is not None:
-        ax.plot(
-            settings.repeat(gaps.shape[1]), gaps.ravel(), "o", color=BLUE, ms=4, label="trained"
-        )
+        repeated = settings.repeat(gaps.shape[1])
+        ax.plot(repeated, gaps.ravel(), "o", color=BLUE, ms=4, label="trained")
     name = "max_temperature" if by_temperature else "min_dim"
     if (limit := getattr(first, name)) is not None and np.isfinite(limit):
         ax.axvline(limit, color=GREY, ls=":", label=f"{name} = {limit:.3g}")

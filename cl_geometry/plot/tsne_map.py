@@ -16,7 +16,26 @@ _PERPLEXITY = 30
 def tsne_map(
     groups: Mapping[str, Any], *, samples: int = 500, seed: int = 0, ax: Any = None
 ) -> Axes:
-    """Up to ``samples`` rows of each named group, by direction. A row of zeros has none."""
+    """Draw named groups of embeddings in one t-SNE of their directions.
+
+    Args:
+        groups: An array of shape (rows, d) for each name, which is drawn as plain text. Rows of
+            zeros have no direction, and are left out.
+        samples: The most rows of each group that are shown.
+        seed: The seed of the choice of rows and of t-SNE.
+        ax: The Matplotlib axes to draw on, or None for a new figure.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from matplotlib.figure import Figure
+        >>> from cl_geometry.plot import tsne_map
+        >>> users, items = np.random.default_rng(0).normal(size=(2, 5, 3))
+        >>> ax = tsne_map({"users": users, "items": items}, ax=Figure().subplots())
+        >>> [text.get_text() for text in ax.get_legend().texts]
+        ['users', 'items']
+    """
     from sklearn.manifold import TSNE
 
     samples, seed = as_integer(samples, "samples"), as_integer(seed, "seed", least=0)

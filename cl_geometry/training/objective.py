@@ -54,7 +54,6 @@ class Objective:
 
     @property
     def label_kind(self) -> LabelKind:
-        """What the scheme takes as a label: a class, measures, a direction or tags."""
         return named_schemes()[self.name].scheme.label_kind
 
     @property

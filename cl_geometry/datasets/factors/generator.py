@@ -5,13 +5,7 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arguments import (
-    as_choice,
-    as_integer,
-    as_numbers,
-    as_positive,
-    as_rows,
-)
+from cl_geometry.base.arguments import as_choice, as_integer, as_numbers, as_positive, as_rows
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.base.wording import name_rows
 from cl_geometry.core.weights.lazy import Weights, from_log
@@ -25,14 +19,30 @@ _USUAL_FACTORS = 4
 
 
 class FactorGenerator:
-    """Draws s from a scenario, and s̃ from p(s̃ | s) ∝ Q(s̃) exp(-d), d = Σ (|sᵢ - s̃ᵢ| / σᵢ)^β.
+    """A source of pairs of nearby hidden factors s and s̃, and of what is observed of them.
 
-    ``seed`` fixes the mixing network. The methods that draw take a seed or a NumPy generator.
+        p(s̃ | s) ∝ Q(s̃) exp(-d),   where d = Σᵢ (|sᵢ - s̃ᵢ| / σᵢ)^β
 
-    >>> generator = FactorGenerator("hollow-ball", factors=3)
-    >>> s, s_pair = generator.pairs(256, seed=1)
-    >>> generator.observe(s).shape
-    (256, 3)
+    The scenario gives the marginal p(s) and the function Q, which is 0 outside its support.
+
+    Args:
+        scenario: ``"box-simple"`` is uniform on the unit box. ``"box-complex"`` is a correlated
+            normal in that box, with a chequerboard as Q. ``"hollow-ball"`` is uniform between the
+            radii 0.5 and 1. In ``"cube-grid"`` each factor is ±uniform(0.1, 1). ``"discs"`` is the
+            simple box, observed as pictures.
+        factors: The number of factors, up to 32. By default it is 4, and discs always have 3.
+        beta: The exponent β of the distance.
+        sigma: The width σ: one number, or one for each factor.
+        seed: The seed of the mixing network. Each method that draws has a seed of its own.
+
+    Examples:
+        >>> from cl_geometry.datasets import FactorGenerator
+        >>> generator = FactorGenerator("discs")
+        >>> s, s_pair = generator.pairs(256, seed=1)
+        >>> s.shape, generator.observe(s).shape
+        ((256, 3), (256, 16, 16))
+        >>> generator.weights(s)
+        Weights(matrix, 256 samples)
     """
 
     def __init__(
@@ -55,13 +65,29 @@ class FactorGenerator:
         return f"FactorGenerator({self.scenario!r}, factors={self.factors}, beta={self.beta:g})"
 
     def sample(self, count: int, seed: Any = 0) -> Floats:
-        """(count, factors) from the marginal."""
+        """Draw factors from the marginal p(s).
+
+        Args:
+            count: The number of rows to draw.
+            seed: A seed or a NumPy generator.
+
+        Returns:
+            The factors, of shape (count, factors).
+        """
         count = as_integer(count, "count")
         limits.require_fits("the sample", count, self.factors, "draw it in parts")
         return SCENARIOS[self.scenario].marginal(count, self.factors, np.random.default_rng(seed))
 
     def partners(self, s: Any, seed: Any = 0) -> Floats:
-        """An exact draw from p(· | s) for each row. What is rejected is redrawn, not clipped."""
+        """Draw each row's partner exactly from p(· | s), by rejection and with no clipping.
+
+        Args:
+            s: Factors within the scenario, of shape (count, factors).
+            seed: A seed or a NumPy generator.
+
+        Returns:
+            The partners s̃, of the same shape.
+        """
         centres, rng = self._as_factors(s), np.random.default_rng(seed)
         _, allows, chance = SCENARIOS[self.scenario]
         if (outside := ~allows(centres).all(axis=1)).any():
@@ -75,19 +101,44 @@ class FactorGenerator:
         return rejection_sample(len(centres), in_range, chance, rng)
 
     def pairs(self, count: int, seed: Any = 0) -> tuple[Floats, Floats]:
+        """Draw factors from the marginal, and a partner for each.
+
+        Args:
+            count: The number of pairs.
+            seed: A seed or a NumPy generator.
+
+        Returns:
+            The factors s and their partners s̃, each of shape (count, factors).
+        """
         rng = np.random.default_rng(seed)
         s = self.sample(count, rng)
         return s, self.partners(s, rng)
 
     def observe(self, s: Any) -> Floats:
-        """g(s): (count, factors) from the mixing network, or (count, 16, 16) pictures of discs."""
+        """Compute the observations g(s) that an encoder sees.
+
+        Args:
+            s: Factors of shape (count, factors).
+
+        Returns:
+            The mixing network's output, of the same shape, or for discs (count, 16, 16) pictures.
+        """
         if self.scenario == "discs":
             return observations.render_discs(self._as_factors(s))
         layers = observations.mixing_layers(self.factors, self.seed)
         return observations.mix(self._as_factors(s), layers)
 
     def weights(self, s: Any) -> Weights:
-        """W = exp(-d) between the rows, for ``realize``. It leaves Q out."""
+        """Build the weights between rows of factors, for ``realize``. They leave Q out.
+
+            w_ij = exp(-d(s_i, s_j))
+
+        Args:
+            s: Factors of shape (count, factors).
+
+        Returns:
+            The count × count weights.
+        """
         from scipy.spatial.distance import cdist
 
         scaled = self._as_factors(s) / self.sigma

@@ -22,12 +22,22 @@ _PICTURE_BYTES = 2**26
 
 @dataclass(frozen=True, eq=False)
 class Ident3D:
+    """One split of 3DIdent: the factors of rendered teapots, whose pictures are read on demand."""
+
     factors: Floats
-    """(pictures, 10), as in ``raw_latents.npy``."""
+    """The factors of each picture, of shape (pictures, 10), as in ``raw_latents.npy``."""
     folder: Path
+    """The folder that holds the pictures."""
 
     def images(self, rows: Any) -> NDArray[np.uint8]:
-        """(rows, height, width, 3)."""
+        """Read some of the pictures.
+
+        Args:
+            rows: Indices into ``factors``.
+
+        Returns:
+            The pictures, as RGB bytes of shape (len(rows), height, width, 3).
+        """
         rows, count = as_numbers(rows, "rows").ravel(), len(self.factors)
         if not len(rows) or (rows % 1).any() or rows.min() < 0 or rows.max() >= count:
             raise ValueError(f"rows must be one or more integers from 0 to {count - 1:,}")
@@ -37,7 +47,21 @@ class Ident3D:
     def pairs(
         self, count: int, seed: Any = 0, beta: float = 1.0, sigma: float = 0.1
     ) -> tuple[Indices, Indices]:
-        """Pictures, and for each the nearest other one to a draw from exp(-d) around it."""
+        """Draw pictures uniformly, and pair each with one whose factors are near its own.
+
+            p(s̃ | s) ∝ exp(-Σᵢ (|sᵢ - s̃ᵢ| / σ)^β)
+
+        The partner is the nearest other picture to a draw s̃ within the range of the factors.
+
+        Args:
+            count: The number of pairs.
+            seed: A seed or a NumPy generator.
+            beta: The exponent β of the distance.
+            sigma: The width σ of the distance.
+
+        Returns:
+            The indices of the pictures and of their partners, each of shape (count,).
+        """
         beta, widths = as_positive(beta, "beta"), np.array(as_positive(sigma, "sigma"))
         rng, low, high = np.random.default_rng(seed), self.factors.min(), self.factors.max()
         first = rng.integers(len(self.factors), size=as_integer(count, "count"))
@@ -53,7 +77,20 @@ class Ident3D:
 
 
 def load_3dident(split: str = "train", data_dir: Folder = None) -> Ident3D:
-    """From ``3dident/train`` or ``3dident/test`` in the data folder, as the archives unpack."""
+    """Read the factors of 3DIdent (Zimmermann et al., 2021), which is never downloaded for you.
+
+    Args:
+        split: ``"train"`` or ``"test"``, which is read from that folder under ``3dident/``.
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
+
+    Returns:
+        An ``Ident3D``, with ``factors``, ``images(rows)`` and ``pairs(count)``.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_3dident
+        >>> teapots = load_3dident("test")  # doctest: +SKIP
+        >>> first, second = map(teapots.images, teapots.pairs(64))  # doctest: +SKIP
+    """
     as_choice(split, "split", ("train", "test"))
     path = require(data_dir, _ORIGIN, f"3dident/{split}/raw_latents.npy")
     with reading(path, _ORIGIN), path.open("rb") as file:

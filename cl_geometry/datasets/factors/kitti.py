@@ -19,15 +19,27 @@ _FACTORS = 3
 
 @dataclass(frozen=True, eq=False)
 class KittiMasks:
+    """The outlines of pedestrians in video frames, with their positions and areas."""
+
     images: NDArray[np.bool_]
-    """(frames, 64, 64): one pedestrian's frames in order, then the next one's."""
+    """The masks, of shape (frames, 64, 64): one pedestrian's frames in order, then the next's."""
     factors: Floats
-    """(frames, 3): the mask's vertical position, horizontal position and area."""
+    """Each mask's vertical position, horizontal position and area, of shape (frames, 3)."""
     tracks: Indices
-    """The pedestrian of each frame."""
+    """The index of each frame's pedestrian, of shape (frames,)."""
 
     def pairs(self, count: int, seed: Any = 0, max_gap: int = 5) -> tuple[Indices, Indices]:
-        """Frames, and for each the same pedestrian 1 to ``max_gap`` frames on, or at the end."""
+        """Draw frames, and pair each with a later frame of the same pedestrian.
+
+        Args:
+            count: The number of pairs.
+            seed: A seed or a NumPy generator.
+            max_gap: The most frames between the two. The gap is uniform from 1 to this, and is
+                cut short at the pedestrian's last frame.
+
+        Returns:
+            The indices of the earlier frames and of the later ones, each of shape (count,).
+        """
         count, max_gap = as_integer(count, "count"), as_integer(max_gap, "max_gap")
         rng = np.random.default_rng(seed)
         first = rng.choice(np.flatnonzero(np.diff(self.tracks) == 0), count)
@@ -36,7 +48,20 @@ class KittiMasks:
 
 
 def load_kitti_masks(data_dir: Folder = None) -> KittiMasks:
-    """From ``kitti/kitti_peds_v2.pickle`` in the data folder, which is read but never unpickled."""
+    """Read KITTI Masks (Klindt et al., 2021), which is never downloaded for you.
+
+    The file is ``kitti/kitti_peds_v2.pickle``. It is parsed, and never unpickled.
+
+    Args:
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
+
+    Returns:
+        ``KittiMasks``, with ``images``, ``factors``, ``tracks`` and ``pairs(count)``.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_kitti_masks
+        >>> first, second = load_kitti_masks().pairs(64)  # doctest: +SKIP
+    """
     path = require(data_dir, _ORIGIN, _FILE)
     with reading(path, _ORIGIN), path.open("rb") as file:
         content = read_pickled_arrays(file)

@@ -10,18 +10,18 @@ from cl_geometry.datasets.factors.rejection import rejection_sample
 
 Rng: TypeAlias = np.random.Generator
 
-_SPREAD, _CORRELATION = 0.25, 0.8  # of box complex's normal distribution
-_SQUARES, _DARK = 4, 0.1  # along each side of its chequerboard, and Q on the dark ones
+_SPREAD, _CORRELATION = 0.25, 0.8  # These shape the normal distribution of "box-complex".
+_SQUARES, _DARK = 4, 0.1  # Its chequerboard has 4 squares to a side, and Q = 0.1 on the dark ones.
 _INNER_RADIUS = 0.5
-_HALF_GAP = 0.1  # between the cubes
+_HALF_GAP = 0.1  # The cubes of "cube-grid" are twice this far apart.
 
 
 class Scenario(NamedTuple):
-    """The marginal p(s). Q on the support is the product of the two parts that follow it."""
+    """A marginal p(s), and the function Q, which is the product of ``allows`` and ``chance``."""
 
     marginal: Callable[[int, int, Rng], Floats]
     allows: Callable[[Floats], Any]
-    """Whether each coordinate is in range."""
+    """A function that tells whether each coordinate is in range."""
     chance: Callable[[Floats], Any] | None = None
     """The part of Q that depends on a whole row."""
 
@@ -31,7 +31,7 @@ def _uniform_box(count: int, factors: int, rng: Rng) -> Floats:
 
 
 def _correlated_box(count: int, factors: int, rng: Rng) -> Floats:
-    """Independent couples of correlated coordinates. An odd factor out is normal on its own."""
+    """Draw independent couples of correlated factors. One that is left over is normal alone."""
     root = np.linalg.cholesky([[1, _CORRELATION], [_CORRELATION, 1]])
 
     def groups(size: int, number: int) -> Floats:

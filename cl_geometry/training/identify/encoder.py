@@ -27,7 +27,7 @@ class Unmixer(nn.Module):
         self.body, self.skip = nn.Sequential(*layers, nn.Linear(width, dim)), None
         if observed.ndim == 2:
             variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)))
-            whitening = axes / np.sqrt(variances) @ axes.T  # symmetric, so no sign is arbitrary
+            whitening = axes / np.sqrt(variances) @ axes.T  # being symmetric, it has no free sign
             self.register_buffer("whitening", torch.tensor(whitening, dtype=torch.float32))
             self.skip = nn.Linear(rows.shape[1], dim, bias=False)
             nn.init.orthogonal_(self.skip.weight)

@@ -42,12 +42,43 @@ def train_identify(
     out: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> Run:
-    """Train "nce", "ince", "scl", "nwj" or the original "spectral" loss on fresh pairs.
+    """Train an encoder on fresh pairs of observations, and score it against their hidden factors.
 
-    ``scenario`` is "box-simple", "box-complex", "hollow-ball", "cube-grid" or "discs". ``width``,
-    ``steps`` and ``batch_size`` grow with ``factors`` unless they are given. δ-NCE's
-    ``noise_ratio`` is 100 and δ-SCL's ``mixture`` 0.01 by default; 1 and 0 give the paper's forms.
-    A run that diverges raises ``FloatingPointError`` and stores no score.
+    Args:
+        scenario: Where the factors lie, as in ``datasets.FactorGenerator``: ``"box-simple"``,
+            ``"box-complex"``, ``"hollow-ball"``, ``"cube-grid"`` or ``"discs"``.
+        loss: ``"nce"``, ``"ince"``, ``"scl"`` or ``"nwj"`` for that loss on δ, or ``"spectral"``
+            for the original spectral loss.
+        factors: The number n of hidden factors. By default it is 4, or 3 for discs.
+        beta: The exponent β of the distance within a pair, for both the data and δ.
+        sigma: The width σ of that distance: one number, or one for each factor.
+        offsets: Whether δ has the networks α and α̃. Otherwise it has at most a constant.
+        learn_scales: Whether δ learns a scale for each column.
+        noise_ratio: The number of times that the negatives count, for ``"nce"`` only. By default
+            it is 100, and 1 gives the paper's form.
+        mixture: The share that bounds the loss, for ``"scl"`` only. By default it is 0.01, and 0
+            gives the paper's form.
+        width: The width of the encoder's three hidden layers. By default it is max(64, 13n).
+        steps: The number of optimiser steps. By default it is 70n², between 2,000 and 20,000.
+        batch_size: The pairs in a batch. By default it is 256, or 512 for ``"nwj"`` with n > 6.
+        learning_rate: The learning rate, before the warm-up and the decay scale it.
+        seed: The seed of the mixing network, the pairs and the encoder's first weights.
+        device: A torch device, or ``"auto"`` for a GPU if there is one.
+        out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
+            a run that was stopped, and loads one that finished.
+        progress: Whether to show a progress bar on stderr.
+
+    Returns:
+        A ``Run`` with ``affine_r2`` and ``mcc`` in ``metrics["test"]``.
+
+    Raises:
+        FloatingPointError: The run diverged. It stores no score.
+
+    Examples:
+        >>> from cl_geometry.training.identify import train_identify
+        >>> run = train_identify("discs", "ince", steps=2, progress=False)
+        >>> list(run.metrics["test"])
+        ['affine_r2', 'mcc']
     """
     generator = FactorGenerator(scenario, factors, beta, sigma, seed)
     n, seed = generator.factors, generator.seed

@@ -41,7 +41,7 @@ def new_loss(loss: str, dim: int, beta: float, options: dict[str, Any]) -> nn.Mo
 def sizes_for(
     factors: int, loss: str, width: int | None, steps: int | None, batch_size: int | None
 ) -> tuple[int, int, int]:
-    """With more factors, fewer negatives fall near an anchor, and a step says less."""
+    """Return the width, steps and batch size, which grow with the factors unless they are given."""
     usual_steps = min(max(2_000, 70 * factors**2), 20_000)
     usual_batch = 512 if loss == "nwj" and factors > 6 else 256
     return (

@@ -1,4 +1,7 @@
-"""A loss module for each weighting scheme."""
+"""A loss module for each weighting scheme.
+
+A module that was pickled whole names its class's path and its attributes, so neither may change.
+"""
 
 import math
 from collections.abc import Callable
@@ -23,13 +26,12 @@ _NO_LABELS = object()  # It stands in for labels where a sample's views are its 
 
 
 class ContrastiveLoss(nn.Module):
-    """The weighted InfoNCE loss of any scheme, on which each named loss is built.
+    """The weighted InfoNCE loss of any scheme, and the base class of the named losses.
 
-    A module that was pickled whole names its attributes, so they may not be renamed.
+    Call it as ``loss(z, labels)``. ``Objective.loss`` returns one.
     """
 
-    scheme_name: ClassVar[str | None] = None
-    """The ``Objective`` name for which this class is the loss, or None."""
+    scheme_name: ClassVar[str | None] = None  # Objective returns this class for that name.
 
     def __init__(
         self,
@@ -123,8 +125,6 @@ class SupConLoss(ContrastiveLoss):
         w_ij = 1 if samples i and j have the same label, and 0 otherwise
 
     Call it as ``loss(z, labels)``. It is ``weighted_infonce`` with these weights.
-    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
-    None before the first call.
 
     Args:
         temperature: The temperature τ that divides the similarities. It may be a tensor or an
@@ -162,8 +162,6 @@ class SoftSupConLoss(ContrastiveLoss):
         w_ij = 1 if samples i and j have the same label, and ε otherwise
 
     Call it as ``loss(z, labels)``. It is ``weighted_infonce`` with these weights.
-    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
-    None before the first call.
 
     Args:
         epsilon: The weight ε between classes, strictly between 0 and 1.
@@ -201,8 +199,6 @@ class NTXentLoss(ContrastiveLoss):
         w_ij = 1 if rows i and j are views of the same sample, and 0 otherwise
 
     Call it as ``loss(z1, z2, *more)``. It is ``weighted_infonce`` with these weights.
-    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
-    None before the first call.
 
     Args:
         temperature: The temperature τ that divides the similarities. It may be a tensor or an
@@ -253,8 +249,6 @@ class YAwareLoss(ContrastiveLoss):
         w_ij = kernel(u),   where u = ‖(y_i - y_j) / σ‖
 
     Call it as ``loss(z, y)``. It is ``weighted_infonce`` with these weights.
-    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
-    None before the first call.
 
     Args:
         sigma: The kernel's width σ: one number, or one for each column of ``y``.
@@ -307,8 +301,6 @@ class XCLRLoss(ContrastiveLoss):
         w_ij = exp(cos(y_i, y_j) / τ′)
 
     Call it as ``loss(z, label_embeddings)``. It is ``weighted_infonce`` with these weights.
-    The module has ``temperature``, ``metric`` and ``last_batch``, which is a ``BatchReport``, or
-    None before the first call.
 
     Args:
         label_temperature: The temperature τ′ that divides the labels' cosines.

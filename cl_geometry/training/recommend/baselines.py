@@ -13,17 +13,17 @@ from cl_geometry.datasets.interactions.splits import InteractionSplit
 from cl_geometry.training.recommend.graph import connected_graph, pair_matrix
 from cl_geometry.training.recommend.settings import OptimumSettings
 
-EASE_ITEMS = 20_000  # it inverts a dense matrix of items × items
+EASE_ITEMS = 20_000  # EASE inverts a dense matrix of items × items
 
 
 def popularity(split: InteractionSplit) -> NDArray[np.float64]:
-    """Each item's training pairs, plus a fraction that puts the lower id first in a tie."""
+    """Count each item's training pairs, plus a fraction that puts the lower id first in a tie."""
     items = split.shape[1]
     return np.bincount(split.train[:, 1], minlength=items) + np.linspace(0.5, 0, items)
 
 
 def ease(split: InteractionSplit, ridge: float) -> NDArray[np.float32]:
-    """The B with a zero diagonal that minimises ‖X - XB‖² + ridge ‖B‖² (Steck, 2019)."""
+    """Find the B with a zero diagonal that minimises ‖X - XB‖² + ridge ‖B‖² (Steck, 2019)."""
     if (items := split.shape[1]) > EASE_ITEMS:
         raise ValueError(
             f"EASE takes up to {EASE_ITEMS:,} items, and {split.description} has {items:,}; "
@@ -41,7 +41,7 @@ def ease(split: InteractionSplit, ridge: float) -> NDArray[np.float32]:
 def optimum(
     split: InteractionSplit, settings: OptimumSettings, seed: int, progress: bool
 ) -> tuple[NDArray[Any], Geometry]:
-    """What ``realize`` finds for the graph, with a zero row for each node that has no pair."""
+    """Solve the graph with ``realize``. A node that has no pair gets a row of zeros."""
     nodes, weights = connected_graph(split.train, split.shape)
     if len(nodes) > limits.DIRECT_CLASSES:
         raise ValueError(

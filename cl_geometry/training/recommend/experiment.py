@@ -21,7 +21,7 @@ from cl_geometry.training.recommend.fitting import fit_model, new_model
 from cl_geometry.training.recommend.presets import settings_for
 from cl_geometry.training.recommend.ranking import as_cutoffs
 from cl_geometry.training.recommend.recommender import Recommender
-from cl_geometry.training.recommend.settings import EaseSettings, OptimumSettings, Settings
+from cl_geometry.training.recommend.settings import EaseSettings, LightGCNSettings, OptimumSettings
 from cl_geometry.training.run import RunFolder, as_series, verdict_of
 
 
@@ -41,12 +41,38 @@ def train_recommender(
     progress: bool = True,
     **settings: Any,
 ) -> Recommender:
-    """Fit "lightgcn", "ncl", "protoau", "popularity", "ease" or the graph's "optimum".
+    """Fit a recommender to interactions, and score it on their validation and test pairs.
 
-    ``data`` is what ``load_interactions`` takes or returns, and is filtered and then split with
-    ``seed``; or it is an ``InteractionSplit``. Training stops early on the validation NDCG at the
-    first ``k``. ``settings`` replace the model's own. ``out`` is a folder for checkpoints and
-    results: the same call resumes a run that was stopped, and loads one that finished.
+    A graph model stops early on the validation NDCG at the first ``k``, and ends in its best state.
+
+    Args:
+        data: What ``load_interactions`` takes or returns, which is filtered and then split; or an
+            ``InteractionSplit``, which is used as it is.
+        model: A graph model (``"lightgcn"``, ``"ncl"`` or ``"protoau"``), a baseline
+            (``"popularity"`` or ``"ease"``), or ``"optimum"`` for what ``realize`` finds for the
+            training graph.
+        min_rating: The least rating of a pair that is kept, or None to keep all.
+        min_per_user: The least number of pairs of a user who is kept.
+        min_per_item: The least number of pairs of an item that is kept.
+        split: How each user's pairs are split: ``"random"`` or ``"time"``.
+        k: The length of the list that Recall and NDCG score, or several lengths.
+        seed: The seed of the split and of the training.
+        device: A torch device, or ``"auto"`` for a GPU if there is one.
+        out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
+            a run that was stopped, and loads one that finished.
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
+        progress: Whether to show a progress bar on stderr.
+        **settings: The model's own settings, such as ``dim``, ``steps`` or ``penalty``. One that
+            is left out is the best that was found on the most similar known data set.
+
+    Returns:
+        The fitted ``Recommender``, with Recall and NDCG under ``"validation"`` and ``"test"``.
+
+    Examples:
+        >>> from cl_geometry.training.recommend import train_recommender
+        >>> pairs = [(u, 100 * (u % 3) + i) for u in range(30) for i in range(12) if (u + i) % 4]
+        >>> train_recommender(pairs, "ease", k=5).metrics["test"]["recall@5"]
+        1.0
     """
     cutoffs, seed = as_cutoffs(k), as_integer(seed, "seed", least=0)
     parts = as_split(data, (min_rating, min_per_user, min_per_item), split, seed, data_dir)
@@ -57,7 +83,7 @@ def train_recommender(
     if finished := folder.finished():
         return Recommender(**vars(finished))
 
-    if isinstance(chosen, Settings):
+    if isinstance(chosen, LightGCNSettings):
         network = new_model(parts.train, parts.shape, chosen, seed).to(place)
         options = cutoffs[0], seed, folder.checkpoint, model if progress else None
         history = fit_model(network, parts.train, parts.validation, *options)
@@ -95,6 +121,8 @@ def _sides(rows: NDArray[Any], split: InteractionSplit) -> dict[str, NDArray[Any
 
 @dataclass
 class _Fitted:
+    """What fitting a model produced, before it is scored."""
+
     arrays: dict[str, NDArray[Any]]
     history: History = field(default_factory=dict)
     prediction: dict[str, str] = field(default_factory=dict)

@@ -15,17 +15,15 @@ from cl_geometry.training.recommend.graph import Graph, pair_matrix
 from cl_geometry.training.recommend.lightgcn import LightGCN
 from cl_geometry.training.recommend.ncl import NCL
 from cl_geometry.training.recommend.protoau import ProtoAU
-from cl_geometry.training.recommend.settings import NCLSettings, ProtoAUSettings, Settings
+from cl_geometry.training.recommend.settings import LightGCNSettings, NCLSettings, ProtoAUSettings
 from cl_geometry.training.recommend.triples import Triples
 
-_MODELS: dict[type[Settings], Any] = {
-    Settings: LightGCN,
-    NCLSettings: NCL,
-    ProtoAUSettings: ProtoAU,
-}
+_MODELS: dict[type, Any] = {LightGCNSettings: LightGCN, NCLSettings: NCL, ProtoAUSettings: ProtoAU}
 
 
-def new_model(train: Indices, shape: tuple[int, int], settings: Settings, seed: int) -> LightGCN:
+def new_model(
+    train: Indices, shape: tuple[int, int], settings: LightGCNSettings, seed: int
+) -> LightGCN:
     with seeded(torch.device("cpu"), seed):
         model: LightGCN = _MODELS[type(settings)](Graph(train, shape), settings)
     return model
@@ -40,7 +38,7 @@ def fit_model(
     checkpoint: Checkpoint | None,
     description: str | None,
 ) -> History:
-    """Leave the model in the state that had the best NDCG@k on validation."""
+    """Train the model, and leave it in the state that had the best NDCG@k on validation."""
     settings, shape = model.settings, model.graph.shape
     triples, seen = Triples(train, shape, settings.batch_size, seed), pair_matrix(train, shape)
 

@@ -11,25 +11,25 @@ from cl_geometry.base.arrays import Indices
 
 
 def pair_matrix(pairs: Indices, shape: tuple[int, int]) -> csr_array:
-    """Users × items, with a 1 for each pair."""
+    """Build the matrix of users × items that has a 1 for each pair."""
     return csr_array((np.ones(len(pairs)), tuple(pairs.T)), shape)
 
 
 def adjacency(pairs: Indices, shape: tuple[int, int], values: Any = 1.0) -> csr_array:
-    """The symmetric matrix over all nodes, with ``values`` on the pairs."""
+    """Build the symmetric matrix over all nodes, with ``values`` on the pairs."""
     users, items = pairs[:, 0], pairs[:, 1] + shape[0]
     ends = np.append(users, items), np.append(items, users)
     return csr_array((np.tile(np.broadcast_to(values, len(pairs)), 2), ends), (sum(shape),) * 2)
 
 
 def connected_graph(pairs: Indices, shape: tuple[int, int]) -> tuple[Indices, csr_array]:
-    """The nodes that have a pair, and their adjacency matrix."""
+    """Return the nodes that have a pair, and their adjacency matrix."""
     nodes = np.unique(pairs + np.array([0, shape[0]]))
     return nodes, adjacency(pairs, shape)[nodes][:, nodes]
 
 
 class Graph(nn.Module):
-    """Â = D^(-1/2) A D^(-1/2). It moves with its model, but is no part of a checkpoint."""
+    """The graph Â = D^(-1/2) A D^(-1/2), which moves with its model but is in no checkpoint."""
 
     starts: Tensor
     neighbours: Tensor
@@ -53,12 +53,12 @@ class Graph(nn.Module):
             self.register_buffer(name, torch.from_numpy(values), persistent=False)
 
     def thinned(self, dropout: float) -> Tensor:
-        """Weights with edges dropped in both directions at once, and the same expectation."""
+        """Drop edges at random, in both directions at once, and keep the weights' expectation."""
         kept = torch.rand(len(self.edges) // 2, device=self.edges.device) >= dropout
         return (kept / (1 - dropout)).index_select(0, self.edges) * self.weights
 
     def forward(self, rows: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Â @ rows, where ``weights`` may replace those of Â."""
+        """Compute Â @ rows, where ``weights`` may replace those of Â."""
         weights = self.weights if weights is None else weights
         product: Tensor = _SymmetricProduct.apply(rows, self, weights.to(rows.dtype))  # type: ignore[no-untyped-call]
         return product

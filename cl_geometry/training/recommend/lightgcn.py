@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cl_geometry.training.recommend.graph import Graph
-from cl_geometry.training.recommend.settings import Settings
+from cl_geometry.training.recommend.settings import LightGCNSettings
 
 Terms: TypeAlias = dict[str, Tensor]
 
@@ -14,38 +14,38 @@ _CACHED_TRIPLES = 2_048
 
 
 class LightGCN(nn.Module):
-    def __init__(self, graph: Graph, settings: Settings) -> None:
+    def __init__(self, graph: Graph, settings: LightGCNSettings) -> None:
         super().__init__()
         self.graph, self.settings = graph, settings
         sides = [nn.init.xavier_uniform_(torch.empty(n, settings.dim)) for n in graph.shape]
         self.table = nn.Parameter(torch.cat(sides))
 
     def layers(self, depth: int) -> list[Tensor]:
-        """E₀ to E_depth, where each is Â times the one before."""
+        """Return E₀ to E_depth, where each is Â times the one before."""
         layers: list[Tensor] = [self.table]
         for _ in range(depth):
             layers.append(self.graph(layers[-1]))
         return layers
 
     def forward(self) -> Tensor:
-        """A row for each user and then each item. A score is the product of two."""
+        """Return a row for each user and then each item. A score is the product of two rows."""
         return mean_of(self.layers(self.settings.layers))
 
     def sides(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The users' rows, and the items'."""
+        """Split rows into those of the users and those of the items."""
         return rows[: self.graph.shape[0]], rows[self.graph.shape[0] :]
 
     def prototypes(self) -> Tensor | None:
-        """(2, K, dim) unit vectors, for users and for items, if the model uses any."""
+        """Return the users' and items' unit prototypes, as (2, K, dim), if the model has any."""
         return None
 
     def terms(self, triples: Tensor, epoch: int) -> Terms:
-        """The parts of the loss, each without the weight that the settings give it."""
+        """Compute the terms of the loss, without the weights that the settings give them."""
         return self.ranking_terms(self(), triples)
 
     def ranking_terms(self, z: Tensor, triples: Tensor) -> Terms:
         uses = torch.bincount(triples.flatten(), minlength=len(z))
-        squared_norms = self.table.square().sum(dim=1)  # of E₀: a penalty on Z ranks worse
+        squared_norms = self.table.square().sum(dim=1)  # penalising z instead of E₀ ranks worse
         return {
             "bpr": _BPR.apply(z, triples),  # type: ignore[no-untyped-call]
             "penalty": uses.to(z.dtype) @ squared_norms / (2 * triples.shape[1]),

@@ -11,7 +11,7 @@ from cl_geometry.training.recommend.graph import Graph
 from cl_geometry.training.recommend.lightgcn import LightGCN, Terms, mean_of, sampled
 from cl_geometry.training.recommend.settings import NCLSettings
 
-_FIRST_ROUNDS, _LATER_ROUNDS = 20, 2  # of k-means, which goes on from the last epoch's centroids
+_FIRST_ROUNDS, _LATER_ROUNDS = 20, 2  # k-means goes on from the last epoch's centroids.
 _NEVER = -1
 
 
@@ -57,7 +57,7 @@ class NCL(LightGCN):
 
         first = bool(self.clustered_in == _NEVER)
         for side, rows in enumerate(self.sides(self.table.detach().cpu())):
-            if not rows.isfinite().all():  # the loop reports it
+            if not rows.isfinite().all():  # the training loop reports the divergence
                 return
             means = KMeans(
                 self.settings.prototypes,

@@ -6,21 +6,29 @@ from typing import Any, NamedTuple
 
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.datasets.interactions.splits import InteractionSplit
-from cl_geometry.training.recommend.settings import MODELS, NCLSettings, Options, Settings
+from cl_geometry.training.recommend.settings import (
+    MODELS,
+    LightGCNSettings,
+    ModelSettings,
+    NCLSettings,
+)
 
-_NODES_IN_A_CLUSTER = 4  # at least, unless NCL is asked for more clusters
+_NODES_IN_A_CLUSTER = 4  # NCL's clusters average at least this, unless it is asked for more.
 
 
 class Preset(NamedTuple):
+    """The best settings on one data set, with the size of that data set."""
+
     pairs: int
-    """In training."""
+    """The number of training pairs."""
     nodes: int
     schedule: dict[str, Any]
     models: dict[str, dict[str, Any]]
 
 
-_TERMS = dict.fromkeys(("prototype_weight", "alignment_weight", "uniformity_weight"), 0.02)
-_PRESETS = {  # from notebooks/recommenders.ipynb, but for Gowalla's, which were not tuned
+_WEIGHTS = dict.fromkeys(("prototype_weight", "alignment_weight", "uniformity_weight"), 0.02)
+_MOVIELENS_PROTOAU = {"prototypes": 256, **_WEIGHTS}
+_PRESETS = {  # These come from notebooks/recommenders.ipynb, except Gowalla's, which are untuned.
     "ml-100k": Preset(
         80_000,
         2_600,
@@ -33,7 +41,7 @@ _PRESETS = {  # from notebooks/recommenders.ipynb, but for Gowalla's, which were
                 "structure_weight": 2e-3,
                 "temperature": 0.05,
             },
-            "protoau": {"penalty": 3e-4, "prototypes": 256, **_TERMS},
+            "protoau": {"penalty": 3e-4, **_MOVIELENS_PROTOAU},
             "ease": {"ridge": 400},
         },
     ),
@@ -53,13 +61,7 @@ _PRESETS = {  # from notebooks/recommenders.ipynb, but for Gowalla's, which were
         9_700,
         {"steps": 2_500, "batch_size": 32_768, "learning_rate": 0.2, "penalty": 8e-4},
         {
-            "protoau": {
-                "learning_rate": 0.1,
-                "penalty": 7e-5,
-                "layers": 2,
-                "prototypes": 256,
-                **_TERMS,
-            },
+            "protoau": {"learning_rate": 0.1, "penalty": 7e-5, "layers": 2, **_MOVIELENS_PROTOAU},
             "ease": {"ridge": 800},
         },
     ),
@@ -72,14 +74,14 @@ _PRESETS = {  # from notebooks/recommenders.ipynb, but for Gowalla's, which were
 }
 
 
-def settings_for(model: str, split: InteractionSplit, asked: dict[str, Any]) -> Options:
+def settings_for(model: str, split: InteractionSplit, asked: dict[str, Any]) -> ModelSettings:
     kind = MODELS[as_choice(model, "model", list(MODELS))]
     names = [field.name for field in fields(kind)]
     if unknown := [name for name in asked if name not in names]:
         has = f"its settings are {', '.join(names)}" if names else "it has none"
         raise ValueError(f"{model} has no setting {unknown[0]!r}: {has}")
     preset = _nearest_preset(split)
-    schedule = preset.schedule if issubclass(kind, Settings) else {}
+    schedule = preset.schedule if issubclass(kind, LightGCNSettings) else {}
     settings = kind(**schedule | preset.models.get(model, {}) | asked)
     if isinstance(settings, NCLSettings):
         fewest, side = min(zip(split.shape, ("users", "items"), strict=True))
@@ -95,7 +97,7 @@ def settings_for(model: str, split: InteractionSplit, asked: dict[str, Any]) -> 
 
 
 def _nearest_preset(split: InteractionSplit) -> Preset:
-    """By the size of the graph and by its mean degree, both on a logarithmic scale."""
+    """Choose the preset nearest in graph size and mean degree, both on a logarithmic scale."""
 
     def place(pairs: int, nodes: int) -> tuple[float, float]:
         return math.log(pairs), math.log(pairs / nodes)

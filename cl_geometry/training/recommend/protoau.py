@@ -22,7 +22,7 @@ class ProtoAU(LightGCN):
         self.directions = nn.Parameter(torch.randn(2, settings.prototypes, settings.dim))
 
     def prototypes(self) -> Tensor | None:
-        """Normalised as they are used, so that the optimiser keeps hold of its parameter."""
+        """Normalise the prototypes at each use, so that the optimiser keeps its parameter."""
         settings = self.settings
         used = settings.contrast == "prototypes" and settings.prototype_weight
         return normalize(self.directions, dim=2) if used else None
@@ -31,7 +31,7 @@ class ProtoAU(LightGCN):
         return mean_of(self.layers(self.settings.layers)[1:])
 
     def noisy_layers(self, weights: Tensor | None = None) -> list[Tensor]:
-        """E₁ onwards. Each row moves ``noise`` in a random direction within its own orthant."""
+        """Return E₁ onwards, each row moved by ``noise`` in a random direction in its orthant."""
         layers: list[Tensor] = [self.table]
         for _ in range(self.settings.layers):
             layer = self.graph(layers[-1], weights)
@@ -42,7 +42,7 @@ class ProtoAU(LightGCN):
         return layers[1:]
 
     def views(self) -> tuple[Tensor, Tensor]:
-        """The noisy embedding; and that of a thinned graph or, with no dropout, its first layer."""
+        """Return the noisy embedding, and that of a thinned graph or, with no dropout, its E₁."""
         layers = self.noisy_layers()
         if not (dropout := self.settings.edge_dropout):
             return mean_of(layers), layers[0]

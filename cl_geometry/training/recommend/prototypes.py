@@ -11,7 +11,7 @@ _ROUNDS = 3
 
 @torch.no_grad()
 def sinkhorn(cosines: Tensor, rounds: int = _ROUNDS) -> Tensor:
-    """Soft assignments of rows to prototypes, such that all prototypes get an equal share.
+    """Assign rows softly to prototypes, such that all prototypes get an equal share.
 
     Each row sums to 1. With enough rounds, it is n times the entropic optimal transport plan.
     """
@@ -33,13 +33,13 @@ def swapped_prediction(a: Tensor, b: Tensor, temperature: float) -> Tensor:
 
 
 def prototype_alignment(a: Tensor, b: Tensor, prototypes: Tensor) -> Tensor:
-    """The mean squared distance between the prototypes nearest to a node's two views."""
+    """Compute the mean squared distance between the prototypes nearest to a node's two views."""
     first, second = (prototypes.index_select(0, view.argmax(dim=1)) for view in (a, b))
     return (first - second).square().sum(dim=1).mean()
 
 
 def prototype_uniformity(prototypes: Tensor) -> Tensor:
-    """log mean exp(-2‖c_k - c_l‖²) over k ≠ l, where a squared distance is 2 - 2 cos."""
+    """Compute log mean exp(-2‖c_k - c_l‖²) over k ≠ l, where a squared distance is 2 - 2 cos."""
     count = len(prototypes)
     potentials = (4 * prototypes @ prototypes.T).fill_diagonal_(-math.inf).exp_()
     return potentials.sum().log() - 4 - math.log(count * (count - 1))

@@ -1,4 +1,4 @@
-"""Full ranking, a block of users at a time, and the metrics of its top."""
+"""Rank all items for a block of users at a time, and score the top of each ranking."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -12,9 +12,9 @@ from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, Indices
 
 Scores: TypeAlias = Callable[[Indices], Tensor]
-"""From users to a new table of their scores for every item."""
+"""A function from users to a new table of their scores for every item."""
 
-NOTHING = -1
+NO_ITEM = -1
 _BLOCK_SCORES = 2**23
 
 
@@ -23,7 +23,7 @@ def products(users: Tensor, items: Tensor) -> Scores:
 
 
 def top_items(scores: Scores, users: Indices, seen: csr_array, k: int) -> Indices:
-    """Each user's best unseen items, filled up with NOTHING if they have fewer than k."""
+    """Return each user's k best unseen items, padded with NO_ITEM if there are fewer."""
     top = np.empty((len(users), min(k, seen.shape[1])), np.intp)
     step = max(_BLOCK_SCORES // seen.shape[1], 1)
     for start in range(0, len(users), step):
@@ -31,17 +31,17 @@ def top_items(scores: Scores, users: Indices, seen: csr_array, k: int) -> Indice
         table = scores(block)
         table[tuple(torch.from_numpy(index) for index in seen[block].nonzero())] = -torch.inf
         values, items = table.topk(top.shape[1])
-        top[start : start + step] = items.masked_fill_(values == -torch.inf, NOTHING).cpu().numpy()
+        top[start : start + step] = items.masked_fill_(values == -torch.inf, NO_ITEM).cpu().numpy()
     return top
 
 
 def metrics_by_user(
     scores: Scores, seen: csr_array, held_out: Indices, cutoffs: Sequence[int]
 ) -> tuple[Indices, dict[str, Floats]]:
-    """The users who have held-out pairs, and Recall@k and NDCG@k for each of them."""
+    """Return the users who have held-out pairs, and Recall@k and NDCG@k for each of them."""
     users, counts = np.unique(held_out[:, 0], return_counts=True)
     top, width = top_items(scores, users, seen, max(cutoffs)), seen.shape[1]
-    hits = np.isin(users[:, None] * width + top, held_out @ [width, 1]) & (top != NOTHING)
+    hits = np.isin(users[:, None] * width + top, held_out @ [width, 1]) & (top != NO_ITEM)
     gains = 1 / np.log2(2 + np.arange(top.shape[1]))
     found = {}
     for k in cutoffs:

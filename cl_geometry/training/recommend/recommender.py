@@ -22,45 +22,83 @@ from cl_geometry.training.run import Run, load_run
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommender(Run):
+    """A fitted recommender: a ``Run`` whose arrays are enough to rank items for each user.
+
+    Examples:
+        >>> from cl_geometry.training.recommend import train_recommender
+        >>> pairs = [(u, 100 * (u % 3) + i) for u in range(30) for i in range(12) if (u + i) % 4]
+        >>> model = train_recommender(pairs, "ease")
+        >>> sorted(model.recommend(1, k=3))
+        [103, 107, 111]
+        >>> model.evaluate(k=5)["recall@5"]
+        1.0
+        >>> model.recall_by_activity(k=5)
+        {'7–7': 1.0}
+    """
+
     @cached_property
     def split(self) -> InteractionSplit:
+        """The training, validation and test pairs that the model was fitted and scored on."""
         train, validation, test = (self.arrays[f"{name}_pairs"] for name in SPLITS)
         ids = self.arrays["user_ids"], self.arrays["item_ids"]
         return InteractionSplit(train, validation, test, *ids, self.settings["data"])
 
     def recommend(self, user_id: Any, k: int = 10, exclude: Sequence[str] = SPLITS) -> list[Any]:
-        """The ids of the best k items that the user has in none of the splits in ``exclude``.
+        """Rank the items that a user has not seen.
 
-        A user with fewer such items gets them all.
+        Args:
+            user_id: The user's id, as the data gave it. An unknown user is an error.
+            k: The number of items to return.
+            exclude: The splits whose items are left out, from ``"train"``, ``"validation"`` and
+                ``"test"``. By default it is all three.
+
+        Returns:
+            The ids of the best k items, best first, or of all that are left if they are fewer.
         """
         k, user = as_integer(k, "k"), np.array([self._row_of(as_scalar(user_id))])
         seen = csr_array((1, self.split.shape[1]))
         for name in [exclude] if isinstance(exclude, str) else exclude:
             seen += self._matrices[as_choice(name, "split", SPLITS)][user]
         (top,) = ranking.top_items(lambda _: self._scores(user), np.array([0]), seen, k)
-        return list(self.split.item_ids[top[top != ranking.NOTHING]].tolist())
+        return list(self.split.item_ids[top[top != ranking.NO_ITEM]].tolist())
 
     def evaluate(self, k: int | Sequence[int] = 20, split: str = "test") -> dict[str, float]:
-        """Recall@k and NDCG@k, averaged over the users who have pairs in ``split``."""
+        """Compute Recall@k and NDCG@k, as means over the users who have pairs in a split.
+
+            Recall@k = hits among the top k / the user's held-out items
+            NDCG@k = Σ over those hits of 1 / log₂(rank + 1), over its largest possible value
+
+        Training items are not ranked, and at test neither are validation items.
+
+        Args:
+            k: The length of the list that is scored, or several lengths.
+            split: ``"validation"`` or ``"test"``.
+
+        Returns:
+            The scores, under names such as ``"recall@20"`` and ``"ndcg@20"``.
+        """
         return ranking.means(self._by_user(k, split)[1])
 
     def recall_by_activity(self, k: int = 20, groups: int = 4) -> dict[str, float]:
-        """Test recall in about equal groups of users, named by their numbers of training pairs."""
+        """Compute the test recall in groups of users with like numbers of training pairs.
+
+        Args:
+            k: The length of the list that is scored.
+            groups: The number of groups, which are about equal in size. Ties can leave fewer.
+
+        Returns:
+            Each group's mean Recall@k, under its range of training pairs, such as ``"16–31"``.
+        """
         users, by_user = self._by_user(as_integer(k, "k"), "test")
         activity = np.diff(self._matrices["train"].indptr)[users]
         shares = np.arange(1, as_integer(groups, "groups") + 1) / groups
         group_of = np.searchsorted(np.quantile(activity, shares, method="lower"), activity)
-        members = (group_of == group for group in np.unique(group_of))
-        return {
-            f"{activity[own].min()}–{activity[own].max()}": float(
-                by_user[f"recall@{k}"][own].mean()
-            )
-            for own in members
-        }
+        recall, masks = by_user[f"recall@{k}"], (group_of == g for g in np.unique(group_of))
+        return {f"{activity[m].min()}–{activity[m].max()}": float(recall[m].mean()) for m in masks}
 
     @cached_property
     def nodes(self) -> Indices:
-        """The users, and then the items after them, that have a training pair."""
+        """The users and items that have a training pair, as indices that count the users first."""
         return connected_graph(self.split.train, self.split.shape)[0]
 
     @property
@@ -70,7 +108,7 @@ class Recommender(Run):
 
     @property
     def embedding(self) -> Floats:
-        """A row for each of ``nodes``, for ``compare``."""
+        """The embedding of each of ``nodes``, for ``compare``. Popularity and EASE have none."""
         if "user_embeddings" not in self.arrays:
             raise ValueError(f"the model {self.settings['model']} has no embeddings")
         sides = self.arrays["user_embeddings"], self.arrays["item_embeddings"]
@@ -78,7 +116,15 @@ class Recommender(Run):
         return rows
 
     def compared_with(self, optimum: "Recommender") -> "Recommender":
-        """A copy with the three metrics against a run of the model "optimum", under "train"."""
+        """Compare the model's embedding with the geometry that its training graph asks for.
+
+        Args:
+            optimum: A run of the model ``"optimum"`` on the same training pairs.
+
+        Returns:
+            A copy that has ``entropic_gap``, ``similarity_r2`` and ``procrustes_r2`` in its
+            ``metrics["train"]``.
+        """
         if not isinstance(optimum, Recommender) or optimum.settings["model"] != "optimum":
             raise TypeError('optimum must be what train_recommender(data, "optimum") returns')
         if optimum.settings["train"] != self.settings["train"]:
@@ -127,7 +173,23 @@ class Recommender(Run):
 
 
 def load_recommender(folder: str | os.PathLike[str]) -> Recommender:
-    """The recommender in a folder that ``out`` or ``save`` named."""
+    """Read a recommender that was saved.
+
+    Args:
+        folder: The folder that was given to ``train_recommender`` as ``out``, or to ``save``.
+
+    Returns:
+        The ``Recommender``, which ranks and scores as it did when it was fitted.
+
+    Examples:
+        >>> import tempfile
+        >>> from cl_geometry.training.recommend import load_recommender, train_recommender
+        >>> pairs = [(u, 100 * (u % 3) + i) for u in range(30) for i in range(12) if (u + i) % 4]
+        >>> with tempfile.TemporaryDirectory() as out:
+        ...     _ = train_recommender(pairs, "ease", out=out)
+        ...     sorted(load_recommender(out).recommend(1, k=3))
+        [103, 107, 111]
+    """
     run = load_run(folder)
     if "train_pairs" not in run.arrays:
         raise ValueError(f"{folder} holds an encoder's run, not a recommender: use load_run")

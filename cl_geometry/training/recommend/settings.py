@@ -6,14 +6,14 @@ from typing import Any
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_positive, as_real
 
-_LEAST = {"layers": 0, "warm_up": 0, "prototypes": 2, "anchors": 2}  # other integers: 1
+_LEAST = {"layers": 0, "warm_up": 0, "prototypes": 2, "anchors": 2}  # the default least is 1
 _POSITIVE = ("learning_rate", "temperature", "ridge")  # other real numbers may be 0
 _WEIGHT = "_weight"
 
 
 @dataclass(frozen=True)
-class Options:
-    """Checks each field by its type. Popularity has none."""
+class ModelSettings:
+    """A model's settings, each checked by its type. Runs store the names of the fields."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -22,19 +22,19 @@ class Options:
 
 
 @dataclass(frozen=True)
-class EaseSettings(Options):
+class EaseSettings(ModelSettings):
     ridge: float = 500.0
 
 
 @dataclass(frozen=True)
-class OptimumSettings(Options):
+class OptimumSettings(ModelSettings):
     dim: int = 64
     temperature: float = 0.1
     steps: int = 300
 
 
 @dataclass(frozen=True)
-class Settings(Options):
+class LightGCNSettings(ModelSettings):
     dim: int = 64
     layers: int = 3
     penalty: float = 1e-3
@@ -44,13 +44,13 @@ class Settings(Options):
     patience: int = 8
 
     def weights(self) -> dict[str, float]:
-        """Of each term of the loss."""
+        """Return the weight of each term of the loss, by the term's name."""
         own = {n.removesuffix(_WEIGHT): w for n, w in vars(self).items() if n.endswith(_WEIGHT)}
         return {"bpr": 1.0, "penalty": self.penalty} | own
 
 
 @dataclass(frozen=True)
-class NCLSettings(Settings):
+class NCLSettings(LightGCNSettings):
     temperature: float = 0.1
     anchors: int = 256
     prototypes: int = 1_000
@@ -60,7 +60,7 @@ class NCLSettings(Settings):
 
 
 @dataclass(frozen=True)
-class ProtoAUSettings(Settings):
+class ProtoAUSettings(LightGCNSettings):
     temperature: float = 0.1
     anchors: int = 1_024
     prototypes: int = 128
@@ -79,11 +79,11 @@ class ProtoAUSettings(Settings):
             raise ValueError(f"edge_dropout must be below 1, got {self.edge_dropout}")
 
 
-MODELS: dict[str, type[Options]] = {
-    "lightgcn": Settings,
+MODELS: dict[str, type[ModelSettings]] = {
+    "lightgcn": LightGCNSettings,
     "ncl": NCLSettings,
     "protoau": ProtoAUSettings,
-    "popularity": Options,
+    "popularity": ModelSettings,
     "ease": EaseSettings,
     "optimum": OptimumSettings,
 }

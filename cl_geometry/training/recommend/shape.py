@@ -12,11 +12,11 @@ from cl_geometry.core.compare.most_uniform import most_uniform
 from cl_geometry.core.compare.spread import alignment, effective_rank, uniformity
 from cl_geometry.training.evaluation import Metrics
 
-_PAIRS, _NODES = 100_000, 5_000  # more are represented by a fixed sample
+_PAIRS, _NODES = 100_000, 5_000  # A fixed sample of this size stands in for any more.
 
 
 def pair_alignment(users: Floats, items: Floats, pairs: Indices) -> float | None:
-    """Over the pairs whose two ends have a direction."""
+    """Measure the alignment of the pairs whose user and item both have a non-zero embedding."""
     directed = np.isin(pairs[:, 0], np.flatnonzero(users.any(axis=1)))
     directed &= np.isin(pairs[:, 1], np.flatnonzero(items.any(axis=1)))
     pairs = _sample(pairs[directed], _PAIRS)
@@ -24,10 +24,8 @@ def pair_alignment(users: Floats, items: Floats, pairs: Indices) -> float | None
 
 
 def spread(users: Floats, items: Floats, train: Indices) -> Metrics:
-    """Of the users and items that have a training pair."""
-    users, items = (
-        rows[np.unique(ends)] for rows, ends in zip((users, items), train.T, strict=True)
-    )
+    """Measure the uniformity and rank of the users and items that have a training pair."""
+    users, items = users[np.unique(train[:, 0])], items[np.unique(train[:, 1])]
     sides = {"user": users[users.any(axis=1)], "item": items[items.any(axis=1)]}
     found: Metrics = {
         f"{side}_uniformity": uniformity(_sample(rows, _NODES)) if len(rows) > 1 else None
@@ -38,7 +36,7 @@ def spread(users: Floats, items: Floats, train: Indices) -> Metrics:
 
 
 def prototype_spread(users: Floats, items: Floats) -> Metrics:
-    """The mean of the two sides' uniformity, beside the best that as many points can reach."""
+    """Return the two sides' mean uniformity, and the best that as many points can reach."""
     return {
         "prototype_uniformity": (uniformity(users) + uniformity(items)) / 2,
         "best_uniformity": _best(*users.shape) if len(users) <= limits.UNIFORM_POINTS else None,

@@ -5,11 +5,11 @@ import numpy as np
 from cl_geometry.base.arrays import Indices, ranks_within
 from cl_geometry.training.split import batch_rows
 
-_NEGATIVES = 1  # keeps their random stream apart from the shuffle's
+_NEGATIVES = 1  # This key keeps the negatives' random stream apart from the shuffle's.
 
 
 class Triples:
-    """Drawn from sorted training pairs. A user who has seen every item is in none."""
+    """A sampler of triples from sorted training pairs. It skips users who have seen every item."""
 
     def __init__(self, pairs: Indices, shape: tuple[int, int], batch_size: int, seed: int) -> None:
         self.shape, self.batch_size, self.seed = shape, batch_size, seed
@@ -26,14 +26,14 @@ class Triples:
         return max(len(self.pairs) // self.batch_size, 1)
 
     def at(self, step: int) -> Indices:
-        """(3, batch) nodes of the graph, in order of user, which is kind to the cache."""
+        """Return a step's nodes as (3, batch), sorted by user so that memory is read in order."""
         rows = np.sort(batch_rows(len(self.pairs), self.batch_size, self.seed, step))
         users, seen = self.pairs[rows].T
         unseen = self.unseen(users, np.random.default_rng([self.seed, step, _NEGATIVES]))
         return np.stack([users, seen + self.shape[0], unseen + self.shape[0]])
 
     def unseen(self, users: Indices, rng: np.random.Generator) -> Indices:
-        """Uniform, with no rejection: the r-th unseen item is r plus the seen items before it."""
+        """Draw unseen items uniformly: the r-th of them is r plus the seen items before it."""
         ranks = rng.integers(self.shape[1] - self.seen[users])
         ends = np.searchsorted(self.unseen_below, users * self.shape[1] + ranks, side="right")
         items: Indices = ranks + ends - self.starts[users]

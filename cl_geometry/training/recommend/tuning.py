@@ -17,11 +17,14 @@ from cl_geometry.training.recommend.recommender import Recommender
 
 @dataclass(frozen=True, repr=False)
 class Tuning:
+    """The result of ``tune_recommender``. It prints each trial's score, and stars the best."""
+
     trials: list[tuple[dict[str, Any], float]]
-    """Each trial's settings and validation NDCG. Test scores are left out, so as not to tempt."""
+    """Each trial's settings and validation NDCG. It has no test scores, which must not choose."""
     best: dict[str, Any]
+    """The settings of the trial with the highest validation NDCG."""
     runs: list[Recommender]
-    """Of ``best``, for each seed."""
+    """A run with the ``best`` settings for each seed."""
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -45,8 +48,29 @@ def tune_recommender(
 ) -> Tuning:
     """Train each trial with the first seed, and the best by validation NDCG@k with the others.
 
-    All use the one ``split``, so that no run is tested on pairs that chose its settings. ``shared``
-    are settings of every trial. Each run keeps its own folder under ``out``.
+    Args:
+        split: What ``split_interactions`` returns. All runs use it, so that none is tested on
+            pairs that chose its settings.
+        model: The model's name, as in ``train_recommender``.
+        trials: The settings of each trial. ``{}`` is the model's defaults.
+        seeds: The seeds of the training.
+        k: The length of the list that is scored.
+        device: A torch device, or ``"auto"`` for a GPU if there is one.
+        out: A folder in which each run keeps a folder of its own, or None to keep nothing.
+        progress: Whether to show a progress bar on stderr.
+        **shared: Settings of every trial, which a trial's own settings override.
+
+    Returns:
+        A ``Tuning``: the ``trials`` with their scores, the ``best`` settings, and their ``runs``.
+
+    Examples:
+        >>> from cl_geometry.datasets import load_interactions, split_interactions
+        >>> from cl_geometry.training.recommend import tune_recommender
+        >>> pairs = [(u, 100 * (u % 3) + i) for u in range(30) for i in range(12) if (u + i) % 4]
+        >>> split = split_interactions(load_interactions(pairs))
+        >>> tuning = tune_recommender(split, "ease", [{"ridge": 1}, {"ridge": 100}], seeds=[0, 1])
+        >>> len(tuning.trials), len(tuning.runs)
+        (2, 2)
     """
     if not isinstance(split, InteractionSplit):
         raise TypeError(f"split must come from split_interactions, got {type(split).__name__}")

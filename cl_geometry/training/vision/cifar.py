@@ -19,7 +19,7 @@ from cl_geometry.training.vision.class_names import DEFAULT_MODEL, class_name_em
 from cl_geometry.training.vision.encoders import cnn
 from cl_geometry.training.vision.selection import Selection, chosen_encoder
 
-_STORED_NAMES = "cifar100_minilm.npy"  # the default model's output, if a data folder has it
+_STORED_NAMES = "cifar100_minilm.npy"  # A data folder may keep the default model's output here.
 _WEIGHT_DECAY = 0.05
 _LABEL_KINDS = (LabelKind.CLASS, LabelKind.MEASURES, LabelKind.DIRECTION)
 
@@ -50,12 +50,47 @@ def train_cifar100(
     data_dir: Folder = None,
     progress: bool = True,
 ) -> Run:
-    """Train on CIFAR-100 with "xclr", "supcon", "soft-supcon" or "y-aware".
+    """Train an encoder on CIFAR-100, with its classes or embeddings of their names as labels.
 
-    X-CLR's labels lie on a sphere: they are the embeddings of the class names, from
-    ``class_embeddings`` (see ``class_name_embeddings``). y-Aware's lie in flat space: the leading
-    ``label_dim`` principal components of those, scaled to the same variance. ``encoder`` is "cnn",
-    "large-cnn" or a module. ``full`` downloads the whole data set though a subset is at hand.
+    X-CLR's labels lie on a sphere: they are the embeddings of the class names. y-Aware's lie in
+    flat space: they are the leading principal components of those, scaled to the same variance.
+
+    Args:
+        objective: ``"xclr"``, ``"supcon"``, ``"soft-supcon"`` or ``"y-aware"``.
+        metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
+        temperature: The temperature τ that divides the similarities.
+        epsilon: Soft SupCon's weight ε between classes.
+        sigma: y-Aware's kernel width σ.
+        label_temperature: X-CLR's temperature τ′, which divides the labels' cosines.
+        class_embeddings: A ``source`` for ``class_name_embeddings``. By default it is
+            ``cifar100_minilm.npy`` if the data folder has it, and otherwise the default model.
+        label_dim: The number of principal components in y-Aware's labels.
+        imbalance: The ratio of the largest training class to the smallest, or None for no change.
+        imbalance_profile: ``"long-tail"`` for class sizes that fall geometrically, or ``"step"``
+            for half of the classes small.
+        samples: The most images to take from each split, evenly from its classes, before any
+            imbalance. None takes all.
+        full: Whether to download the whole data set even if a subset is in the data folder.
+        encoder: ``"cnn"``, ``"large-cnn"`` or a module that takes images of shape
+            (batch, 3, 32, 32).
+        dim: The width of a named encoder's output.
+        steps: The number of optimiser steps.
+        batch_size: The number of images in a batch.
+        learning_rate: The learning rate, before the warm-up and the decay scale it.
+        mixed_precision: Whether the encoder trains in bfloat16. The loss and the metrics never do.
+        seed: The seed of the choice of images, the batches and a named encoder's first weights.
+        device: A torch device, or ``"auto"`` for a GPU if there is one.
+        out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
+            a run that was stopped, and loads one that finished.
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
+        progress: Whether to show a progress bar on stderr.
+
+    Returns:
+        The ``Run``, with metrics under ``"train"`` and ``"test"``.
+
+    Examples:
+        >>> from cl_geometry.training.vision import train_cifar100
+        >>> run = train_cifar100("xclr", out="runs/xclr")  # doctest: +SKIP
     """
     as_choice(objective, "objective", objectives_for(*_LABEL_KINDS))
     goal = Objective(objective, metric, temperature, epsilon, sigma, label_temperature)
@@ -94,7 +129,7 @@ def train_cifar100(
 
 
 def flat_labels(embeddings: Any, label_dim: int) -> Any:
-    """Principal components with the variance of the whole, so that the weights are as sharp."""
+    """Take principal components, scaled to the total variance so that the weights stay as sharp."""
     count, most = as_integer(label_dim, "label_dim"), min(embeddings.shape)
     if count > most:
         raise ValueError(f"label_dim must be at most {most} for these embeddings, got {count}")

@@ -16,7 +16,7 @@ from cl_geometry.training.objective import Objective
 from cl_geometry.training.vision.encoders import mlp
 from cl_geometry.training.vision.selection import chosen_encoder
 
-# Warm enough for imbalance to distort SupCon, with an ε at which Soft SupCon's simplex still fits.
+# At this temperature imbalance distorts SupCon, and at this ε Soft SupCon's simplex still fits.
 TEMPERATURE, EPSILON = 0.5, 0.15
 _IMBALANCE, _DIM, _HIDDEN, _LEARNING_RATE = 30, 16, 128, 0.01
 
@@ -25,7 +25,8 @@ _IMBALANCE, _DIM, _HIDDEN, _LEARNING_RATE = 30, 16, 128, 0.01
 class Outcome:
     objective: str
     geometry: Geometry
-    embeddings: Floats  # of the training samples
+    embeddings: Floats
+    """The learned embeddings of the training samples."""
     comparison: Comparison
 
 

@@ -1,4 +1,7 @@
-"""Small encoders for images with values in [0, 1]."""
+"""Small encoders for images with values in [0, 1].
+
+A run stores a digest of its layers' class names, so the classes here may not be renamed.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -8,7 +11,22 @@ from torch import Tensor, nn
 
 
 def mlp(inputs: int, hidden: int, dim: int) -> nn.Module:
-    """Two hidden layers on the ``inputs`` values of a flattened image."""
+    """Build an encoder with two hidden layers, which flattens each image.
+
+    Args:
+        inputs: The number of values in one image.
+        hidden: The width of each hidden layer.
+        dim: The width of the output.
+
+    Returns:
+        A module from (batch, ...) to (batch, dim).
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training.vision import mlp
+        >>> mlp(28 * 28, 32, 4)(torch.rand(2, 1, 28, 28)).shape
+        torch.Size([2, 4])
+    """
     return nn.Sequential(
         nn.Flatten(),
         nn.Linear(inputs, hidden),
@@ -20,7 +38,7 @@ def mlp(inputs: int, hidden: int, dim: int) -> nn.Module:
 
 
 class _ChannelsLast(nn.Module):
-    """The layout in which a processor convolves fastest, with grey at zero."""
+    """Centre grey at zero, and use the memory layout in which a processor convolves fastest."""
 
     def forward(self, images: Tensor) -> Tensor:
         return (images - 0.5).contiguous(memory_format=torch.channels_last)
@@ -38,10 +56,24 @@ class _Scale(nn.Module):
 def cnn(
     channels: int, widths: Sequence[int], dim: int, depth: int = 1, metric: str = "cosine"
 ) -> nn.Module:
-    """For many classes: a stage for each of ``widths``, a mean over the positions, and a head.
+    """Build a convolutional encoder for many classes: stages, a mean over positions, and a head.
 
-    A stage halves the image and has ``depth`` convolutions. Under euclidean the output is scaled
-    to start with logits as large as on the sphere; unscaled, training is spent on shrinking it.
+    Args:
+        channels: The number of channels of an image.
+        widths: The number of channels of each stage. A stage halves the image's height and width.
+        dim: The width of the output.
+        depth: The number of convolutions in a stage.
+        metric: The loss's metric. Under ``"euclidean"`` the output is scaled to start with logits
+            as large as on the sphere; unscaled, training would be spent on shrinking it.
+
+    Returns:
+        A module from (batch, channels, height, width), with values in [0, 1], to (batch, dim).
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training.vision import cnn
+        >>> cnn(3, [8, 16], dim=4)(torch.rand(2, 3, 32, 32)).shape
+        torch.Size([2, 4])
     """
     hidden = max(2 * widths[-1], dim)
     # Without the norms, all embeddings start nearly equal, and training stalls there.
@@ -52,11 +84,27 @@ def cnn(
 
 
 def measuring_cnn(channels: int, width: int, dim: int, small_start: bool = True) -> nn.Module:
-    """For continuous labels such as a stroke's thickness: one stage, which keeps fine detail.
+    """Build a convolutional encoder for continuous labels, such as the thickness of a stroke.
 
-    Its head has no norm, whose noise would blur the measure. With ``small_start`` its outputs
-    start close together, as a kernel sees only neighbours and would leave any initial bend in
-    place. Otherwise they start spread around the origin, for an optimum that needs every axis.
+    It has one stage, which keeps fine detail. Its head has no norm, whose noise would blur the
+    measure.
+
+    Args:
+        channels: The number of channels of an image.
+        width: The number of channels of each of its three convolutions.
+        dim: The width of the output.
+        small_start: Whether the outputs start close together. That suits a kernel, which sees
+            only neighbours and would leave any initial bend in place. Otherwise they start spread
+            around the origin, for an optimum that needs every axis.
+
+    Returns:
+        A module from (batch, channels, height, width), with values in [0, 1], to (batch, dim).
+
+    Examples:
+        >>> import torch
+        >>> from cl_geometry.training.vision import measuring_cnn
+        >>> measuring_cnn(1, 8, dim=4)(torch.rand(2, 1, 28, 28)).shape
+        torch.Size([2, 4])
     """
     last = nn.Linear(2 * width, dim)
     if small_start:

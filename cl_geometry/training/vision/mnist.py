@@ -49,11 +49,41 @@ def train_mnist(
     data_dir: Folder = None,
     progress: bool = True,
 ) -> Run:
-    """Train on MNIST with "supcon", "soft-supcon" or "y-aware".
+    """Train an encoder on MNIST, with its digits or the measures of its strokes as labels.
 
-    ``label`` is "digit", "thickness", "slant" or "thickness,slant"; by default, thickness for
-    y-Aware and otherwise the digit. Measures are standardised on the training images. ``encoder``
-    is "mlp", "cnn" or a module. Arguments that are None get a default that suits the label.
+    Args:
+        objective: ``"supcon"``, ``"soft-supcon"`` or ``"y-aware"``.
+        label: ``"digit"``, ``"thickness"``, ``"slant"``, or both measures as a list or as
+            ``"thickness,slant"``. By default it is thickness for y-Aware, and otherwise the digit.
+            Measures are standardised on the training images.
+        metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
+        temperature: The temperature τ that divides the similarities.
+        epsilon: Soft SupCon's weight ε between classes.
+        sigma: y-Aware's kernel width σ: one number, or one for each measure.
+        imbalance: The ratio of the largest training class to the smallest, or None for no change.
+        imbalance_profile: ``"long-tail"`` for class sizes that fall geometrically, or ``"step"``
+            for half of the classes small.
+        samples: The most images to take from each split, evenly from its classes, before any
+            imbalance. None takes all.
+        encoder: ``"mlp"``, ``"cnn"`` or a module that takes images of shape (batch, 1, 28, 28).
+            By default it is the MLP for digits, and the CNN for measures.
+        dim: The width of a named encoder's output: by default 16 for digits, and 8 for measures.
+        steps: The number of optimiser steps: by default 1,500 for digits, and 1,600 for measures.
+        batch_size: The images in a batch: by default 1,024 for digits, and 128 for measures.
+        learning_rate: The learning rate, before the warm-up and the decay scale it.
+        seed: The seed of the choice of images, the batches and a named encoder's first weights.
+        device: A torch device, or ``"auto"`` for a GPU if there is one.
+        out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
+            a run that was stopped, and loads one that finished.
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
+        progress: Whether to show a progress bar on stderr.
+
+    Returns:
+        The ``Run``, with metrics under ``"train"`` and ``"test"``.
+
+    Examples:
+        >>> from cl_geometry.training.vision import train_mnist
+        >>> run = train_mnist("y-aware", "thickness", metric="euclidean")  # doctest: +SKIP
     """
     as_choice(objective, "objective", objectives_for(LabelKind.CLASS, LabelKind.MEASURES))
     goal = Objective(objective, metric, temperature, epsilon, sigma)
@@ -64,10 +94,10 @@ def train_mnist(
         name: value for name, value in given.items() if value is not None
     }
     width = as_integer(chosen["dim"], "dim")
-    curled = metric == "cosine" and len(measures) > 1  # a plane needs many axes on the sphere
+    needs_many_axes = metric == "cosine" and len(measures) > 1  # a plane must curl onto the sphere
     encoders = {
         "mlp": lambda: mlp(28 * 28, 256, width),
-        "cnn": lambda: measuring_cnn(1, 24, width, small_start=not curled),
+        "cnn": lambda: measuring_cnn(1, 24, width, small_start=not needs_many_axes),
     }
     model = chosen_encoder(chosen["encoder"], encoders, seed)
 
@@ -77,13 +107,9 @@ def train_mnist(
     labels: list[Any] = [train.labels[rows[0]], test.labels[rows[1]]]
     if measures:
         tables = [load_morphometrics(split, data_dir) for split in SPLITS]
-        columns = [
-            np.stack([getattr(table, name) for name in measures], axis=1) for table in tables
-        ]
-        seen = columns[0][rows[0]]
-        labels = [
-            (y[own] - seen.mean(0)) / seen.std(0) for y, own in zip(columns, rows, strict=True)
-        ]
+        columns = [np.stack([getattr(t, name) for name in measures], axis=1) for t in tables]
+        seen, held_out = columns[0][rows[0]], columns[1][rows[1]]
+        labels = [(y - seen.mean(0)) / seen.std(0) for y in (seen, held_out)]
         notes["morphometrics"] = [table.source for table in tables]
     return train_encoder(
         model,
@@ -103,7 +129,7 @@ def train_mnist(
 
 
 def _measures(label: str | Sequence[str] | None, goal: Objective) -> list[str]:
-    """The columns of the morphometrics that are asked for: none for the digit."""
+    """Return the names of the morphometrics that are asked for. The digit needs none."""
     if label is None:
         return [] if goal.for_classes else ["thickness"]
     names = [name.strip() for name in label.split(",")] if isinstance(label, str) else list(label)

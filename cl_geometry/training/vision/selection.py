@@ -18,7 +18,7 @@ PROFILES = {"long-tail": long_tail, "step": step_imbalance}
 
 @dataclass(frozen=True)
 class Selection:
-    """At most ``samples`` of a split, evenly from its classes. Only training is imbalanced."""
+    """A choice of at most ``samples`` rows, even among classes. Only training is imbalanced."""
 
     samples: int | None
     imbalance: float | None

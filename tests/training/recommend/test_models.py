@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from cl_geometry import metrics
 from cl_geometry.training.recommend import lightgcn, prototypes
-from cl_geometry.training.recommend.settings import NCLSettings, ProtoAUSettings, Settings
+from cl_geometry.training.recommend.settings import LightGCNSettings, NCLSettings, ProtoAUSettings
 from tests.training.recommend.cases import SPLIT, TRIPLES, dense_graph, model_with
 
 USERS = SPLIT.shape[0]
@@ -34,7 +34,7 @@ def test_lightgcn_agrees_with_pytorch_geometric(monkeypatch):
     with warnings.catch_warnings(action="ignore"):
         from torch_geometric.nn import LightGCN
     monkeypatch.setattr(lightgcn, "_CACHED_TRIPLES", 25)
-    model, peer = model_with(Settings(dim=8, penalty=0.5)), LightGCN(sum(SPLIT.shape), 8, 3)
+    model, peer = model_with(LightGCNSettings(dim=8, penalty=0.5)), LightGCN(sum(SPLIT.shape), 8, 3)
     peer.double().embedding.weight = model.table
     edges = dense_graph().nonzero().T
     ranks = peer(edges, torch.cat([TRIPLES[[0, 1]], TRIPLES[[0, 2]]], dim=1)).chunk(2)
@@ -44,7 +44,7 @@ def test_lightgcn_agrees_with_pytorch_geometric(monkeypatch):
 
 
 def test_a_thinned_graph_is_symmetric_and_right_on_average():
-    graph, identity = model_with(Settings()).graph, torch.eye(sum(SPLIT.shape)).double()
+    graph, identity = model_with(LightGCNSettings()).graph, torch.eye(sum(SPLIT.shape)).double()
     torch.manual_seed(0)
     thinned = torch.stack([graph(identity, graph.thinned(0.3)) for _ in range(50)])
     assert torch.equal(thinned, thinned.mT)
