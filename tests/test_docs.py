@@ -36,9 +36,17 @@ def blocks(page, kind):
     return re.findall(rf"^```{kind}\n(.*?)^```$", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def uses_real_data(page, kind):
+    return not DATA.keys().isdisjoint("".join(blocks(page, kind)).split())
+
+
 def pages_with(kind):
-    pages = [page for page in PAGES if blocks(page, kind)]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    pages = [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * uses_real_data(page, kind))
+        for page in PAGES
+        if blocks(page, kind)
+    ]
+    return pytest.mark.parametrize("page", pages)
 
 
 @pytest.fixture
@@ -88,6 +96,7 @@ def test_commands_succeed(page, in_examples, request, monkeypatch):
             assert (program, main(words)) == ("cl-geometry", 0)
 
 
+@pytest.mark.slow
 @pages_with("python")
 def test_scripts_run_in_two_processes(page, in_examples):
     for script in blocks(page, "python"):

@@ -18,7 +18,10 @@ from pyarrow import parquet
 
 from tests.io.tables.cases import FILES
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
+pytestmark = [
+    pytest.mark.slow,  # the cap takes a new process for each file
+    pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's"),
+]
 
 GEOMETRY = Path(__file__).parents[1] / "core/storage/format_1_with_ids/geometry.npz"
 SPARE_BYTES = 2**28  # half of the smallest limit

@@ -1,6 +1,7 @@
 """Whatever is done to a file, the commands give a result or one clear message."""
 
 import contextlib
+import functools
 import io
 import zipfile
 from pathlib import Path
@@ -10,13 +11,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cl_geometry.cli.main import main
+from cl_geometry.cli.main import build_parser, main
 from cl_geometry.datasets import load_interactions
 from tests.io.tables.cases import FILES, Z
 from tests.mangling import mangled
 
 STORED = Path(__file__).parents[1] / "core/storage"
 GEOMETRY = STORED / "format_1_with_ids/geometry.npz"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_parser():
+    """Building the parser takes longer than refusing a file, and there are thousands of those."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cl_geometry.cli.main.build_parser", functools.cache(build_parser))
+        yield
 
 
 def assert_clear(*line, path):

@@ -82,6 +82,7 @@ def test_labels_and_names_stay_text(program, show):
         assert "Glyph" not in program.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
