@@ -15,7 +15,7 @@ from mkdocs.config.defaults import MkDocsConfig
 PACKAGE = "cl_geometry"
 EVERY_NAME = re.compile(r"^::: ([\w.]+)\.\*$", re.MULTILINE)
 
-# A member is shown if it has a docstring and no leading underscore, but for these.
+# A member with no leading underscore is shown if it is a field or has a docstring, but for these.
 SHOWN_ONLY = {"Weights": {"shape", "classes", "class_sizes", "class_index", "class_count"}}
 HIDDEN = {
     "Geometry": {
@@ -28,9 +28,9 @@ HIDDEN = {
         "solution",
         "source",
     },
-    "InteractionSplit": {"fingerprints"},
-    "Objective": {"for_classes"},
+    "Objective": {"label_kind"},
 }
+NEVER_SHOWN = {"fingerprints", "for_classes", "scheme_name"}
 
 Item = griffe.Object | griffe.Alias
 
@@ -80,12 +80,17 @@ def members(item: Item) -> list[Item]:
     shown = [
         member
         for name, member in item.all_members.items()
-        if member.docstring
+        if (member.docstring or is_field(member))
         and (name == "__call__" or not name.startswith("_"))
         and name in SHOWN_ONLY.get(item.name, [name])
-        and name not in HIDDEN.get(item.name, [])
+        and name not in NEVER_SHOWN | HIDDEN.get(item.name, set())
     ]
     return sorted(shown, key=lambda member: member.is_function)
+
+
+def is_field(member: Item) -> bool:
+    """Whether the class declares the attribute without assigning it, as in ``loss: float``."""
+    return member.is_attribute and member.annotation is not None and member.value is None
 
 
 def classes_given_by(items: list[Item], seen: set[str]) -> Iterator[griffe.Class]:
