@@ -71,6 +71,7 @@ def test_python_sessions_print_what_the_page_shows(page, in_examples):
     assert not outcome.failed
 
 
+@pytest.mark.slow
 @pages_with("console")
 def test_shell_sessions_print_what_the_page_shows(page, in_examples):
     for step in re.split(r"(?m)^\$ ", "".join(blocks(page, "console")))[1:]:
@@ -175,7 +176,7 @@ def test_the_reference_has_the_results_that_are_not_exported(entries):
     returned = [item.__annotations__["return"] for item in PUBLIC.values() if isfunction(item)]
     own = {kind.__name__ for kind in returned if kind.__module__.startswith("cl_geometry.")}
     assert "LossRange" in own
-    assert own | {"Remedy"} <= {path.rpartition(".")[2] for path in entries}
+    assert own | {"Remedy", "SweepRow"} <= {path.rpartition(".")[2] for path in entries}
 
 
 def test_the_reference_promises_no_internal_member(entries):

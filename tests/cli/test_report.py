@@ -56,6 +56,7 @@ def test_the_page_has_the_verdict_the_advice_and_the_pictures(program, people, s
     assert page.locator("img").count() == 2
 
 
+@pytest.mark.slow
 def test_a_comparison_adds_the_blame(program, people, show):
     program.text("realize people.csv --label age --scheme y-aware --sigma 20 --dim 3 --out g.npz")
     np.save("z.npy", np.c_[people.age - 50, np.full(24, 30)])

@@ -116,6 +116,7 @@ def test_a_finished_run_is_loaded_and_other_settings_are_refused(reference, tmp_
     assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == written
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes_to_the_same_result(tmp_path):
     command = [sys.executable, "-m", __name__, tmp_path, "43"]
     assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == 9
@@ -125,6 +126,7 @@ def test_a_killed_process_resumes_to_the_same_result(tmp_path):
     assert (resumed.calls, unbroken.calls) == (60, 100)
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does(reference, tmp_path):
     torchrun(__name__, tmp_path)
     assert_same(load_run(tmp_path), reference, tolerance=1e-9)

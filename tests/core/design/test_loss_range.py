@@ -9,6 +9,7 @@ from tests import oracle
 LABELS = oracle.labels_of([4, 3, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dense", [False, True])
 @pytest.mark.parametrize("views", [1, 2])
 @pytest.mark.parametrize("scheme", [clg.weights.supcon, clg.weights.soft_supcon])

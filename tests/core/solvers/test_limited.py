@@ -47,6 +47,7 @@ def test_twice_as_many_classes_as_dimensions_form_a_cross_polytope(dim, tau):
     assert geometry.lower_bound == pytest.approx(balanced(2 * dim, None, tau).loss, abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 @pytest.mark.parametrize("seed", range(3))
 def test_no_generic_optimiser_does_better(metric, seed):

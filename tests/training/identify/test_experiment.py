@@ -19,6 +19,7 @@ def train(*arguments, **options):
     return train_identify(*arguments, **small | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["nce", "ince", "scl", "nwj"])
 def test_each_loss_recovers_the_factors(loss):
     run = train(loss=loss)
@@ -26,12 +27,14 @@ def test_each_loss_recovers_the_factors(loss):
     assert min(run.metrics["test"].values()) > 0.98
 
 
+@pytest.mark.slow
 def test_at_beta_2_the_factors_are_recovered_up_to_a_rotation():
     run = train(beta=2)
     assert run.metrics["test"]["affine_r2"] > 0.98
     assert run.metrics["test"]["mcc"] < 0.9
 
 
+@pytest.mark.slow
 def test_the_factors_of_rendered_discs_are_recovered():
     assert train("discs").metrics["test"]["affine_r2"] > 0.98
 
@@ -67,6 +70,7 @@ def test_a_diverged_run_says_so_and_stores_no_score(tmp_path):
     assert not (tmp_path / "result.json").exists()
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does(tmp_path):
     """At β = 2 with no α. Otherwise Adam amplifies even the rounding of a reordered batch."""
     torchrun(__name__, tmp_path)

@@ -111,6 +111,7 @@ def test_the_report_is_plain_numbers_and_a_used_module_can_be_copied(z):
         assert twin(z, range(6)) == loss
 
 
+@pytest.mark.slow
 @compiles
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 @pytest.mark.parametrize("scheme", ["supcon", "soft_supcon", "ntxent", "cauchy", "xclr"])
@@ -125,6 +126,7 @@ def test_each_module_compiles_to_one_graph_for_any_batch_size(scheme, metric, z)
         assert report == pytest.approx(module.last_batch)
 
 
+@pytest.mark.slow
 @compiles
 def test_the_default_compiler_takes_a_learned_temperature(z):
     module = NTXentLoss(learn_temperature=True)

@@ -19,6 +19,8 @@ from cl_geometry.training import DeltaNWJLoss, SupConLoss, YAwareLoss
 from tests.training.losses.cases import PAIR_LABELS, PAIRS, PAIRS_LOSS, case, small_tiles
 from tests.training.two_ranks import torchrun
 
+pytestmark = pytest.mark.slow
+
 TILTED = torch.tensor([[1, 0, 0], [0.6, 0.8, 0], [0, 1, 0], [0, 0.6, 0.8]]).double()
 NOISE = torch.tensor(np.random.default_rng(0).normal(size=(9, 2, 3)))
 

@@ -93,6 +93,7 @@ def test_a_stopped_run_resumes_to_the_same_model(model, tmp_path):
         train(model, out=tmp_path, seed=1)
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one(tmp_path):
     torchrun(__name__, tmp_path)
     runs = {model: load_recommender(tmp_path / model) for model in TRAINED}
@@ -193,6 +194,7 @@ def test_a_diverged_run_says_so(model):
         train(model, learning_rate=1e30)
 
 
+@pytest.mark.slow
 def test_lightgcn_reaches_its_recall_on_movielens_100k(movielens):
     """The mean of three splits, as one split's recall has a standard deviation of 0.006."""
     data = load_interactions("ml-100k", data_dir=movielens)

@@ -12,6 +12,7 @@ from cl_geometry.training.vision.selection import Selection
 from tests import oracle
 
 
+@pytest.mark.slow
 def test_soft_supcon_learns_the_simplex_under_imbalance(mnist):
     run = train_mnist("soft-supcon", imbalance=10, samples=1_000, steps=250)
     assert np.bincount(run.arrays["train_labels"])[[0, 9]].tolist() == [100, 10]
