@@ -12,5 +12,5 @@ if __name__ == "__main__":
         sys.exit(f"unknown benchmark {', '.join(unknown)}: choose from {', '.join(NAMES)}")
     print("| work | measured |\n|---|---|")
     for name in sys.argv[1:] or NAMES:
-        for work, *_, measured in importlib.import_module(f"benchmarks.{name}").run():
+        for work, measured in importlib.import_module(f"benchmarks.{name}").run():
             print(f"| {work} | {measured} |", flush=True)

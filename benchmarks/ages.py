@@ -15,8 +15,8 @@ def answer(ages: np.ndarray) -> str:
 
 
 def run() -> Iterator[Row]:
-    for n, target in ((500, "seconds"), (60_000, "within a minute")):
+    for n in (500, 60_000):
         ages = np.random.default_rng(0).uniform(18, 90, n)
         for kind, values in (("whole-year", np.floor(ages)), ("all-different", ages)):
             seconds, outcome = timed(lambda values=values: answer(values))
-            yield f"y-Aware defaults, {n:,} {kind} ages", target, f"{duration(seconds)}, {outcome}"
+            yield f"y-Aware defaults, {n:,} {kind} ages", f"{duration(seconds)}, {outcome}"

@@ -47,6 +47,6 @@ def run() -> Iterator[Row]:
                 ours, theirs = race(functools.partial(python, *realize, *options), peer, _ROUNDS)
                 yield (
                     "the same with `--out`" if options else f"`realize` on 10⁶ labels: {name}",
-                    "≤ 3× reading the file with pandas",
-                    f"{ours / theirs:.1f}× ({duration(ours)} against {duration(theirs)})",
+                    f"{ours / theirs:.1f}× the time of pandas "
+                    f"({duration(ours)} against {duration(theirs)})",
                 )

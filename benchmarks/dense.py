@@ -21,6 +21,6 @@ def run() -> Iterator[Row]:
     assert clg.procrustes_r2(found, expected) > 1 - 1e-9
     yield (
         "realizable dense W, n = 4,000, rank 10",
-        "≥ 20× faster than scikit-learn's ClassicalMDS",
-        f"{theirs / ours:.0f}× ({duration(ours)} against {duration(theirs)})",
+        f"{theirs / ours:.0f}× faster than scikit-learn's ClassicalMDS "
+        f"({duration(ours)} against {duration(theirs)})",
     )

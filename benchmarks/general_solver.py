@@ -40,14 +40,14 @@ def run() -> Iterator[Row]:
     ratio, ours, theirs = min(against_clarabel(seed) for seed in range(3))
     yield (
         "y-Aware with cosine, n = 60, certified; the worst of 3 draws",
-        "≥ 200× faster than cvxpy (Clarabel)",
-        f"{ratio:,.0f}× ({duration(ours)} against {duration(theirs)})",
+        f"{ratio:,.0f}× faster than cvxpy with Clarabel "
+        f"({duration(ours)} against {duration(theirs)})",
     )
     draws = (np.random.default_rng(seed).normal(size=(500, 2)) for seed in range(3))
     ours = max(timed(lambda y=y: certified_loss(y), repeats=3)[0] for y in draws)
     unit = eigendecomposition_seconds(500, repeats=11)
     yield (
         "the same at n = 500",
-        "≤ 500 eigendecompositions",
-        f"{ours / unit:.0f} ({duration(ours)} against {duration(unit)})",
+        f"the time of {ours / unit:.0f} eigendecompositions "
+        f"({duration(ours)} against {duration(unit)})",
     )

@@ -11,7 +11,10 @@ def heavy_imports(*arguments: str) -> str:
     command = [sys.executable, "-X", "importtime", *arguments]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    return ", ".join(sorted({"torch", "cvxpy", "matplotlib"} & loaded)) or "none of them"
+    return (
+        ", ".join(sorted({"torch", "cvxpy", "matplotlib"} & loaded))
+        or "no torch, cvxpy or Matplotlib"
+    )
 
 
 def run() -> Iterator[Row]:
@@ -20,4 +23,4 @@ def run() -> Iterator[Row]:
         "`cl-geometry --help`": ("-m", "cl_geometry", "--help"),
     }
     for work, arguments in works.items():
-        yield work, "loads no torch, cvxpy or matplotlib", f"loads {heavy_imports(*arguments)}"
+        yield work, f"loads {heavy_imports(*arguments)}"

@@ -19,8 +19,7 @@ def run() -> Iterator[Row]:
             full = clg.realize(W, dim=8, progress=False)
         yield (
             f"landmarks against the full solve, 2,000 ages, σ = {sigma}, τ = 0.1, 8 dimensions",
-            "Procrustes r² ≥ 0.99",
-            f"{clg.procrustes_r2(approximate.embedding, full):.4f} "
+            f"Procrustes r² {clg.procrustes_r2(approximate.embedding, full):.4f} "
             f"(gaps {approximate.gap:.5f} and {full.gap:.5f})",
         )
 
@@ -30,11 +29,9 @@ def run() -> Iterator[Row]:
         reseeded = clg.realize(W, dim=8, seed=1, progress=False)
     yield (
         f"at σ = {sigma}: against the full solve that starts from the landmarks",
-        "",
-        f"{clg.procrustes_r2(approximate.embedding, continued):.4f}",
+        f"Procrustes r² {clg.procrustes_r2(approximate.embedding, continued):.4f}",
     )
     yield (
         f"at σ = {sigma}: two full solves with different seeds",
-        "",
-        f"{clg.procrustes_r2(reseeded.embedding, full):.4f}",
+        f"Procrustes r² {clg.procrustes_r2(reseeded.embedding, full):.4f}",
     )

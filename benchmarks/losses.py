@@ -34,7 +34,8 @@ def speed_up(ours: Loss, peer: Loss, z: Tensor, labels: Tensor, rounds: int = 11
     steps = step(ours, z, labels), step(peer, z, labels)
     torch.testing.assert_close(steps[0](), steps[1](), rtol=1e-5, atol=0)
     own, other = race(*steps, rounds)
-    return f"{other / own:.1f}× ({duration(own)} against {duration(other)})"
+    name = "the peer" if isinstance(peer, pml.SupConLoss) else "the dense formula"
+    return f"{other / own:.1f}× faster than {name} ({duration(own)} against {duration(other)})"
 
 
 def against_products(loss: Loss, z: Tensor, labels: Tensor) -> str:
@@ -46,7 +47,8 @@ def against_products(loss: Loss, z: Tensor, labels: Tensor) -> str:
         return table[0, 0].item()
 
     own, products = race(step(loss, z, labels), three_products, rounds=21)
-    return f"{own / products:.2f}× ({duration(own)} against {duration(products)})"
+    times = f"{duration(own)} against {duration(products)}"
+    return f"{own / products:.2f}× three matrix products ({times})"
 
 
 def dense(z: Tensor, log_weights: Tensor) -> Tensor:
@@ -89,27 +91,25 @@ def extra_memory(peer: bool, rows: int, device: str) -> tuple[float, float]:
 def on(device: str) -> Iterator[Row]:
     z, labels = batch(ROWS, device)
     ours, peer = SupConLoss(TEMPERATURE), pml.SupConLoss(TEMPERATURE)
-    library, products = "pytorch-metric-learning", "three matrix products"
-    yield "SupCon, 4,096 rows", f"≥ 8× faster than {library}", speed_up(ours, peer, z, labels)
+    yield "SupCon, 4,096 rows", speed_up(ours, peer, z, labels)
     (own, _), (other, _) = (extra_memory(is_peer, ROWS, device) for is_peer in (False, True))
-    memory = f"1/{other / own:.0f} ({own:.0f} MiB against {other:.0f} MiB)"
-    yield "its extra memory", f"≤ 1/10 of {library}'s", memory
-    yield "its time", f"≤ 1.2× {products}", against_products(ours, z, labels)
-    yield "the same at τ = 0.001", "", against_products(SupConLoss(0.001), z, labels)
-    yield "the same under euclidean", "", against_products(SupConLoss(1, "euclidean"), z, labels)
+    memory = f"1/{other / own:.0f} of the peer's ({own:.0f} MiB against {other:.0f} MiB)"
+    yield "its extra memory", memory
+    yield "its time", against_products(ours, z, labels)
+    yield "the same at τ = 0.001", against_products(SupConLoss(0.001), z, labels)
+    yield "the same under euclidean", against_products(SupConLoss(1, "euclidean"), z, labels)
     small = speed_up(ours, peer, *batch(256, device), rounds=201)
-    yield "SupCon, 256 rows", f"no slower than {library}", small
+    yield "SupCon, 256 rows", small
 
-    target = "≥ 3× faster than the dense formula"
     y, embeddings = torch.randn(ROWS, device=device), torch.randn(ROWS, 384, device=device)
-    yield "y-Aware, 4,096 rows", target, speed_up(YAwareLoss(), dense_y_aware, z, y)
-    yield "X-CLR, 4,096 rows", target, speed_up(XCLRLoss(), dense_xclr, z, embeddings)
+    yield "y-Aware, 4,096 rows", speed_up(YAwareLoss(), dense_y_aware, z, y)
+    yield "X-CLR, 4,096 rows", speed_up(XCLRLoss(), dense_xclr, z, embeddings)
     own, seconds = extra_memory(False, 65_536, device)
-    yield "SupCon, 65,536 rows", "under 1 GiB extra", f"{own:.0f} MiB, in {duration(seconds)}"
+    yield "SupCon, 65,536 rows", f"{own:.0f} MiB extra, in {duration(seconds)}"
 
 
 def run() -> Iterator[Row]:
     yield from on("cpu")
     if torch.cuda.is_available():
         name = torch.cuda.get_device_name()
-        yield from ((f"{name}: {work}", target, figure) for work, target, figure in on("cuda"))
+        yield from ((f"{name}: {work}", figure) for work, figure in on("cuda"))

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Row: TypeAlias = tuple[str, str, str]  # the work, its target, and what was measured
+Row: TypeAlias = tuple[str, str]  # the work, and what was measured
 
 
 def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:

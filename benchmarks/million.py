@@ -39,6 +39,6 @@ def run() -> Iterator[Row]:
             (small, _), (large, peak) = (pool.apply(measure, (kind, n)) for n in (10**5, 10**6))
         yield (
             work,
-            "under 2 GiB; ≤ 12× the time of 10⁵",
-            f"{peak:.2f} GiB; {large / small:.1f}× ({duration(large)} against {duration(small)})",
+            f"{peak:.2f} GiB; {large / small:.1f}× the time of 10⁵ "
+            f"({duration(large)} against {duration(small)})",
         )

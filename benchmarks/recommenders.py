@@ -60,7 +60,8 @@ def step_speed(split: InteractionSplit, device: str) -> str:
     for _ in range(3):
         torch.testing.assert_close(ours(), peer(), rtol=1e-5, atol=0)
     own, other = race(ours, peer, rounds=15)
-    return f"{other / own:.1f}× ({duration(own)} against {duration(other)})"
+    times = f"{duration(own)} against {duration(other)}"
+    return f"{other / own:.1f}× faster than PyTorch Geometric ({times})"
 
 
 def gowalla() -> str:
@@ -71,9 +72,9 @@ def gowalla() -> str:
 
 def run() -> Iterator[Row]:
     split = split_interactions(load_interactions("ml-1m"))
-    work, target = "a LightGCN step on MovieLens-1M", "≥ 8× faster than PyTorch Geometric"
-    yield work, target, step_speed(split, "cpu")
+    work = "a LightGCN step on MovieLens-1M"
+    yield work, step_speed(split, "cpu")
     if torch.cuda.is_available():
-        yield f"{torch.cuda.get_device_name()}: {work}", "", step_speed(split, "cuda")
+        yield f"{torch.cuda.get_device_name()}: {work}", step_speed(split, "cuda")
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        yield "LightGCN on Gowalla, from file to test scores", "under 2 GiB", pool.apply(gowalla)
+        yield "LightGCN on Gowalla, from file to test scores", pool.apply(gowalla)

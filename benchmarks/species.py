@@ -7,4 +7,4 @@ from benchmarks.supcon import against_eigendecompositions
 
 
 def run() -> Iterator[Row]:
-    yield against_eigendecompositions(8142, 1000, 2, target=3, repeats=1)
+    yield against_eigendecompositions(8142, 1000, 2, repeats=1)

@@ -53,27 +53,25 @@ def run() -> Iterator[Row]:
     assert abs(loss - geometry.loss) < 1e-3
     yield (
         "SupCon, 100 classes of 500 down to 5, τ = 0.1",
-        "≥ 2,000× faster than cvxpy (SCS)",
-        f"{theirs / ours:,.0f}× ({duration(ours)} against {duration(theirs)})",
+        f"{theirs / ours:,.0f}× faster than cvxpy with SCS "
+        f"({duration(ours)} against {duration(theirs)})",
     )
 
     errors = []
     for tau in np.geomspace(0.02, 1, 9):
         prototypes = certified(labels, tau).prototypes
         errors.append(np.abs(prototypes @ prototypes.T - exact_cosines(sizes, tau)).max())
-    yield "its cosines at nine τ from 0.02 to 1", "within 1e-5", f"within {max(errors):.0e}"
+    yield "its cosines at nine τ from 0.02 to 1", f"within {max(errors):.0e} of the exact ones"
 
-    yield against_eigendecompositions(1000, 1280, 5, target=5, repeats=7)
+    yield against_eigendecompositions(1000, 1280, 5, repeats=7)
 
 
-def against_eigendecompositions(
-    classes: int, largest: int, smallest: int, target: int, repeats: int
-) -> Row:
+def against_eigendecompositions(classes: int, largest: int, smallest: int, repeats: int) -> Row:
     labels = long_tail(classes, largest, smallest)
     ours, _ = timed(lambda: certified(labels), repeats)
     unit = eigendecomposition_seconds(classes, repeats)
     return (
         f"SupCon, {classes:,} classes of {largest:,} down to {smallest}, τ = 0.1",
-        f"≤ {target} eigendecompositions",
-        f"{ours / unit:.2g} ({duration(ours)} against {duration(unit)})",
+        f"the time of {ours / unit:.2g} eigendecompositions "
+        f"({duration(ours)} against {duration(unit)})",
     )
