@@ -1,8 +1,10 @@
 """Turn a scheme's columns into its weights. The kind of its labels says how they are read."""
 
+import math
 import re
+import unicodedata
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,19 +13,20 @@ import numpy as np
 
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import encode_labels, object_array
-from cl_geometry.base.wording import counted, label_text, listed
-from cl_geometry.cli.inputs.classes import class_labels
+from cl_geometry.base.wording import counted, label_text, listed, quoted
 from cl_geometry.cli.inputs.label_options import LabelOptions
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.scheme import LabelKind, NamedScheme
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import id_texts, rows_of
+from cl_geometry.io.tables.numerals import as_number
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors, stacked
 
 _TRUTH_VALUES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _NAMED_COLUMNS = 4
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")
+_INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\xad"))
 
 
 class SchemeColumns(NamedTuple):
@@ -155,3 +158,51 @@ def _class_vectors(path: Path, label: str, classes: Labels, notes: list[str]) ->
         vectors.require_nonzero(rows)
     notes += vectors.notes
     return vectors.rows[rows]
+
+
+def class_labels(column: Column, verbatim: bool, notes: list[str]) -> Labels:
+    """Read a column as classes. Two spellings of what may be one class never pass in silence."""
+    if not column.is_text:
+        column.numbers()  # an infinite label is no class
+    elif not verbatim:
+        column = _composed(column)
+        if alike := _alike(column, _spelling):
+            raise ValueError(
+                f"{alike}, which differ only in letter case or spacing; spell them alike, or "
+                "pass --verbatim to keep them as two classes"
+            )
+        if alike := _alike(column, _value):
+            notes.append(f"{alike}: one number, but two classes, as labels are never retyped")
+    return column.labels()
+
+
+def _composed(column: Column) -> Column:
+    """An é is one letter, whether it came as one character or as two."""
+    distinct, codes = column.coded
+    composed = [unicodedata.normalize("NFC", cell) for cell in distinct]
+    return column if composed == distinct else replace(column, values=object_array(composed)[codes])
+
+
+def _alike(column: Column, key: Callable[[str], Hashable]) -> str | None:
+    """Describe the first two distinct cells that have the same key, if any do."""
+    distinct, codes = column.coded
+    first: dict[Hashable, int] = {}
+    for code, cell in enumerate(distinct):
+        if (other := first.setdefault(key(cell), code)) != code:
+            one, two = (
+                f"{quoted(distinct[k])} in {column.places[np.flatnonzero(codes == k)[:1]]}"
+                for k in (other, code)
+            )
+            return f"{column.name} has {one} and {two}"
+    return None
+
+
+def _spelling(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).translate(_INVISIBLE)
+    return " ".join(cell.casefold().split())
+
+
+def _value(cell: str) -> float | str:
+    number = as_number(cell) if cell[-1].isdigit() else math.nan
+    return number if abs(number) < 2**53 else cell  # past that, distinct integers round together

@@ -7,10 +7,15 @@ from typing import Any
 
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.datasets.files import Folder
-from cl_geometry.datasets.interactions.columns import Column
 from cl_geometry.datasets.interactions.named import NAMES, load_named
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
-from cl_geometry.datasets.interactions.readers import LAYOUTS, from_cells, from_memory, read_options
+from cl_geometry.datasets.interactions.readers import (
+    LAYOUTS,
+    Column,
+    from_cells,
+    from_memory,
+    read_options,
+)
 from cl_geometry.io.notes import logging_notes
 from cl_geometry.io.tables.formats import open_cells
 from cl_geometry.io.tables.numerals import MARKS

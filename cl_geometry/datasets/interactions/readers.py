@@ -1,8 +1,9 @@
-"""Read the events in a table, an adjacency list, a DataFrame or an array."""
+"""Find each role's column, and read the events in a table, an adjacency list or an array."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,14 +11,22 @@ from cl_geometry.base.arguments import as_array, as_rows
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.base.wording import name_rows
-from cl_geometry.datasets.interactions.columns import ROLES, Column, find_columns, names_a_role
 from cl_geometry.datasets.interactions.pairs import Events
 from cl_geometry.io.tables.grid import Grid
 from cl_geometry.io.tables.header import table_in
 from cl_geometry.io.tables.numerals import as_seconds, is_number
-from cl_geometry.io.tables.table import ReadOptions, Table
+from cl_geometry.io.tables.table import ReadOptions, Table, matches, plain
 
 LAYOUTS = ("auto", "table", "adjacency")
+Column: TypeAlias = str | int | None
+
+ROLES = ("user", "item", "rating", "time")
+_USUAL_NAMES = {
+    "user": "(user|customer|u)(id)?",
+    "item": "(item|movie|artist|product|business|book|track|i)(id)?",
+    "rating": "rating|stars|score|weight|plays",
+    "time": "time|timestamp|date|datetime",
+}
 
 
 def read_options(asked: Mapping[str, Column], **given: Any) -> ReadOptions:
@@ -110,3 +119,43 @@ def _from_adjacency(grid: Grid) -> Events:
     if not len(users):
         raise ValueError("it lists no items")
     return Events(users, np.array([int(cell) for row in rows for cell in row[1:]]))
+
+
+def names_a_role(cells: Sequence[object], asked: Mapping[str, Column]) -> bool:
+    """Say whether these cells name the user's or the item's column, as a header would."""
+    return any(_matches(cells, role, asked.get(role)) for role in ROLES[:2])
+
+
+def find_columns(
+    header: Sequence[object] | None, width: int, asked: Mapping[str, Column]
+) -> dict[str, int]:
+    """Place each role by the column asked for, else by a usual name, else in ``ROLES``' order."""
+    found = {}
+    positional = header is None and all(column is None for column in asked.values())
+    for place, role in enumerate(ROLES):
+        column = asked.get(role)
+        if column is None and header is None:
+            places = [place] if place < (width if positional else min(2, width)) else []
+        elif isinstance(column, int):
+            places = [column] if 0 <= column < width else []
+        else:
+            places = _matches(header or (), role, column)
+        if len(places) == 1:
+            found[role] = places[0]
+        elif places or column is not None or place < 2:
+            has = f"the columns {list(header)}" if header else f"{width} column(s) and no header"
+            what = f"the {role} column" + ("" if column is None else f" {column!r}")
+            raise ValueError(
+                f"{what} is {'ambiguous' if places else 'not found'} among {has}; "
+                f"give {role}= as a name, or as a position from 0"
+            )
+    if len(set(found.values())) < len(found):
+        raise ValueError(f"one column cannot have two roles, but the positions are {found}")
+    return found
+
+
+def _matches(cells: Sequence[object], role: str, column: Column) -> list[int]:
+    if isinstance(column, str):
+        return matches(cells, column)
+    usual = re.compile(_USUAL_NAMES[role])
+    return [place for place, cell in enumerate(cells) if usual.fullmatch(plain(cell))]

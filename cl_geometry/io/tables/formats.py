@@ -13,13 +13,12 @@ from typing import IO, cast
 from cl_geometry.base import limits
 from cl_geometry.io import refusal
 from cl_geometry.io.notes import carrying
-from cl_geometry.io.numpy_files import NpzArchive, read_npy, size_of
+from cl_geometry.io.numpy_files import NpzArchive, read_npy, read_sparse, size_of
 from cl_geometry.io.refusal import Refusal, parsing
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.grid import Grid
 from cl_geometry.io.tables.header import table_in
 from cl_geometry.io.tables.parquet import read_parquet
-from cl_geometry.io.tables.sparse import read_sparse
 from cl_geometry.io.tables.table import ReadOptions, Table, title
 from cl_geometry.io.tables.tensors import Loaders, read_pytorch, read_safetensors
 from cl_geometry.io.tables.text import read_text

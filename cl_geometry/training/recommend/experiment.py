@@ -18,10 +18,14 @@ from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Metrics
 from cl_geometry.training.recommend import baselines, shape
 from cl_geometry.training.recommend.fitting import fit_model, new_model
-from cl_geometry.training.recommend.presets import settings_for
 from cl_geometry.training.recommend.ranking import as_cutoffs
 from cl_geometry.training.recommend.recommender import Recommender
-from cl_geometry.training.recommend.settings import EaseSettings, LightGCNSettings, OptimumSettings
+from cl_geometry.training.recommend.settings import (
+    EaseSettings,
+    LightGCNSettings,
+    OptimumSettings,
+    settings_for,
+)
 from cl_geometry.training.run import RunFolder, as_series, verdict_of
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.datasets.interactions.splits import InteractionSplit
 from cl_geometry.training.recommend.experiment import train_recommender
-from cl_geometry.training.recommend.presets import settings_for
 from cl_geometry.training.recommend.recommender import Recommender
+from cl_geometry.training.recommend.settings import settings_for
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.datasets import load_digits
 
 from cl_geometry.base.arrays import Floats
 from cl_geometry.core.compare.comparison import Comparison, compare
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.realize import realize
-from cl_geometry.datasets.digits import digits
 from cl_geometry.datasets.imbalance import long_tail
 from cl_geometry.training.experiment import train_encoder
 from cl_geometry.training.objective import Objective
@@ -32,7 +32,8 @@ class Outcome:
 
 def long_tail_digits(seed: int = 0, steps: int = 1_000) -> Iterator[Outcome]:
     """Train one encoder with each objective. A batch is the whole set, as in the prediction."""
-    pixels, labels = digits()
+    pixels, labels = load_digits(return_X_y=True)  # 8 × 8, by Alpaydin and Kaynak (1998)
+    pixels, labels = pixels / 16, labels.astype(np.intp)
     chosen = long_tail(labels, _IMBALANCE, seed)
     pixels, labels = pixels[chosen] - pixels[chosen].mean(axis=0), labels[chosen]
     for title, name in (("SupCon", "supcon"), (f"Soft SupCon (ε = {EPSILON})", "soft-supcon")):

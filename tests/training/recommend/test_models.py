@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 from cl_geometry import metrics
-from cl_geometry.training.recommend import lightgcn, prototypes
+from cl_geometry.training.recommend import lightgcn, protoau
 from cl_geometry.training.recommend.settings import LightGCNSettings, NCLSettings, ProtoAUSettings
 from tests.training.recommend.cases import SPLIT, TRIPLES, dense_graph, model_with
 
@@ -76,13 +76,13 @@ def transport(cosines, rounds):
 
 def test_sinkhorn_agrees_with_pot():
     cosines = torch.from_numpy(np.random.default_rng(0).uniform(-1, 1, (40, 6)))
-    assert prototypes.sinkhorn(cosines, 2_000).numpy() == pytest.approx(transport(cosines, 2_000))
+    assert protoau.sinkhorn(cosines, 2_000).numpy() == pytest.approx(transport(cosines, 2_000))
     shifted = cosines - cosines.amax(dim=1, keepdim=True)
-    assert prototypes.sinkhorn(cosines).numpy() == pytest.approx(transport(shifted, 3))
+    assert protoau.sinkhorn(cosines).numpy() == pytest.approx(transport(shifted, 3))
 
 
 def test_sinkhorn_holds_a_prototype_opposite_to_every_row_in_float32():
-    assert_close(prototypes.sinkhorn(torch.tensor([[1.0, -1]] * 4)), torch.full((4, 2), 0.5))
+    assert_close(protoau.sinkhorn(torch.tensor([[1.0, -1]] * 4)), torch.full((4, 2), 0.5))
 
 
 def test_protoau_is_its_definition():
