@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 Array: TypeAlias = Any  # of any library that follows the array API standard
@@ -75,6 +76,7 @@ def means_by(codes: Indices, rows: Floats, weights: Indices | None = None) -> Fl
     return means
 
 
-def log_or_minus_infinity(values: NDArray[Any]) -> Floats:
+def log_or_minus_infinity(values: Array) -> Array:
+    """The logarithm of an array or a tensor, in which a zero becomes -inf without a warning."""
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(values), dtype=np.float64)
+        return array_namespace(values).log(values)

@@ -37,19 +37,16 @@ def advise(analysis: WeightAnalysis, similarity: Similarity, dim: int | None) ->
     """The remedies for an objective that is not realizable as it stands."""
     remedies = []
     for shape, changes, words in _candidates(analysis, similarity):
-        changed = Similarity(
-            changes.metric or similarity.metric, changes.temperature or similarity.temperature
-        )
-        fit = shape.fit(changed)
+        metric = changes.metric or similarity.metric
+        fit = shape.fit(Similarity(metric, changes.temperature or similarity.temperature))
         if fit is None or verdict_of(shape, fit, None) is not Verdict.REALIZABLE:
             continue
         if dim is not None and verdict_of(shape, fit, dim) is not Verdict.REALIZABLE:
             changes = replace(changes, dim=fit.dim if dim < fit.dim else shape.samples - 2)
             words = [*words, f"dim {'≥' if dim < fit.dim else '≤'} {changes.dim}"]
         if words:
-            remedies.append(
-                replace(changes, text=" and ".join(words).replace(" and ", " with ", 1))
-            )
+            text = " and ".join(words).replace(" and ", " with ", 1)
+            remedies.append(replace(changes, text=text))
     if (analysis.zero is not None or analysis.asymmetric) and not analysis.has_epsilon:
         # Such weights always fit in n - 2 Euclidean dimensions.
         text = 'positive symmetric weights, such as W + W.T + 0.001, with metric="euclidean"'

@@ -46,8 +46,7 @@ class WeightAnalysis:
 def analyse(weights: Weights) -> WeightAnalysis:
     if weights.log_epsilon is not None:
         return _of_classes(weights, weights.log_epsilon)
-    shape = shape_of_labels(weights)
-    if shape is not None:
+    if (shape := shape_of_labels(weights)) is not None:
         return WeightAnalysis(weights, shape=shape)
     zero, anchors = find_zero(weights, checked_classes(weights))
     if zero is not None:
@@ -68,9 +67,8 @@ def _of_classes(weights: Weights, log_epsilon: float) -> WeightAnalysis:
         stranger = int(np.argmax(weights.class_index != weights.class_index[anchor]))
         return WeightAnalysis(weights, zero=(anchor, stranger), has_epsilon=True)
     noise = tolerances.log_weight_noise(weights.precision, 0.0)
-    return WeightAnalysis(
-        weights, shape=TightShape.simplex(weights.class_index, log_epsilon, noise), has_epsilon=True
-    )
+    shape = TightShape.simplex(weights.class_index, log_epsilon, noise)
+    return WeightAnalysis(weights, shape=shape, has_epsilon=True)
 
 
 def _of_samples(weights: Weights, anchors: Indices) -> WeightAnalysis:
@@ -105,8 +103,7 @@ def shape_of_labels(weights: Weights) -> TightShape | None:
     """
     parts = []
     for factor in weights.factors:
-        part = factor.scheme.coordinates(factor.features)
-        if part is None:
+        if (part := factor.scheme.coordinates(factor.features)) is None:
             return None
         parts.append(part)
     labels = np.hstack(parts)

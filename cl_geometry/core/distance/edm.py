@@ -75,11 +75,9 @@ def check_edm(squared_distances: Any) -> EDMCheck:
     spectrum = Spectrum.of(matrix, np.ones(size, dtype=np.intp), noise)
     points, _ = spectrum.coordinates(floor=0.0)
     is_edm = spectrum.least >= -spectrum.tolerance
-    squared_radius = TightShape(
-        BlockEmbedding.of_points(points, np.arange(size)), noise
-    ).squared_radius
+    embedding = BlockEmbedding.of_points(points, np.arange(size))
+    squared_radius = TightShape(embedding, noise).squared_radius
     radius = squared_radius**0.5 if is_edm and squared_radius is not None else None
     dim = points.shape[1]
-    return EDMCheck(
-        is_edm, radius is not None, dim, radius, spectrum.least, padded(points, max(dim, 1))
-    )
+    points = padded(points, max(dim, 1))
+    return EDMCheck(is_edm, radius is not None, dim, radius, spectrum.least, points)

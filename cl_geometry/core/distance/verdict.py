@@ -70,7 +70,7 @@ def judge(problem: Problem, analysis: WeightAnalysis) -> tuple[Verdict, str]:
     fit = shape.fit(similarity)
     verdict = verdict_of(shape, fit, dim)
     if fit is None:
-        return verdict, _sphere_reason(shape, similarity)
+        return verdict, _sphere_reason(shape, similarity.temperature)
     return verdict, _fit_reason(shape, fit, verdict, similarity, dim)
 
 
@@ -104,16 +104,14 @@ def _fit_reason(
     return f"these weights need {needed}{at}, and dim is {dim:,}."
 
 
-def _sphere_reason(shape: TightShape, similarity: Similarity) -> str:
+def _sphere_reason(shape: TightShape, temperature: float) -> str:
     if shape.max_temperature is not None:
         limit = rounded(shape.max_temperature, 3, up=False)
-        return (
-            f"these weights need τ ≤ {limit:g} on the sphere, and τ is {similarity.temperature:g}."
-        )
+        return f"these weights need τ ≤ {limit:g} on the sphere, and τ is {temperature:g}."
     return (
         f"the shape that these weights describe, in {dimensions(shape.rank)}, lies on no sphere. "
         f"Only at τ ≤ {rounded(shape.max_loose_temperature, 3, up=False):g} is the bound attained, "
-        f"in n - 1 dimensions, and τ is {similarity.temperature:g}."
+        f"in n - 1 dimensions, and τ is {temperature:g}."
     )
 
 

@@ -26,6 +26,9 @@ from cl_geometry.io.numpy_files import NpzArchive
 from cl_geometry.io.refusal import Refusal, parsing
 
 FORMAT_VERSION = 1
+# These keys are part of the format, so they stay as they are even if a field is renamed.
+_EMBEDDING = ("centres", "radii", "block_of_point", "point_of_sample")
+_OUTCOME = ("method", "gap_bound", "converged", "unique", "loose", "caveat")
 
 
 class Contents(NamedTuple):
@@ -41,7 +44,7 @@ class Contents(NamedTuple):
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
-    """The keys spelled out here are the format. Changing one takes a new version."""
+    """The keys spelled out in this file are the format. Changing one takes a new version."""
     problem, assessment, solution, options, source, entropic_bound, gap = contents
     description, arrays = weights_arrays.pack(problem.weights)
     warmest = assessment.max_temperature
@@ -56,26 +59,15 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "temperature": problem.similarity.temperature,
         "dim": problem.dim,
         "seed": options.seed,
-        "method": solution.method,
-        "gap_bound": solution.gap_bound,
-        "converged": solution.converged,
-        "unique": solution.unique,
-        "loose": solution.loose,
-        "caveat": solution.caveat,
+        **{key: getattr(solution, key) for key in _OUTCOME},
         "entropic_bound": [entropic_bound, getattr(entropic_bound, "standard_error", None)],
         "gap": [gap, getattr(gap, "standard_error", None)],
     }
-    arrays |= {
-        "centres": solution.embedding.centres,
-        "radii": solution.embedding.radii,
-        "block_of_point": solution.embedding.block_of_point,
-        "point_of_sample": solution.embedding.point_of_sample,
-    }
+    arrays |= {key: getattr(solution.embedding, key) for key in _EMBEDDING}
     if source is not None:
         rows = {"rows": source.rows, "dropped": source.dropped.tolist(), "ids": source.ids}
-        arrays["source"] = _as_bytes(
-            rows | {"columns": source.columns, "id_column": source.id_column}
-        )
+        names = {"columns": source.columns, "id_column": source.id_column}
+        arrays["source"] = _as_bytes(rows | names)
     arrays["format_version"] = np.array(FORMAT_VERSION)
     arrays["header"] = _as_bytes(header)
     with atomic_write(path) as file:
@@ -108,23 +100,18 @@ def _as_bytes(value: Any) -> Labels:
 
 def _contents(arrays: Mapping[str, Labels]) -> Contents:
     header: dict[str, Any] = json.loads(arrays["header"].tobytes())
-    weights, dim = (
-        weights_arrays.unpack(header["weights"], arrays),
-        as_integer(header["dim"], "dim"),
-    )
-    embedding = BlockEmbedding(
-        *(arrays[key] for key in ("centres", "radii", "block_of_point", "point_of_sample"))
-    )
+    weights = weights_arrays.unpack(header["weights"], arrays)
+    dim = as_integer(header["dim"], "dim")
+    embedding = BlockEmbedding(*(arrays[key] for key in _EMBEDDING))
     _check(embedding, len(weights), dim)
     advice = tuple(Remedy(**remedy) for remedy in header["advice"])
     warmest = None if header["max_temperature"] is None else float(header["max_temperature"])
-    outcome = ("method", "gap_bound", "converged", "unique", "loose", "caveat")
     return Contents(
         Problem(weights, Similarity.checked(header["metric"], header["temperature"]), dim),
         Assessment(
             Verdict(header["verdict"]), header["reason"], advice, header["min_dim"], warmest
         ),
-        Solution(embedding, *(header[key] for key in outcome)),
+        Solution(embedding, *(header[key] for key in _OUTCOME)),
         SolveOptions.checked(header["seed"]),
         _source(arrays["source"], len(weights)) if "source" in arrays else None,
         _loss(*header["entropic_bound"]),

@@ -1,12 +1,12 @@
 """Labels that NumPy can hold only as objects, as JSON instead of a pickle."""
 
-import datetime
 import decimal
 import fractions
 import pathlib
 import uuid
 import warnings
 from collections.abc import Callable
+from datetime import date, datetime, time
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,9 @@ _AS_TEXT: list[tuple[str, type, Callable[[Any], str], Callable[[str], Any]]] = [
     ("float", float, float.hex, float.fromhex),
     ("complex", complex, str, complex),
     ("bytes", bytes, bytes.hex, bytes.fromhex),
-    (
-        "datetime",
-        datetime.datetime,
-        lambda value: value.isoformat(),
-        datetime.datetime.fromisoformat,
-    ),
-    ("date", datetime.date, str, datetime.date.fromisoformat),
-    ("time", datetime.time, str, datetime.time.fromisoformat),
+    ("datetime", datetime, lambda value: value.isoformat(), datetime.fromisoformat),
+    ("date", date, str, date.fromisoformat),
+    ("time", time, str, time.fromisoformat),
     ("decimal", decimal.Decimal, str, decimal.Decimal),
     ("fraction", fractions.Fraction, str, fractions.Fraction),
     ("uuid", uuid.UUID, str, uuid.UUID),

@@ -25,22 +25,18 @@ def pack(weights: Weights) -> tuple[dict[str, Any], dict[str, Labels]]:
     for number, factor in enumerate(map(_storable, weights.factors)):
         scheme: Any = factor.scheme
         own = {"features": factor.features}
-        description = {
-            "name": factor.name,
-            "kind": scheme.kind,
-            "precision": float(factor.precision),
-        }
+        about = {"name": factor.name, "kind": scheme.kind, "precision": float(factor.precision)}
         if isinstance(scheme, DenseTable):
             own["entries"] = scheme.entries
         elif isinstance(scheme, SparseTable):
             own |= {part: getattr(scheme.entries, part) for part in _CSR_PARTS}
         else:
-            description["parameters"] = asdict(scheme)
+            about["parameters"] = asdict(scheme)
         if factor.labels is not None and factor.labels.dtype == object:
-            description["labels"] = [to_json(label) for label in factor.labels]
+            about["labels"] = [to_json(label) for label in factor.labels]
         elif factor.labels is not None:
             own["labels"] = factor.labels
-        descriptions.append(description)
+        descriptions.append(about)
         arrays |= {f"factor{number}_{name}": array for name, array in own.items()}
     return {"factors": descriptions, "log_scale": weights.log_scale}, arrays
 
@@ -65,9 +61,7 @@ def unpack(description: Mapping[str, Any], arrays: Mapping[str, Labels]) -> Weig
     factors = []
     for number, about in enumerate(description["factors"]):
         prefix = f"factor{number}_"
-        own = {
-            name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)
-        }
+        own = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
         labels = own.get("labels")
         if "labels" in about:
             labels = object_array([from_json(label) for label in about["labels"]])

@@ -48,10 +48,8 @@ class BlockLandscape:
         else:  # lengths scale with √τ, so τ is only a choice of units
             tolerated = tolerated_force(loss, gap, 1.0) / math.sqrt(temperature)
         gradient = BlockPoints(pull, spread)
-        imbalance = math.sqrt(
-            gradient.scaled(1 / (tolerated * loss.fractions)).squared_norms().max()
-        )
-        return Iterate(position, gap, gradient.as_vector(), imbalance)
+        forces = gradient.scaled(1 / (tolerated * loss.fractions))
+        return Iterate(position, gap, gradient.as_vector(), math.sqrt(forces.squared_norms().max()))
 
     def descend(
         self, start: BlockPoints, stop: Stop, budget: Budget, scaling: Scaling | None = None
@@ -61,9 +59,7 @@ class BlockLandscape:
         points = BlockPoints.of_vector(here.position, len(loss))
         scaling = scaling or Scaling.by_entry(loss, points, similarity.sharpness, here.gap)
         longest = math.inf if similarity.spherical else 10 * np.ptp(position) + 1
-        limits, stage = (
-            (min(similarity.temperature, 1), longest),
-            f"descending in {start.dim} dimensions",
-        )
+        limits = min(similarity.temperature, 1), longest
+        stage = f"descending in {start.dim} dimensions"
         last = descend(self, here, scaling, limits, stop, budget, stage)
         return Found(BlockPoints.of_vector(last.position, len(loss)), last.gap, last.imbalance)

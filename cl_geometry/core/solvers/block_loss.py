@@ -6,13 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cl_geometry.base.arrays import (
-    Floats,
-    Indices,
-    diagonal_of,
-    log_or_minus_infinity,
-    row_blocks,
-)
+from cl_geometry.base.arrays import Floats, Indices, diagonal_of, log_or_minus_infinity, row_blocks
 from cl_geometry.base.softmax import NEVER, log_softmax, softmax_in_place
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.weights.lazy import Weights
@@ -46,16 +40,13 @@ class BlockLoss:
             multiplicity = np.tile(np.append(counts * copies, 0.0), (rows.stop - rows.start, 1))
             multiplicity[diagonal_of(rows)] -= copies[rows]
             multiplicity[:, -1] = copies[rows] - 1
-            target[rows], log_p = log_softmax(
-                log_weights(rows) + log_or_minus_infinity(multiplicity)
-            )
+            logits = log_weights(rows) + log_or_minus_infinity(multiplicity)
+            target[rows], log_p = log_softmax(logits)
             entropies[rows] = -np.einsum("ij,ij->i", target[rows], log_p)
         anchors = counts * copies * target.any(axis=1)
         share = anchors / anchors.sum()
         target *= share[:, None]
-        return cls(
-            counts.astype(np.float64), copies.astype(np.float64), target, float(share @ entropies)
-        )
+        return cls(counts.astype(float), copies.astype(float), target, float(share @ entropies))
 
     @classmethod
     def of_labels(

@@ -88,13 +88,9 @@ def certify(loss: BlockLoss, cosines: Floats, temperature: float) -> Certificate
     np.fill_diagonal(between, to_block + to_copies - multiplier)
     within_blocks = to_copies - to_block / np.maximum(loss.counts - 1, 1) - multiplier
     within_points = -to_copies / np.maximum(loss.copies - 1, 1) - multiplier
-    return Certificate(
-        gap,
-        between,
-        np.where(loss.counts > 1, within_blocks, np.inf),
-        np.where(loss.copies > 1, within_points, np.inf),
-        tolerated_force(loss, gap, temperature),
-    )
+    within_blocks[loss.counts <= 1] = within_points[loss.copies <= 1] = np.inf
+    force = tolerated_force(loss, gap, temperature)
+    return Certificate(gap, between, within_blocks, within_points, force)
 
 
 def tightened_gap_bound(loss: BlockLoss, cosines: Floats, temperature: float) -> float:

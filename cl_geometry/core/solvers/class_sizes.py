@@ -122,9 +122,8 @@ class _Equations:
             by_a = 1.0 if self.floor is None else np.exp(push - numerator)
             by_z, own = inverse / denominator, np.arange(size)  # of logit (k, l), by log Z_l
             matrix = np.empty((2, size, 2, size))
-            for rows, by_logit in zip(
-                matrix, (tau * pulls, (tau / totals[:, None]) * shares), strict=True
-            ):
+            slopes = tau * pulls, (tau / totals[:, None]) * shares
+            for rows, by_logit in zip(matrix, slopes, strict=True):
                 rows[:, 0], rows[:, 1] = by_logit * by_a, by_logit * by_z
                 rows[own, 0, own] += rows[:, 0].sum(axis=1)
                 rows[own, 1, own] += np.einsum("kl,lk->k", by_logit, by_z)

@@ -99,9 +99,8 @@ def _by_interior_point(
             reversed(rounds), key=lambda outcome: 0 if outcome[1].optimal else outcome[1].slack
         )
     bound = _bound(loss, similarity, points, certificate)
-    return BlockOptimum(
-        points, bound, certificate.optimal, pinned or settled, "interior-point method"
-    )
+    fixed = pinned or settled
+    return BlockOptimum(points, bound, certificate.optimal, fixed, "interior-point method")
 
 
 def _bound(
@@ -118,10 +117,9 @@ def _descend(
     """Descend until the shape converges, or for a hard problem until the loss is certified."""
     work, counted, bound = 0.0, budget.spent, 0.0
     for points, certificate in grow_rank(loss, similarity, start, budget.allow(10**5), budget):
-        rank = points.dim
-        work += (budget.spent - counted) * loss.work(rank)
+        work += (budget.spent - counted) * loss.work(points.dim)
         counted, bound = budget.spent, max(bound, certificate.gap_bound)
-        only_a_bound = budget.useful_dim is not None and rank > budget.useful_dim
+        only_a_bound = budget.useful_dim is not None and points.dim > budget.useful_dim
         if work > _PATIENCE and (only_a_bound or budget.max_iterations is None):
             if only_a_bound or certificate.slack < _WITHIN_REACH:
                 bound = max(bound, _bound(loss, similarity, points, certificate))

@@ -35,11 +35,8 @@ def solve_with_cvxpy(job: Job) -> Solution:
     axes = np.flatnonzero(values > _RESOLUTION)[::-1]
     centres = vectors[:, axes] * np.sqrt(values[axes])
     radii = np.sqrt(squared_radii * (squared_radii > _RESOLUTION) * (weights.class_sizes > 1))
-    caveat = (
-        "cvxpy returns any one optimum, seldom the narrowest."
-        if job.analysis.fit(similarity)
-        else ""
-    )
+    attains_bound = job.analysis.fit(similarity) is not None
+    caveat = "cvxpy returns any one optimum, seldom the narrowest." if attains_bound else ""
     if not similarity.spherical:
         centres -= weights.class_sizes @ centres / len(weights)
         embedding = BlockEmbedding.of_classes(centres, radii, weights.class_index)

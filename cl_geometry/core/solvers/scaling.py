@@ -1,6 +1,7 @@
 """Changes of variables that even out the stiffness of the loss, for descent to take steps in."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -23,9 +24,7 @@ class Scaling:
     reach: Floats
 
     @classmethod
-    def by_entry(
-        cls, loss: BlockLoss, points: BlockPoints, sharpness: float, gap: float
-    ) -> "Scaling":
+    def by_entry(cls, loss: BlockLoss, points: BlockPoints, sharpness: float, gap: float) -> Self:
         # Along an axis with no spread, what curvature remains is of the order of the gap.
         floor = 2 * (min(gap, 1.0) + loss.rounding) * loss.fractions
         by_axis, by_radius = loss.stiffness(points, sharpness)
@@ -55,7 +54,7 @@ class SpectralScaling(Scaling):
     @classmethod
     def by_mode(
         cls, loss: BlockLoss, points: BlockPoints, temperature: float, certificate: Certificate
-    ) -> "SpectralScaling":
+    ) -> Self:
         values, vectors = certificate.spectrum
         by_axis, by_radius = loss.stiffness(points, 0.5 / temperature)
         scale = min(certificate.gap, 1.0) + loss.rounding

@@ -34,9 +34,8 @@ def _self_weights(row_maxima: Floats) -> Floats:
 def dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
     matrix = as_numbers(value, name)
     require_square(matrix.shape, name)
-    limits.require_fits(
-        name, len(matrix), len(matrix), "use a sparse matrix or a scheme in cl_geometry.weights"
-    )
+    remedy = "use a sparse matrix or a scheme in cl_geometry.weights"
+    limits.require_fits(name, len(matrix), len(matrix), remedy)
     entries = np.empty(matrix.shape)
     for rows in row_blocks(*matrix.shape):
         block = entries[rows]

@@ -11,9 +11,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-import numpy as np
-from array_api_compat import array_namespace
-
 from cl_geometry.base.arrays import Array, Floats
 
 LARGEST_LOG_WEIGHT = 1e12  # past this, float64 no longer resolves the other entries of a row
@@ -35,6 +32,9 @@ KINDS: dict[str, type["Scheme"]] = {}
 
 class Scheme(ABC):
     """A rule that gives the log-weight of a pair from the features of its two labels.
+
+    A scheme is symmetric, w_ij = w_ji, because the training kernel assumes it: it computes each
+    pair once. Asymmetric weights are given as a matrix, whose tables the kernel reads both ways.
 
     A subclass is a frozen dataclass of numbers, tuples of numbers and strings. Its ``kind`` and
     the names of its fields are written to geometry files, so neither may be renamed.
@@ -71,12 +71,6 @@ class Scheme(ABC):
     def coordinates(self, features: Floats) -> Floats | None:
         """Points whose squared distances are -log w up to a constant, if the scheme has them."""
         return None
-
-
-def log_of(weights: Array) -> Array:
-    """The logarithm, in which a zero weight becomes -inf without a warning."""
-    with np.errstate(divide="ignore"):
-        return array_namespace(weights).log(weights)
 
 
 class Setting(NamedTuple):

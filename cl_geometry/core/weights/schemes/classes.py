@@ -7,19 +7,11 @@ from typing import Any, Self
 import numpy as np
 from array_api_compat import array_namespace
 
-from cl_geometry.base.arguments import (
-    as_integer,
-    as_real,
-)
+from cl_geometry.base.arguments import as_integer, as_real
 from cl_geometry.base.arrays import Array, Floats, Indices, Labels
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.weights.lazy import Factor, Weights
-from cl_geometry.core.weights.scheme import (
-    LabelKind,
-    Scheme,
-    Setting,
-    register,
-)
+from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
 
 _ONE_HOT_ENTRIES = 10**8
 

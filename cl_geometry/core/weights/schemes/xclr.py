@@ -4,19 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-from cl_geometry.base.arguments import (
-    as_positive,
-)
+from cl_geometry.base.arguments import as_positive
 from cl_geometry.base.arrays import Array, Floats
 from cl_geometry.core.weights.label_vectors import weights_of_vectors
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.scheme import (
-    LARGEST_LOG_WEIGHT,
-    LabelKind,
-    Scheme,
-    Setting,
-    register,
-)
+from cl_geometry.core.weights.scheme import LARGEST_LOG_WEIGHT, LabelKind, Scheme, Setting, register
 
 
 @dataclass(frozen=True)
