@@ -129,6 +129,12 @@ def as_real(value: Any, name: str) -> float:
     return float(value)
 
 
+def as_non_negative(value: Any, name: str) -> float:
+    if not 0 <= (number := as_real(value, name)) < math.inf:
+        raise ValueError(f"{name} must be finite and at least 0, got {number}")
+    return number
+
+
 def as_positive(value: Any, name: str) -> float:
     number = as_real(value, name)
     if not 0 < number < math.inf:

@@ -55,9 +55,8 @@ def tsne_map(
     places = np.split(tsne.fit_transform(np.concatenate(list(shown.values()))), np.cumsum(sizes))
     (axes,), drawn = panels(ax, 1), {}
     for name, own, (colour, marker) in zip(shown, places, itertools.cycle(SERIES)):
-        drawn[name] = axes.scatter(
-            own[:, 0], own[:, 1], s=7, color=colour, marker=marker, linewidths=0, label=name
-        )
+        x, y = own.T
+        drawn[name] = axes.scatter(x, y, s=7, color=colour, marker=marker, linewidths=0, label=name)
     axes.set(xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
     literal_legend(axes, drawn, markerscale=2)
     return axes

@@ -48,10 +48,8 @@ class Checkpoint:
         tensors |= {f"best/{name}": value for name, value in record.best.items()}
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
-        tensors |= {
-            f"history/{name}": torch.tensor(values, dtype=torch.float64)
-            for name, values in record.history.items()
-        }
+        for name, values in record.history.items():
+            tensors[f"history/{name}"] = torch.tensor(values, dtype=torch.float64)
         header = {"format": FORMAT, "version": VERSION, "step": step, "settings": self.settings}
         copies = {  # tied weights share memory, which safetensors refuses
             name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
@@ -85,10 +83,9 @@ class Checkpoint:
 
     def _groups(self) -> dict[str, dict[str, Tensor]]:
         groups: dict[str, dict[str, Tensor]] = {group: {} for group in _GROUPS}
-        with safetensors.safe_open(self.path, "pt") as file:
-            for key in file.keys():  # noqa: SIM118
-                group, name = key.split("/", maxsplit=1)
-                groups[group][name] = file.get_tensor(key).clone()
+        for key, tensor in safetensors.torch.load_file(self.path).items():
+            group, name = key.split("/", maxsplit=1)
+            groups[group][name] = tensor.clone()
         return groups
 
     @contextlib.contextmanager

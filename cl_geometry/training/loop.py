@@ -4,13 +4,13 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.base.arguments import as_integer, as_positive, as_real
+from cl_geometry.base.arguments import as_integer, as_non_negative, as_positive
 from cl_geometry.base.budget import progress_bar
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History, Record
@@ -31,12 +31,8 @@ class Schedule:
     seed: int = 0
 
     @classmethod
-    def checked(
-        cls, steps: int, learning_rate: float, weight_decay: float, seed: int
-    ) -> "Schedule":
-        decay = as_real(weight_decay, "weight_decay")
-        if not 0 <= decay < math.inf:
-            raise ValueError(f"weight_decay must be finite and at least 0, got {decay}")
+    def checked(cls, steps: int, learning_rate: float, weight_decay: float, seed: int) -> Self:
+        decay = as_non_negative(weight_decay, "weight_decay")
         rate = as_positive(learning_rate, "learning_rate")
         return cls(as_integer(steps, "steps"), rate, decay, as_integer(seed, "seed", least=0))
 
@@ -59,8 +55,9 @@ class EarlyStopping:
         values = history.get(self.reading, [0])
         return len(values) - 1 - int(np.argmax(values))
 
-    def is_due(self, history: History) -> bool:
-        return self.since_best(history) >= self.patience
+    def is_due(self, history: History, device: torch.device) -> bool:
+        """Say on every rank whether to stop. Only rank 0 evaluates, so it decides."""
+        return processes.decision_of_first(self.since_best(history) >= self.patience, device)
 
 
 @contextlib.contextmanager
@@ -114,9 +111,7 @@ def fit(
         return checkpoint.snapshot(step, model, optimiser, record) if checkpoint and first else None
 
     def has_stopped() -> bool:
-        return stopping is not None and processes.decision_of_first(
-            stopping.is_due(history), device
-        )
+        return stopping is not None and stopping.is_due(history, device)
 
     def require_finite(value: float, what: str, step: int) -> None:
         if not math.isfinite(value):

@@ -84,11 +84,8 @@ class Objective:
             The scheme's own module, such as ``SupConLoss``, or a generic one if it has none.
         """
         named, own = named_schemes()[self.name], self._own_settings()
-        shared: dict[str, Any] = {
-            "temperature": as_positive(self.temperature, "temperature"),
-            "metric": self.metric,
-            "gather_distributed": gather_distributed,
-        }
+        shared: dict[str, Any] = {"metric": self.metric, "gather_distributed": gather_distributed}
+        shared["temperature"] = as_positive(self.temperature, "temperature")
         for module in ContrastiveLoss.__subclasses__():
             if module.scheme_name == self.name:
                 return module(**own, **shared)

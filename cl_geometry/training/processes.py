@@ -25,9 +25,13 @@ def own_share() -> slice:
 
 
 def start(device: str | torch.device) -> torch.device:
-    """Join any other processes, and return this process's device."""
+    """Return this process's device, and join torchrun's others unless the caller has done so."""
     chosen = _as_device(device)
-    _join(chosen)
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+        if chosen.type == "cuda":
+            torch.cuda.set_device(chosen)
+        dist.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     return chosen
 
 
@@ -44,15 +48,6 @@ def _as_device(device: str | torch.device) -> torch.device:
         cause = str(error).splitlines()[0]
         raise ValueError(f"device {str(device)!r} cannot be used: {cause}") from error
     return chosen
-
-
-def _join(device: torch.device) -> None:
-    """Join torchrun's other processes, unless there are none or the caller has done so."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
 
 
 def copy_from_first(tensors: Iterable[Tensor]) -> None:

@@ -64,12 +64,9 @@ class Run:
     """The trained encoder, or None in a run that ``load_run`` read."""
 
     def __repr__(self) -> str:
-        given = (
-            form.format(self.settings[n])
-            for n, form in _TITLE_FORMATS.items()
-            if n in self.settings
-        )
-        data = f" on {self.settings['data']}" if "data" in self.settings else ""
+        settings = self.settings
+        given = (form.format(settings[n]) for n, form in _TITLE_FORMATS.items() if n in settings)
+        data = f" on {settings['data']}" if "data" in settings else ""
         lines = [", ".join(given) + data]
         lines += [f"  verdict: {self.prediction['verdict']}"] if self.prediction else []
         width = max(10, 2 + max(map(len, self.metrics)))

@@ -127,7 +127,4 @@ def split_interactions(data: Interactions, by: str = "random", seed: int = 0) ->
 
 
 def _digest(*arrays: Any) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).tobytes())
-    return digest.hexdigest()[:12]
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:12]

@@ -123,15 +123,12 @@ def train_identify(
     model = nn.ModuleDict({"encoder": encoder, "loss": criterion}).to(place)
     finished = folder.finished()
     watched = generator.sample(_WATCHED_SAMPLES, [seed, _WATCHED])
-    history = fit(
-        model,
-        loss_at,
-        schedule,
-        lambda: _scores(embedded(watched), watched),
-        folder.checkpoint,
-        loss if progress else None,
-        max_gradient_norm=_MAX_GRADIENT_NORM,
-    )
+
+    def evaluate() -> Readings:
+        return _scores(embedded(watched), watched)
+
+    reporting = evaluate, folder.checkpoint, loss if progress else None
+    history = fit(model, loss_at, schedule, *reporting, max_gradient_norm=_MAX_GRADIENT_NORM)
     if finished:
         return replace(finished, encoder=encoder)
     s = generator.sample(_TEST_SAMPLES, [seed, _TEST])

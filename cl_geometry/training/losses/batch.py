@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -40,9 +40,7 @@ class Batch:
     monitor: Monitor
 
     @classmethod
-    def of(
-        cls, rows: Tensor, metric: str, temperature: float | Tensor, monitor: Monitor
-    ) -> "Batch":
+    def of(cls, rows: Tensor, metric: str, temperature: float | Tensor, monitor: Monitor) -> Self:
         if not len(rows):
             raise ValueError("z must have at least one sample, got none")
         euclidean = as_choice(metric, "metric", METRICS) == "euclidean"

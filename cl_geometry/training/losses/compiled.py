@@ -73,9 +73,8 @@ def operator(
     with_gradient: bool,
 ) -> tuple[Tensor, Tensor]:
     weights, logits = _weights(layout, floats, labels, x), Logits(euclidean, bound)
-    summary, gradient = sum_over_anchors(
-        x, weights, logits, slice(0, len(x)), with_gradient
-    ).means()
+    sums = sum_over_anchors(x, weights, logits, slice(0, len(x)), with_gradient)
+    summary, gradient = sums.means()
     if summary.device.type == "cpu":
         Monitor().watch(summary, weights.check)
     return summary, gradient

@@ -71,9 +71,7 @@ def sum_over_anchors(
                 pull[tile.columns].addmm_(residual.T, right[tile.rows])
 
         entropy = target.entropies[rows].sum() / BITS_PER_NAT
-        broken = 0 * (
-            x.sum() + entropy
-        )  # this is NaN if any input is, even one that no anchor reads
+        broken = 0 * (x.sum() + entropy)  # NaN if any input is, even one that no anchor reads
         loss = losses[rows].sum() / BITS_PER_NAT + broken
         totals = torch.stack([loss, entropy, target.is_anchor[rows].sum()])
         if logits.euclidean and with_gradient:

@@ -144,9 +144,8 @@ def log_weights_of(weights: Weights, like: Tensor) -> LogWeights:
     factors: list[LogWeights] = []
     for factor in weights.factors:
         scheme, features = factor.scheme, factor.features[weights.class_index]
-        if isinstance(scheme, DenseTable | SparseTable) or any(
-            map(callable, vars(scheme).values())
-        ):
+        has_function = any(map(callable, vars(scheme).values()))
+        if has_function or isinstance(scheme, DenseTable | SparseTable):
             factors.append(_OnHost(scheme, features, like))
         else:
             labels = torch.from_numpy(features)

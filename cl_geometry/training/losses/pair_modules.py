@@ -15,7 +15,7 @@ _CONSTANT_SPEED = 10  # δ's constant must travel several nats, so it learns thi
 class PairLoss(nn.Module):
     """A loss in which row i of z1 and of z2 are one pair, and the other rows are its negatives."""
 
-    def __init__(self, gather_distributed: bool) -> None:
+    def __init__(self, *, gather_distributed: bool = False) -> None:
         super().__init__()
         self.gather_distributed = gather_distributed
 
@@ -60,9 +60,6 @@ class SpectralLoss(PairLoss):
         tensor(-2.)
     """
 
-    def __init__(self, *, gather_distributed: bool = False) -> None:
-        super().__init__(gather_distributed)
-
     def _loss(self, z1: Tensor, z2: Tensor) -> Tensor:
         return ratios.spectral(z1 @ z2.T)
 
@@ -86,7 +83,7 @@ class DeltaLoss(PairLoss):
         learn_scales: bool = False,
         gather_distributed: bool = False,
     ) -> None:
-        super().__init__(gather_distributed)
+        super().__init__(gather_distributed=gather_distributed)
         self.dim, self.beta = as_integer(dim, "dim"), as_positive(beta, "beta")
         self.log_scales = nn.Parameter(torch.zeros(self.dim)) if learn_scales else None
         self.constant = nn.Parameter(torch.zeros(())) if self._has_first_offset else None

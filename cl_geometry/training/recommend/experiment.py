@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -87,23 +87,27 @@ def train_recommender(
     if finished := folder.finished():
         return Recommender(**vars(finished))
 
+    history: History = {}
+    prediction: dict[str, str] = {}
     if isinstance(chosen, LightGCNSettings):
         network = new_model(parts.train, parts.shape, chosen, seed).to(place)
         options = cutoffs[0], seed, folder.checkpoint, model if progress else None
         history = fit_model(network, parts.train, parts.validation, *options)
         with torch.no_grad():
-            fitted = _Fitted(_sides(network().cpu().numpy(), parts), history)
+            arrays = _sides(network().cpu().numpy(), parts)
             if (prototypes := network.prototypes()) is not None:
                 users, items = prototypes.cpu().numpy()
-                fitted.arrays |= {"user_prototypes": users, "item_prototypes": items}
+                arrays |= {"user_prototypes": users, "item_prototypes": items}
     elif isinstance(chosen, OptimumSettings):
         rows, geometry = baselines.optimum(parts, chosen, seed, progress)
-        fitted = _Fitted(_sides(rows, parts), prediction=verdict_of(geometry))
+        arrays, prediction = _sides(rows, parts), verdict_of(geometry)
     elif isinstance(chosen, EaseSettings):
-        fitted = _Fitted({"item_weights": baselines.ease(parts, chosen.ridge)})
+        arrays = {"item_weights": baselines.ease(parts, chosen.ridge)}
     else:
-        fitted = _Fitted({"item_scores": baselines.popularity(parts)})
-    recommender = fitted.scored(parts, folder.settings)
+        arrays = {"item_scores": baselines.popularity(parts)}
+    arrays |= {"user_ids": parts.user_ids, "item_ids": parts.item_ids}
+    arrays |= {f"{name}_pairs": getattr(parts, name) for name in SPLITS}
+    recommender = _scored(Recommender(folder.settings, {}, arrays, as_series(history), prediction))
     folder.keep(recommender)
     return recommender
 
@@ -123,28 +127,17 @@ def _sides(rows: NDArray[Any], split: InteractionSplit) -> dict[str, NDArray[Any
     return {"user_embeddings": rows[: split.shape[0]], "item_embeddings": rows[split.shape[0] :]}
 
 
-@dataclass
-class _Fitted:
-    """What fitting a model produced, before it is scored."""
-
-    arrays: dict[str, NDArray[Any]]
-    history: History = field(default_factory=dict)
-    prediction: dict[str, str] = field(default_factory=dict)
-
-    def scored(self, split: InteractionSplit, settings: dict[str, Any]) -> Recommender:
-        arrays = self.arrays | {"user_ids": split.user_ids, "item_ids": split.item_ids}
-        arrays |= {f"{name}_pairs": getattr(split, name) for name in SPLITS}
-        model = Recommender(settings, {}, arrays, as_series(self.history), self.prediction)
-        metrics: dict[str, Metrics] = {
-            name: dict(model.evaluate(settings["k"], name)) for name in SPLITS[1:]
-        }
-        if "user_embeddings" in arrays:
-            sides = arrays["user_embeddings"], arrays["item_embeddings"]
-            metrics["train"] = {}
-            for name, found in metrics.items():
-                found["alignment"] = shape.pair_alignment(*sides, getattr(split, name))
-            metrics["train"] |= shape.spread(*sides, split.train)
-        if "user_prototypes" in arrays:
-            prototypes = arrays["user_prototypes"], arrays["item_prototypes"]
-            metrics["train"] |= shape.prototype_spread(*prototypes)
-        return replace(model, metrics=metrics)
+def _scored(model: Recommender) -> Recommender:
+    """Return a fitted model with its metrics: the rankings' scores, and its embedding's shape."""
+    arrays, cutoffs = model.arrays, model.settings["k"]
+    metrics: dict[str, Metrics] = {name: dict(model.evaluate(cutoffs, name)) for name in SPLITS[1:]}
+    if "user_embeddings" in arrays:
+        sides = arrays["user_embeddings"], arrays["item_embeddings"]
+        metrics["train"] = {}
+        for name, found in metrics.items():
+            found["alignment"] = shape.pair_alignment(*sides, arrays[f"{name}_pairs"])
+        metrics["train"] |= shape.spread(*sides, arrays["train_pairs"])
+    if "user_prototypes" in arrays:
+        prototypes = arrays["user_prototypes"], arrays["item_prototypes"]
+        metrics["train"] |= shape.prototype_spread(*prototypes)
+    return replace(model, metrics=metrics)

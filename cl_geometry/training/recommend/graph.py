@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from cl_geometry.base.arrays import Indices
 
@@ -73,13 +74,8 @@ class _SymmetricProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, graph: Graph, weights: Tensor) -> Tensor:
         ctx.operator = graph, weights
-        return nn.functional.embedding_bag(
-            graph.neighbours,
-            rows.detach().contiguous(),
-            graph.starts,
-            mode="sum",
-            per_sample_weights=weights,
-        )
+        table, bags = rows.detach().contiguous(), graph.starts
+        return embedding_bag(graph.neighbours, table, bags, mode="sum", per_sample_weights=weights)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

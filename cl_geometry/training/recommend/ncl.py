@@ -66,9 +66,8 @@ class NCL(LightGCN):
                 max_iter=_FIRST_ROUNDS if first else _LATER_ROUNDS,
                 random_state=int(torch.randint(2**31, ())),
             )
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)  # equal rows share a cluster
-                means.fit(rows.numpy())
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                means.fit(rows.numpy())  # it warns when equal rows share a cluster
             self.centroids[side] = torch.from_numpy(means.cluster_centers_)
             self.sides(self.clusters)[side].copy_(torch.from_numpy(means.labels_))
         self.clustered_in.fill_(epoch)

@@ -87,10 +87,8 @@ def sinkhorn(cosines: Tensor, rounds: int = _ROUNDS) -> Tensor:
 
 def swapped_prediction(a: Tensor, b: Tensor, temperature: float) -> Tensor:
     """Each view's cosines with the prototypes must predict the other view's assignment."""
-    there, back = (
-        torch.nn.functional.cross_entropy(view / temperature, sinkhorn(other))
-        for view, other in ((a, b), (b, a))
-    )
+    there = cross_entropy(a / temperature, sinkhorn(b))
+    back = cross_entropy(b / temperature, sinkhorn(a))
     return (there + back) / 2
 
 

@@ -130,10 +130,9 @@ class Recommender(Run):
         if optimum.settings["train"] != self.settings["train"]:
             raise ValueError("optimum was solved for other training pairs: use the same split")
         z, target = directions(self.embedding), optimum.embedding
+        gap = entropic_gap(z, self.weights, "cosine", optimum.settings["temperature"])
         found = {
-            "entropic_gap": float(
-                entropic_gap(z, self.weights, "cosine", optimum.settings["temperature"])
-            ),
+            "entropic_gap": float(gap),
             "similarity_r2": similarity_r2(z, target),
             "procrustes_r2": procrustes_r2(z, target),
         }

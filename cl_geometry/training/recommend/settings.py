@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
-from cl_geometry.base.arguments import as_choice, as_integer, as_positive, as_real
+from cl_geometry.base.arguments import as_choice, as_integer, as_non_negative, as_positive
 from cl_geometry.datasets.interactions.splits import InteractionSplit
 
 _LEAST = {"layers": 0, "warm_up": 0, "prototypes": 2, "anchors": 2}  # the default least is 1
@@ -99,9 +99,7 @@ def _checked(value: Any, name: str, kind: object) -> Any:
         return as_integer(value, name, _LEAST.get(name, 1))
     if name in _POSITIVE:
         return as_positive(value, name)
-    if kind is float and not 0 <= (value := as_real(value, name)) < math.inf:
-        raise ValueError(f"{name} must be finite and at least 0, got {value}")
-    return value
+    return as_non_negative(value, name) if kind is float else value
 
 
 class Preset(NamedTuple):

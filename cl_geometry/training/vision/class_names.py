@@ -70,7 +70,6 @@ def _embed(sentences: list[str], model: str) -> Any:
     try:
         encoder = SentenceTransformer(model, device="cpu")
     except OSError as error:
-        raise OSError(
-            f"cannot load the model {model!r} from a folder or the hub: {error}"
-        ) from error
+        message = f"cannot load the model {model!r} from a folder or the hub: {error}"
+        raise OSError(message) from error
     return encoder.encode(sentences, show_progress_bar=False)
