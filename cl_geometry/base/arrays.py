@@ -76,7 +76,15 @@ def means_by(codes: Indices, rows: Floats, weights: Indices | None = None) -> Fl
     return means
 
 
-def log_or_minus_infinity(values: Array) -> Array:
-    """The logarithm of an array or a tensor, in which a zero becomes -inf without a warning."""
+def log_or_minus_infinity(values: NDArray[Any]) -> Floats:
     with np.errstate(divide="ignore"):
-        return array_namespace(values).log(values)
+        return np.asarray(np.log(values), dtype=np.float64)
+
+
+def log_of(weights: Array) -> Array:
+    """The logarithm of an array or a tensor, in which a zero becomes -inf without a warning.
+
+    The solvers use ``log_or_minus_infinity``, as the first ``array_namespace`` takes 0.15 s.
+    """
+    with np.errstate(divide="ignore"):
+        return array_namespace(weights).log(weights)

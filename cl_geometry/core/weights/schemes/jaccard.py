@@ -7,7 +7,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from cl_geometry.base.arguments import as_rows
-from cl_geometry.base.arrays import Array, log_or_minus_infinity
+from cl_geometry.base.arrays import Array, log_of
 from cl_geometry.base.labels import encode_rows
 from cl_geometry.base.wording import name_rows
 from cl_geometry.core.weights.lazy import Factor, Weights
@@ -26,7 +26,7 @@ class Jaccard(Scheme):
         shared = anchors @ others.T
         either = xp.sum(anchors, axis=1)[:, None] + xp.sum(others, axis=1) - shared
         empty = either == 0
-        return log_or_minus_infinity((shared + empty) / (either + empty))
+        return log_of((shared + empty) / (either + empty))
 
 
 @register("jaccard", Jaccard)

@@ -9,7 +9,7 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from cl_geometry.base.arguments import as_choice, as_numbers, as_positive, as_rows, precision_of
-from cl_geometry.base.arrays import Array, Floats, log_or_minus_infinity
+from cl_geometry.base.arrays import Array, Floats, log_of
 from cl_geometry.base.distances import squared_distances
 from cl_geometry.base.labels import encode_rows
 from cl_geometry.core.weights.lazy import Factor, Weights
@@ -19,7 +19,7 @@ KERNELS: dict[str, Callable[[Array], Array]] = {  # log w from the squared dista
     "gaussian": lambda squared: -0.5 * squared,
     "exponential": lambda squared: -(squared**0.5),
     "cauchy": lambda squared: -array_namespace(squared).log1p(squared),
-    "epanechnikov": lambda squared: log_or_minus_infinity((squared < 1) * (1 - squared)),
+    "epanechnikov": lambda squared: log_of((squared < 1) * (1 - squared)),
 }
 
 
@@ -64,7 +64,7 @@ class YAware(Scheme):
                 "kernel returned a negative, NaN or infinite weight; it must be finite and "
                 "non-negative at every distance, 0 included"
             )
-        return log_or_minus_infinity(weights)
+        return log_of(weights)
 
     def coordinates(self, features: Floats) -> Floats | None:
         units = math.sqrt(2) * np.array(self.sigma)
