@@ -11,10 +11,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cl_geometry import __version__
-from cl_geometry.cli import analysis_options
-from cl_geometry.cli.notes import as_flag
+from cl_geometry.cli import analysis_options, notes, train
 from cl_geometry.cli.options import Options, add_command
-from cl_geometry.cli.train import add_train_commands
 from cl_geometry.core.solvers.reference import SolverFailure
 from cl_geometry.io.notes import worded
 
@@ -55,7 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
     ):
         command = add_command(commands, name, _PURPOSES[name], options)
         command.set_defaults(command=functools.partial(_call, function))
-    add_train_commands(add_command(commands, "train", _PURPOSES["train"], {}))
+    train.add_train_commands(add_command(commands, "train", _PURPOSES["train"], {}))
     return parser
 
 
@@ -70,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (*_BAD_INPUT, SolverFailure) as error:
-        return _fail(worded(error, as_flag), 2)
+        return _fail(worded(error, notes.as_flag), 2)
     except MemoryError:
         return _fail("there is not enough memory for this input", 2)
     except KeyboardInterrupt:

@@ -7,15 +7,9 @@ from typing import Any
 
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.datasets.files import Folder
-from cl_geometry.datasets.interactions.named import NAMES, load_named
+from cl_geometry.datasets.interactions import named, readers
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
-from cl_geometry.datasets.interactions.readers import (
-    LAYOUTS,
-    Column,
-    from_cells,
-    from_memory,
-    read_options,
-)
+from cl_geometry.datasets.interactions.readers import Column
 from cl_geometry.io.notes import logging_notes
 from cl_geometry.io.tables.formats import open_cells
 from cl_geometry.io.tables.numerals import MARKS
@@ -68,16 +62,16 @@ def load_interactions(
         a table: 2 users, 2 items, 3 pairs (repeats merged: 1)
     """
     asked = {"user": user, "item": item, "rating": rating, "time": time}
-    layout = as_choice(layout, "layout", LAYOUTS)
-    if isinstance(data, str) and data in NAMES:
+    layout = as_choice(layout, "layout", readers.LAYOUTS)
+    if isinstance(data, str) and data in named.NAMES:
         if test is not None or layout != "auto" or any(c is not None for c in asked.values()):
             raise ValueError(f"{data} has its own layout: test= and columns are for your own data")
-        return load_named(data, data_dir)
+        return named.load_named(data, data_dir)
     description = Path(data).absolute().name if _is_path(data) else "a table"
     if _is_path(data) and Path(data).is_dir():
         data, test = Path(data, "train.txt"), Path(data, "test.txt") if test is None else test
     decimal = None if decimal is None else as_choice(decimal, "decimal", MARKS)
-    given = asked, read_options(asked, sheet=sheet, decimal=decimal), layout
+    given = asked, readers.read_options(asked, sheet=sheet, decimal=decimal), layout
     events = _events(data, *given)
     return events.merged(description, None if test is None else _events(test, *given))
 
@@ -88,9 +82,9 @@ def _is_path(source: Any) -> bool:
 
 def _events(source: Any, asked: Mapping[str, Column], options: ReadOptions, layout: str) -> Events:
     if not _is_path(source):
-        return from_memory(source, asked)
+        return readers.from_memory(source, asked)
     path = Path(source).expanduser()
     if not path.exists():
-        raise FileNotFoundError(f"{path} is neither a file nor one of {', '.join(NAMES)}")
+        raise FileNotFoundError(f"{path} is neither a file nor one of {', '.join(named.NAMES)}")
     with logging_notes(open_cells(path, options)) as cells:
-        return from_cells(cells, asked, options, layout)
+        return readers.from_cells(cells, asked, options, layout)

@@ -11,18 +11,14 @@ from pathlib import Path
 from typing import IO, cast
 
 from cl_geometry.base import limits
-from cl_geometry.io import refusal
 from cl_geometry.io.notes import carrying
 from cl_geometry.io.numpy_files import NpzArchive, read_npy, read_sparse, size_of
-from cl_geometry.io.refusal import Refusal, parsing
+from cl_geometry.io.refusal import Refusal, parsing, reading
+from cl_geometry.io.tables import header, parquet, text, workbook
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.grid import Grid
-from cl_geometry.io.tables.header import table_in
-from cl_geometry.io.tables.parquet import read_parquet
 from cl_geometry.io.tables.table import ReadOptions, Table, title
 from cl_geometry.io.tables.tensors import Loaders, read_pytorch, read_safetensors
-from cl_geometry.io.tables.text import read_text
-from cl_geometry.io.tables.workbook import read_workbook
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
@@ -37,7 +33,7 @@ def open_table(path: Path, options: ReadOptions, origin: str | None = None) -> I
     carries the notes so far. ``origin`` says where a good copy of the file can be had.
     """
     with open_cells(path, options, origin) as found:
-        yield table_in(found, options) if isinstance(found, Grid) else found
+        yield header.table_in(found, options) if isinstance(found, Grid) else found
 
 
 @contextlib.contextmanager
@@ -47,7 +43,7 @@ def open_cells(
     """Open a file as ``open_table`` does, but leave text and sheets as a ``Grid`` of raw rows."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
-    with refusal.reading(path, origin), path.open("rb") as file:
+    with reading(path, origin), path.open("rb") as file:
         found = _read(file if file.seekable() else _in_memory(file), options)
         with carrying(found.notes):
             yield found
@@ -61,7 +57,7 @@ def _read(file: IO[bytes], options: ReadOptions) -> Grid | Table:
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         return _read_zip(file, options)
     if start.startswith(b"PAR1") and {0x00, 0x15} & set(start):  # PAR1 is also a gene
-        return read_parquet(file)
+        return parquet.read_parquet(file)
     if start.startswith(b"\x93NUMPY"):
         return Table.of_array(read_npy(file, size))
     if start[5:9] == b"\0\0\0{":
@@ -73,7 +69,7 @@ def _read(file: IO[bytes], options: ReadOptions) -> Grid | Table:
         )
     if start.startswith(_OLD_EXCEL):
         raise Refusal("it is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
-    return read_text(file, size, options)
+    return text.read_text(file, size, options)
 
 
 def _read_gzip(file: IO[bytes], options: ReadOptions) -> Grid:
@@ -83,14 +79,14 @@ def _read_gzip(file: IO[bytes], options: ReadOptions) -> Grid:
             pass
         size = packed.tell()
         packed.seek(0)
-        return read_text(cast(IO[bytes], packed), size, options)
+        return text.read_text(cast(IO[bytes], packed), size, options)
 
 
 def _read_zip(file: IO[bytes], options: ReadOptions) -> Grid | Table:
     with parsing(".npz, .xlsx or PyTorch file"):
         members = zipfile.ZipFile(file).namelist()
     if any(name.startswith("xl/") for name in members):
-        return read_workbook(file, options)
+        return workbook.read_workbook(file, options)
     if any(name.endswith("/data.pkl") for name in members):
         return _of_arrays(read_pytorch(file))
     if not (archive := NpzArchive(file)):

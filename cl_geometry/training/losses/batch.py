@@ -10,11 +10,9 @@ from torch import Tensor
 from cl_geometry.base.arguments import as_choice, as_positive
 from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.core.weights.scheme import Scheme
-from cl_geometry.training.losses import compiled
-from cl_geometry.training.losses.autograd import with_gradient
+from cl_geometry.training.losses import autograd, compiled, points
 from cl_geometry.training.losses.kernel import Logits, Sums, sum_over_anchors
 from cl_geometry.training.losses.log_weights import Formula, LogWeights, Matrix
-from cl_geometry.training.losses.points import scaled_points
 from cl_geometry.training.losses.ranks import GatheredBatch, add_across_ranks
 from cl_geometry.training.losses.report import Monitor
 
@@ -45,7 +43,8 @@ class Batch:
             raise ValueError("z must have at least one sample, got none")
         euclidean = as_choice(metric, "metric", METRICS) == "euclidean"
         bound = math.inf if euclidean or isinstance(temperature, Tensor) else 1 / temperature
-        return cls(scaled_points(rows, metric, temperature), Logits(euclidean, bound), monitor)
+        x = points.scaled_points(rows, metric, temperature)
+        return cls(x, Logits(euclidean, bound), monitor)
 
     def loss(
         self, labels: Tensor, scheme: Scheme | None, gathered: GatheredBatch | None = None
@@ -82,4 +81,4 @@ class Batch:
 
     def _result(self, summary: Tensor, gradient: Tensor) -> Tensor:
         self.monitor.last = summary, len(self.x)
-        return with_gradient(summary[0], self.x, gradient)
+        return autograd.with_gradient(summary[0], self.x, gradient)

@@ -13,9 +13,7 @@ from torch import Tensor, nn
 from cl_geometry.base.arguments import as_choice, as_positive
 from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.core.weights.scheme import LabelKind, Scheme
-from cl_geometry.core.weights.schemes.classes import SameClass
-from cl_geometry.core.weights.schemes.xclr import XCLR
-from cl_geometry.core.weights.schemes.y_aware import YAware
+from cl_geometry.core.weights.schemes import XCLR, SameClass, YAware
 from cl_geometry.training.losses import ranks
 from cl_geometry.training.losses.batch import Batch, as_temperature
 from cl_geometry.training.losses.labels import as_classes, as_labels

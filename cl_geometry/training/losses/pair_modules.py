@@ -4,8 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_integer, as_positive, as_real
-from cl_geometry.training.losses import ranks, ratios
-from cl_geometry.training.losses.points import as_views
+from cl_geometry.training.losses import points, ranks, ratios
 from cl_geometry.training.losses.power_distance import power_distances
 
 _OFFSET_WIDTH = 32
@@ -30,9 +29,9 @@ class PairLoss(nn.Module):
             The loss, as a scalar tensor.
         """
         if self.gather_distributed and ranks.is_distributed():
-            z = ranks.gather(lambda: ranks.LocalBatch(as_views(z1, z2)), False).z
+            z = ranks.gather(lambda: ranks.LocalBatch(points.as_views(z1, z2)), False).z
         else:
-            z = as_views(z1, z2)
+            z = points.as_views(z1, z2)
         if len(z) < 2:
             raise ValueError(f"a batch needs 2 pairs, to be each other's negatives; got {len(z)}")
         with torch.autocast(z.device.type, enabled=False):

@@ -16,6 +16,8 @@ from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import encode_labels, object_array
 from cl_geometry.training.losses.kernel import Sums
 
+_Layout = tuple[tuple[int, ...], torch.dtype]  # a tensor's shape and type
+
 
 class LocalBatch(NamedTuple):
     """A rank's samples, with class labels, real-valued labels or neither."""
@@ -37,7 +39,7 @@ class GatheredBatch(NamedTuple):
 
 
 class _Header(NamedTuple):
-    layouts: list[tuple[tuple[int, ...], torch.dtype]]
+    layouts: list[_Layout]
     classes: tuple[Labels, Indices] | None
     needs_gradient: bool
 
@@ -91,9 +93,7 @@ def _exchange(own: _Header | Exception) -> list[_Header]:
     return [header for header in received if isinstance(header, _Header)]
 
 
-def _gather_rows(
-    own: Tensor, layouts: list[tuple[tuple[int, ...], torch.dtype]], name: str
-) -> list[Tensor]:
+def _gather_rows(own: Tensor, layouts: list[_Layout], name: str) -> list[Tensor]:
     filled = [(shape, dtype) for shape, dtype in layouts if shape[0]]
     if not filled:
         raise ValueError("z has no samples on any rank")

@@ -16,9 +16,7 @@ from cl_geometry.datasets.interactions.splits import SPLITS, InteractionSplit, s
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Metrics
-from cl_geometry.training.recommend import baselines, shape
-from cl_geometry.training.recommend.fitting import fit_model, new_model
-from cl_geometry.training.recommend.ranking import as_cutoffs
+from cl_geometry.training.recommend import baselines, fitting, ranking, shape
 from cl_geometry.training.recommend.recommender import Recommender
 from cl_geometry.training.recommend.settings import (
     EaseSettings,
@@ -78,7 +76,7 @@ def train_recommender(
         >>> train_recommender(pairs, "ease", k=5).metrics["test"]["recall@5"]
         1.0
     """
-    cutoffs, seed = as_cutoffs(k), as_integer(seed, "seed", least=0)
+    cutoffs, seed = ranking.as_cutoffs(k), as_integer(seed, "seed", least=0)
     parts = as_split(data, (min_rating, min_per_user, min_per_item), split, seed, data_dir)
     chosen, place = settings_for(model, parts, settings), processes.start(device)
     progress = progress and processes.rank() == 0
@@ -90,9 +88,9 @@ def train_recommender(
     history: History = {}
     prediction: dict[str, str] = {}
     if isinstance(chosen, LightGCNSettings):
-        network = new_model(parts.train, parts.shape, chosen, seed).to(place)
+        network = fitting.new_model(parts.train, parts.shape, chosen, seed).to(place)
         options = cutoffs[0], seed, folder.checkpoint, model if progress else None
-        history = fit_model(network, parts.train, parts.validation, *options)
+        history = fitting.fit_model(network, parts.train, parts.validation, *options)
         with torch.no_grad():
             arrays = _sides(network().cpu().numpy(), parts)
             if (prototypes := network.prototypes()) is not None:

@@ -14,6 +14,7 @@ from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
 
 _ONE_HOT_ENTRIES = 10**8
+_EPSILON = Setting("epsilon", "ε", "Soft SupCon's weight ε between classes")
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,7 @@ def supcon(labels: Any) -> Weights:
     return _class_weights("supcon", *encode_labels(labels), epsilon=0.0)
 
 
-@register(
-    "soft-supcon", SameClass, Setting("epsilon", "ε", "Soft SupCon's weight ε between classes")
-)
+@register("soft-supcon", SameClass, _EPSILON)
 def soft_supcon(labels: Any, epsilon: float = 0.01) -> Weights:
     """Build the weights of Soft SupCon, which leaves a little attraction between classes.
 
