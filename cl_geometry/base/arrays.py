@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = Any  # of any library that follows the array API standard
 Floats: TypeAlias = NDArray[np.float64]
+Singles: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.intp]
 Labels: TypeAlias = NDArray[Any]
 Selection: TypeAlias = slice | Indices

@@ -30,11 +30,23 @@ INTERIOR_POINT_BLOCKS = 100
 REFERENCE_CLASSES = 150
 """Distinct labels that cvxpy is given."""
 
-DIRECT_LABELS = 2_500
-"""Distinct continuous labels solved together in limited dimension; more go through landmarks."""
+PRECISE_WORK = 10**8
+"""K² (dim + 40), up to which K distinct labels are solved in float64 until they converge."""
 
-DIRECT_CLASSES = 10_000
-"""The same for class labels and plain matrices, which seldom have neighbours to stand in."""
+DIRECT_LABELS = 2_500
+"""Distinct labels of one or two columns, past which landmarks are tried."""
+
+SAMPLED_BLOCK = 2_048
+"""The most points in a sampled block. Blocks are used once the points would fill three."""
+
+NEAREST_LABELS = 10_000
+"""Distinct labels for which ``compare`` also descends from the learned embedding."""
+
+ARRANGED_CLASSES = 20_000
+"""SupCon classes of much the same size, past which ``loss_range`` takes random directions."""
+
+BATCH_ROWS = 2**21
+"""The rows of a batch and its queue in ``loss_range``."""
 
 SPLIT_POINTS = 1_000
 """Points among which classes that do not collapse are divided in limited dimension."""
@@ -44,6 +56,9 @@ LANDMARKS = 600
 
 UNIFORM_POINTS = 10_000
 """Points that ``most_uniform`` arranges."""
+
+OPTIMUM_NODES = 10_000
+"""Users and items whose graph is solved as a recommender."""
 
 FALLBACK_DIM = 128
 """The dimension solved in when ``dim=None`` would pass a limit."""
@@ -56,6 +71,10 @@ BREAKDOWN_PAIRS = 100_000**2
 
 STORED_KERNEL_CLASSES = 5_000
 """Distinct labels for which a callable kernel is saved, as a table of log-weights."""
+
+
+def is_small(labels: int, dim: int) -> bool:
+    return labels**2 * (dim + 40) <= PRECISE_WORK
 
 
 def require_fits(what: str, rows: int, columns: int, alternative: str) -> None:

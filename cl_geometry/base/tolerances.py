@@ -8,6 +8,15 @@ CERTIFIED = 1e-6
 CONVERGED = 1e-6
 """A shape has converged when the net force on each sample is below this, in units of gap / τ."""
 
+NEGLIGIBLE_PROGRESS = 1e-2
+"""A large solve stops when the last third of its steps gained less than this share of the gap."""
+
+NEGLIGIBLE_INTERVAL = 2e-2
+"""It takes no step if random directions are proved to be within this share of the least gap."""
+
+FLOAT32_GAP = 1e-6
+"""Nor does it go below this gap, in nats, where float32 no longer shows what a step gains."""
+
 SETTLED = 1e-5
 """Where those forces are lost in rounding, a Newton step that moves no cosine further will do."""
 

@@ -10,7 +10,7 @@ from cl_geometry.base.wording import counted, label_text, shortened
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.distance.verdict import Verdict, dimensions
-from cl_geometry.core.geometry.result import Geometry, nats
+from cl_geometry.core.geometry.result import Geometry, interval_text, nats
 from cl_geometry.io.notes import Keyword
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
@@ -62,7 +62,7 @@ def _blame(page: Page, found: Comparison) -> None:
     page.heading("How close the embedding came")
     if found.collapsed:
         page.paragraph("The embedding has collapsed: it is nearly one point.", "verdict")
-    proof = "" if found.optimum.certified else "; the optimum is not certified"
+    proof = "" if found.optimum.certified_in_dim else "; the optimum is not certified"
     rows = [
         ("entropic bound", found.entropic_bound, "no embedding goes below it"),
         ("from the objective", found.gap, "only another objective removes it"),
@@ -116,6 +116,12 @@ def _optimum(page: Page, geometry: Geometry) -> None:
         ("converged", words[geometry.converged], "the shape meets the optimality conditions"),
         ("unique", words[geometry.unique], "every optimum in this dimension has this shape"),
     ]
+    if not geometry.certified:
+        within = "the loss is within 1e-6 of the bound at this width"
+        rows.insert(
+            5, ("bound at this width", nats(geometry.lower_bound_in_dim), interval_text(geometry))
+        )
+        rows.insert(6, ("certified at this width", words[geometry.certified_in_dim], within))
     page.table(("field", "value", ""), rows, range(1, 2))
     page.figure(
         "The weights beside the optimum's similarities. Under a realizable objective the two "

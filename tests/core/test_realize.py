@@ -268,7 +268,7 @@ def test_an_embedding_too_large_to_hold_is_refused_but_its_loss_is_known():
 @pytest.mark.parametrize(
     ("W", "options", "message"),
     [
-        (clg.weights.ntxent(20_000), {"dim": 128}, "20,000 classes, past the limit.*dim=None"),
+        (clg.weights.ntxent(200_000), {"dim": 4_096}, "past the limit.*smaller dim="),
         (clg.weights.y_aware(range(200)), {"method": "cvxpy"}, "past the limit.*method='auto'"),
         (SOFT, {"method": "cvxpy", "dim": 3}, "no limit on dimension"),
         (SOFT, {"method": "landmarks"}, "continuous labels"),

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.base import tolerances
-from cl_geometry.base.arrays import Floats, means_by, squared_norms
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.arrays import squared_norms
+from cl_geometry.base.budget import Budget
 from cl_geometry.core.compare.loss import as_embedding
 from cl_geometry.core.compare.r2 import Moments, Rows
 from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.distance.verdict import dimensions
-from cl_geometry.core.geometry.result import Geometry, as_geometry, nats
+from cl_geometry.core.geometry.result import Geometry, as_geometry, interval_text, nats
 from cl_geometry.core.problem.pairwise import Pairs, standard_error_of, total
 from cl_geometry.core.realize import solve
-from cl_geometry.core.solvers.optimum import nearest_optimum
+from cl_geometry.core.solvers.large.search import LargeSearch
+from cl_geometry.core.solvers.limited import Search
 from cl_geometry.core.solvers.options import SolveOptions
 
 
@@ -44,7 +46,10 @@ class Comparison:
     procrustes_r2: float | None
     """The r² against ``optimum`` after the best rigid motion."""
     nearest_similarity_r2: float | None
-    """The similarity r² against the optimum that descent reaches from Z; None if it is unique."""
+    """The similarity r² against the optimum that descent reaches from Z.
+
+    It is None if the optimum is unique, or if there are more than 10,000 distinct labels.
+    """
     nearest_procrustes_r2: float | None
     """The Procrustes r² against that nearest optimum."""
     within_class_spread: float
@@ -67,7 +72,7 @@ class Comparison:
                 text if nearest is None else f"{text} ({nearest:.4f} against the nearest optimum)"
             )
 
-        proof = "" if self.optimum.certified else ", against an uncertified optimum"
+        proof = "" if self.optimum.certified_in_dim else ", against an uncertified optimum"
         lines = [
             f"loss {nats(self.loss)} = entropic bound {nats(self.entropic_bound)}"
             f" + gap {nats(self.entropic_gap)}",
@@ -82,6 +87,8 @@ class Comparison:
             f"  effective rank       {self.effective_rank:.2f}"
             f" (predicted {self.predicted_effective_rank:.2f})",
         ]
+        if not self.optimum.certified:
+            lines.insert(4, f"  {interval_text(self.optimum)}")
         if self.collapsed:
             plateau = np.log(len(self.optimum.weights) - 1)
             lines.insert(
@@ -120,14 +127,16 @@ def compare(Z: Any, geometry: Geometry) -> Comparison:
     if points.shape[1] < geometry.dim:
         optimum = solve(at_width, analyse(weights), options, wider=geometry.solution)
 
-    learned = Rows(points.shape, points.__getitem__)
+    learned = Rows.of_array(points, similarity.spherical)
     moments = Moments.of(learned, Rows.of(optimum, "geometry", False))
-    nearest = _against_nearest(points, learned, optimum)
+    nearest = _against_nearest(learned, optimum)
     entropic_gap = Pairs.of_embedding(weights, points, similarity).mean(geometry.options.progress)
     variance, predicted_variance = moments.variance(0), moments.variance(1)
-    class_means = means_by(weights.class_index, points)
     shares = weights.class_sizes / len(weights)
-    between = shares @ squared_norms(class_means - shares @ class_means)
+    between = sum(
+        shares[classes] @ squared_norms(means - moments.mean)
+        for classes, means in learned.class_means(weights.class_index)
+    )
     predicted_within = shares @ optimum.groups.class_variances()
     return Comparison(
         loss=total(geometry.entropic_bound, entropic_gap),
@@ -150,14 +159,18 @@ def compare(Z: Any, geometry: Geometry) -> Comparison:
     )
 
 
-def _against_nearest(points: Floats, learned: Rows, optimum: Geometry) -> Moments | None:
-    weights, width = optimum.weights, points.shape[1]
+def _against_nearest(learned: Rows, optimum: Geometry) -> Moments | None:
+    """Compare with the optimum that descent reaches from Z, where there may be several."""
+    weights, width = optimum.weights, learned.shape[1]
     has_rivals = optimum.solution.loose and width >= len(weights) - 1
-    if optimum.unique and not has_rivals:
+    if (optimum.unique and not has_rivals) or weights.class_count > limits.NEAREST_LABELS:
         return None
-    found = nearest_optimum(replace(optimum.problem, dim=width), points, optimum.options)
-    if found is None:
-        return None
-    return Moments.of(
-        learned, Rows(points.shape, lambda b: found.centres[found.point_of_sample[b]])
-    )
+    problem, few = replace(optimum.problem, dim=width), len(weights) <= limits.SPLIT_POINTS
+    cells = np.arange(len(weights)) if few else weights.class_index
+    start = np.concatenate([means for _, means in learned.class_means(cells)])
+    with Budget(progress=optimum.options.progress) as budget:
+        if few or limits.is_small(len(start), width):
+            points = Search.of(problem, optimum.seed, budget).nearest(start, cells).centres
+        else:
+            points = LargeSearch.of(problem, optimum.seed, budget).nearest(start)
+    return Moments.of(learned, Rows(learned.shape, lambda block: points[cells[block]]))

@@ -6,10 +6,8 @@ estimate from sampled anchors, and has a ``standard_error`` attribute.
 
 from typing import Any
 
-import numpy as np
-
-from cl_geometry.base.arguments import as_rows, directions
-from cl_geometry.base.arrays import Floats
+from cl_geometry.base.arguments import as_rows
+from cl_geometry.base.arrays import Array
 from cl_geometry.core.problem.pairwise import Pairs, total
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.zeros import as_objective
@@ -85,9 +83,9 @@ def entropic_gap(Z: Any, W: Any, metric: str = "cosine", temperature: float = 0.
     return Pairs.of_embedding(weights, as_embedding(Z, len(weights), similarity), similarity).mean()
 
 
-def as_embedding(Z: Any, samples: int, similarity: Similarity) -> Floats:
-    """A float64 copy of Z as the loss sees it: with unit rows under cosine."""
+def as_embedding(Z: Any, samples: int, similarity: Similarity) -> Array:
+    """Z as a checked array, in the type that it came in and without a copy."""
     rows = as_rows(Z, "Z", nonzero=similarity.spherical)
     if len(rows) != samples:
         raise ValueError(f"Z has {len(rows):,} rows, but W has {samples:,} samples")
-    return directions(rows) if similarity.spherical else rows.astype(np.float64)
+    return rows

@@ -1,6 +1,6 @@
 """Similarity r² and Procrustes r², from d × d moments and with no n × n array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arguments import as_choice, as_rows, directions
-from cl_geometry.base.arrays import Floats, Selection, row_blocks, squared_norms
+from cl_geometry.base.arrays import Array, Floats, Indices, Selection, row_blocks, squared_norms
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.similarity import METRICS
 
@@ -84,10 +84,25 @@ class Rows:
     def of(cls, value: Any, name: str, unit: bool) -> "Rows":
         if isinstance(value, Geometry):
             return cls((len(value.weights), value.dim), value.rows)
-        array = as_rows(value, name, nonzero=unit)
+        return cls.of_array(as_rows(value, name, nonzero=unit), unit)
+
+    @classmethod
+    def of_array(cls, array: Array, unit: bool) -> "Rows":
         if unit:
             return cls(array.shape, lambda block: directions(array[block]))
         return cls(array.shape, lambda block: array[block].astype(np.float64, copy=False))
+
+    def class_means(self, class_index: Indices) -> Iterator[tuple[slice, Floats]]:
+        """Yield the mean row of each class, for a block of classes at a time."""
+        order, sizes = np.argsort(class_index, kind="stable"), np.bincount(class_index)
+        ends = np.cumsum(sizes)
+        for classes in row_blocks(len(sizes), self.shape[1]):
+            samples = order[ends[classes.start] - sizes[classes.start] : ends[classes.stop - 1]]
+            sums = np.zeros((classes.stop - classes.start, self.shape[1]))
+            for block in row_blocks(len(samples), self.shape[1]):
+                codes, starts = np.unique(class_index[samples[block]], return_index=True)
+                sums[codes - classes.start] += np.add.reduceat(self.read(samples[block]), starts)
+            yield classes, sums / sizes[classes, None]
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,7 @@ class Moments:
     """The second moments of two centred embeddings X and Y, for which 0 and 1 are the indices."""
 
     samples: int
+    mean: Floats  # of X, before it was centred
     scatter: tuple[Floats, Floats]  # XᵀX and YᵀY
     cross: Floats  # XᵀY
     norm_products: Floats  # 2 × 2: Σ_i ‖x_i‖² ‖y_i‖² and its like
@@ -125,7 +141,7 @@ class Moments:
             bool(matrix.trace() / samples <= tolerances.CONSTANT**2 * np.vdot(mean, mean))
             for matrix, mean in zip(scatter, means, strict=True)
         ]
-        return cls(samples, scatter, cross, norm_products, (flat[0], flat[1]))
+        return cls(samples, np.asarray(means[0]), scatter, cross, norm_products, (flat[0], flat[1]))
 
     def procrustes_r2(self, scale: bool = False) -> float | None:
         if self.flat[1]:

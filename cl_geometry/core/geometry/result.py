@@ -1,5 +1,6 @@
 """``Geometry``: the answer that ``realize`` gives."""
 
+import math
 import os
 import textwrap
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from cl_geometry.core.problem.pairwise import Estimate, Pairs, standard_error_of
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
+from cl_geometry.core.solvers.width_bound import gap_bounds
 from cl_geometry.core.weights.lazy import Weights
 
 
@@ -179,6 +181,41 @@ class Geometry:
         return self.gap - self.solution.gap_bound <= tolerances.CERTIFIED
 
     @property
+    def lower_bound_in_dim(self) -> float:
+        """A proved bound on the loss of every embedding of at most ``dim`` columns.
+
+        It is never below ``lower_bound``, and above it only for SupCon and NT-Xent under cosine.
+        """
+        return max(total(self.entropic_bound, self._gap_interval[0]), self.lower_bound)
+
+    @property
+    def upper_bound_in_dim(self) -> float:
+        """A loss that some embedding of ``dim`` columns is proved not to exceed.
+
+        It is ``loss`` unless that is an estimate, in which case it comes from a closed form.
+        """
+        if self.certified or not isinstance(self.loss, Estimate):
+            return self.loss
+        return min(
+            total(self.entropic_bound, self._gap_interval[1]), math.log(len(self.weights) - 1)
+        )
+
+    @property
+    def certified_in_dim(self) -> bool:
+        """Whether ``loss`` is proved to be within 1e-6 of ``lower_bound_in_dim``."""
+        if self.certified or isinstance(self.gap, Estimate):
+            return self.certified
+        return self.gap - self._gap_interval[0] <= tolerances.CERTIFIED
+
+    @cached_property
+    def _gap_interval(self) -> tuple[float, float]:
+        """It follows from the problem alone, so a file need not hold it."""
+        if self.certified:
+            return 0.0, math.inf
+        lowest, highest = gap_bounds(self.problem)
+        return min(lowest, float(self.gap)), highest
+
+    @property
     def standard_error(self) -> float:
         """The standard error of ``loss``, which is 0 unless it had too many pairs to sum."""
         return standard_error_of(self.loss)
@@ -194,11 +231,15 @@ class Geometry:
 
     def __repr__(self) -> str:
         proof = "certified" if self.certified else "not certified"
+        if self.certified_in_dim and not self.certified:
+            proof = "certified at this width"
         lines = [
             textwrap.fill(f"{self.verdict}: {self.reason}", 100, subsequent_indent="  "),
             f"  optimum   {nats(self.loss)} ({proof}, {dimensions(self.dim)})"
             f"      entropic bound   {nats(self.entropic_bound)}",
         ]
+        if not self.certified:
+            lines.append(f"  {interval_text(self)}")
         if not self.certified and self.solution.gap_bound > tolerances.CERTIFIED:
             lines.append(f"  no embedding of any dimension is below {nats(self.lower_bound)}")
         lines.append(f"  method    {self.method}")
@@ -251,6 +292,19 @@ def load(path: str | os.PathLike[str]) -> Geometry:
     # These fill the caches, so that the losses are not summed again.
     vars(geometry).update(entropic_bound=saved.entropic_bound, gap=saved.gap)
     return geometry
+
+
+def interval_text(geometry: Geometry) -> str:
+    """The interval that the optimum lies in, with each proved end rounded outwards."""
+    low = math.floor(1e4 * geometry.lower_bound_in_dim + 1e-6) / 1e4
+    high = math.ceil(1e4 * geometry.upper_bound_in_dim - 1e-6) / 1e4
+    ends = f"{low:.4f} and {high:.4f} (proved)"
+    if (
+        geometry.upper_bound_in_dim >= math.log(len(geometry.weights) - 1)
+        and geometry.standard_error
+    ):
+        ends = f"{low:.4f} and {geometry.loss:.4f} (estimated)"  # only collapse is proved
+    return f"in {dimensions(geometry.dim)} the optimum lies between {ends}"
 
 
 def as_geometry(geometry: object) -> Geometry:

@@ -8,20 +8,24 @@ import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.base.arrays import (
+    Array,
     Floats,
     Indices,
     log_or_minus_infinity,
+    ranks_within,
     row_blocks,
-    squared_norms,
 )
 from cl_geometry.base.budget import Budget
 from cl_geometry.base.softmax import NEVER, log_softmax
 from cl_geometry.core.problem.block_embedding import Groups
+from cl_geometry.core.problem.logits import logits_among
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
 
 _SAMPLED_PAIRS, _LEAST_ANCHORS = 10**8, 100
-_BATCH_ENTRIES = 2**22
+_BATCH_ENTRIES = 2**23
+_FEW_POINTS = 800  # up to here, distances come from differences, which keep the digits of tiny gaps
+_INVISIBLE_ERROR = 2e-5  # a standard error that hardly shows in the printed digits of a loss
 
 
 class Estimate(float):
@@ -66,20 +70,31 @@ class Pairs:
         )
 
     @classmethod
-    def of_embedding(cls, weights: Weights, points: Floats, similarity: Similarity) -> "Pairs":
+    def of_points(
+        cls,
+        weights: Weights,
+        classes: Indices,
+        sizes: Indices,
+        points: Array,
+        similarity: Similarity,
+    ) -> "Pairs":
+        """The pairs of groups that each sit on one row of ``points``."""
+        return cls(weights, classes, sizes, logits_among(points, similarity))
+
+    @classmethod
+    def of_embedding(cls, weights: Weights, points: Array, similarity: Similarity) -> "Pairs":
         """The pairs of an embedding whose ``points`` have a row for each sample."""
-        if not similarity.spherical:
-            points = points - points.mean(axis=0)  # a far origin would cost digits
-        sharpness, norms = similarity.sharpness, squared_norms(points)
-
-        def logits(rows: Indices) -> Floats:
-            return sharpness * (2 * points[rows] @ points.T - norms)
-
-        return cls(weights, weights.class_index, np.ones_like(weights.class_index), logits)
+        return cls.of_points(
+            weights, weights.class_index, np.ones_like(weights.class_index), points, similarity
+        )
 
     @classmethod
     def of_groups(cls, weights: Weights, groups: Groups, similarity: Similarity) -> "Pairs":
         embedding, blocks = groups.embedding, groups.blocks
+        if not embedding.radii.any() and len(groups.points) == len(embedding.centres) > _FEW_POINTS:
+            in_order = np.array_equal(blocks, np.arange(len(blocks)))
+            points = embedding.centres if in_order else embedding.centres[blocks]
+            return cls.of_points(weights, groups.classes, groups.sizes, points, similarity)
         within = groups.spread * embedding.squared_edges[blocks]
 
         def logits(rows: Indices) -> Floats:
@@ -107,7 +122,8 @@ class Pairs:
         values, is_anchor = np.empty(len(groups)), np.empty(len(groups), dtype=bool)
         log_sizes, log_own = np.log(self.sizes), log_or_minus_infinity(self.sizes - 1.0)
         log_own = np.maximum(log_own, NEVER)
-        in_order = np.array_equal(self.classes, np.arange(self.weights.class_count))
+        whole = len(self.classes) == self.weights.class_count
+        in_order = whole and np.array_equal(self.classes, np.arange(len(self.classes)))
         columns = slice(None) if in_order else self.classes
 
         def counted(table: Floats, rows: Indices) -> Floats:
@@ -117,17 +133,19 @@ class Pairs:
             table[own] = diagonal
             return table
 
-        # Tables come many rows at a time, to spread their set-up; the sums then stay in cache.
-        width = len(self.sizes)
-        for batch in row_blocks(len(groups), width, least=min(128, _BATCH_ENTRIES // width)):
+        # A matrix product needs many rows at a time to be fast; the sums then stay in cache.
+        width, multiplies = len(self.sizes), self.logits or self.weights.columns > 2
+        least = min(128, _BATCH_ENTRIES // width) if multiplies else 1
+        for batch in row_blocks(len(groups), width, least):
             rows = groups[batch]
             log_weights = counted(self.weights.log_table(self.classes[rows], columns), rows)
-            logits = self.logits(rows) if self.logits else np.zeros_like(log_weights)
-            logits = counted(logits, rows)
+            logits = counted(self.logits(rows), rows) if self.logits else None
             for block in row_blocks(len(rows), width):
                 target, log_p = log_softmax(log_weights[block])
-                # Against uniform logits that are left unnormalised, the divergence is -entropy.
-                log_p -= log_softmax(logits[block])[1] if self.logits else logits[block]
+                if logits is None:  # against uniform logits, unnormalised, it is -entropy
+                    log_p -= counted(np.zeros_like(log_p), rows[block])
+                else:
+                    log_p -= log_softmax(logits[block])[1]
                 values[batch][block] = np.einsum("ij,ij->i", target, log_p)
                 is_anchor[batch][block] = target.any(axis=1)
             budget.step("summing over pairs")
@@ -138,24 +156,48 @@ class Pairs:
         groups, kind_of_group = self.representatives()
         with Budget(progress=progress) as budget:
             if len(groups) * len(self.sizes) > limits.EXACT_PAIRS:
-                return self._estimate(budget)
+                return self.estimate(max(_SAMPLED_PAIRS // len(self.sizes), _LEAST_ANCHORS), budget)
             values, is_anchor = self.terms(groups, budget)
         return float(np.average(values, weights=np.bincount(kind_of_group, self.sizes) * is_anchor))
 
-    def _estimate(self, budget: Budget) -> Estimate:
+    def estimate(self, draws: int, budget: Budget) -> Estimate:
+        """Estimate the mean about as precisely as so many independent anchors would, or better.
+
+        Anchors are drawn from strata, by the size of their class and then by label. Where those
+        explain the terms, few draws are enough.
+        """
         chances = self.sizes.astype(np.float64)
         if (anchors := self.weights.known_anchors) is not None:
             chances *= anchors[self.classes]
+        class_sizes = self.weights.class_sizes[self.classes]
+        order = np.lexsort((self.classes, class_sizes))
+        cumulative = np.cumsum(chances[order])
+        # Each class size has strata of its own, unless there are too many sizes for that.
+        ends = np.unique(cumulative[np.diff(class_sizes[order], append=0) != 0])
+        ends = ends[ends > 0] if len(ends) <= draws else ends[-1:]
+        spans = np.diff(ends, prepend=0)
         # The bound and the gap draw different anchors, so that their errors are independent.
         rng = np.random.default_rng(int(self.logits is None))
-        draws = max(_SAMPLED_PAIRS // len(chances), _LEAST_ANCHORS)
-        values, is_anchor = self.terms(
-            rng.choice(len(chances), draws, p=chances / chances.sum()), budget
-        )
-        values = values[is_anchor]
-        if len(values) < 2:
-            raise ValueError(
-                f"only {len(values)} of {draws:,} sampled rows of W have a positive weight, too "
-                "few to estimate the loss; take the subset of samples that have one"
-            )
-        return Estimate(values.mean(), float(values.std(ddof=1)) / math.sqrt(len(values)))
+        for wanted in sorted({min(count, draws) for count in (_LEAST_ANCHORS, 400, draws)}):
+            counts = np.maximum(np.round(wanted * spans / ends[-1]), 2).astype(np.intp)
+            sizes = np.repeat(np.arange(len(ends)), counts)
+            widths = (spans / counts)[sizes]
+            places = ends[sizes] - widths * (ranks_within(sizes) + 1 - rng.random(len(sizes)))
+            groups = order[np.searchsorted(cumulative[:-1], places, side="right")]
+            values, is_anchor = self.terms(groups, budget)
+            if is_anchor.sum() < max(wanted / 2, 2) and wanted < draws:
+                continue
+            if is_anchor.sum() < 2:
+                raise ValueError(
+                    f"only {is_anchor.sum()} of {len(groups):,} sampled rows of W have a positive "
+                    "weight, too few to estimate the loss; take the subset of samples that have one"
+                )
+            shares = widths * is_anchor / (widths @ is_anchor)
+            mean = float(shares @ values)
+            # Neighbouring strata differ by at least as much as two draws from one would.
+            steps = np.diff(shares * (values - mean)) ** 2 * (np.diff(sizes) == 0)
+            error = math.sqrt(steps @ (counts / (2 * counts - 2))[sizes[1:]])
+            independent = math.sqrt(shares @ (values - mean) ** 2 / draws)
+            if error <= max(independent, _INVISIBLE_ERROR * max(4 * mean, 1)):
+                break
+        return Estimate(mean, error)

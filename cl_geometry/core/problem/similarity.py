@@ -1,5 +1,6 @@
 """A metric and a temperature: how an embedding becomes logits."""
 
+import math
 from dataclasses import dataclass
 
 from cl_geometry.base.arguments import as_choice, as_positive
@@ -28,3 +29,8 @@ class Similarity:
     @property
     def sharpness(self) -> float:
         return (0.5 if self.spherical else 1.0) / self.temperature
+
+    @property
+    def width(self) -> float:
+        """The distance at which a logit has fallen by 1, or the sphere's radius if that is less."""
+        return min(math.sqrt(1 / self.sharpness), 1.0 if self.spherical else math.inf)

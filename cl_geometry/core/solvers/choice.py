@@ -8,44 +8,54 @@ from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.solvers.class_sizes import solve_by_sizes
 from cl_geometry.core.solvers.closed_forms import distant_classes, tight_shape
 from cl_geometry.core.solvers.convex import solve_convex
-from cl_geometry.core.solvers.limited import solve_by_descent, solve_on_landmarks
+from cl_geometry.core.solvers.large.landmarks import landmarks_if_close, landmarks_regardless
+from cl_geometry.core.solvers.large.search import solve_at_scale
+from cl_geometry.core.solvers.limited import solve_precisely
 from cl_geometry.core.solvers.reference import solve_with_cvxpy
 from cl_geometry.core.solvers.solution import Solver
 from cl_geometry.core.solvers.symmetrised import solve_symmetrised
 
 
 class Plan(NamedTuple):
-    unlimited: list[Solver]
-    """The solvers with no limit on dimension, to be tried in turn until one answers."""
-    limited: Solver | None
-    """The solver for when that answer is missing or too wide. None refuses the problem."""
+    """Two lists of solvers. The solvers of a list are tried in turn until one answers."""
+
+    unlimited: list[Solver]  # with no limit on dimension
+    limited: list[Solver]  # for when that answer is missing or too wide
 
 
 def choose_solvers(problem: Problem, analysis: WeightAnalysis, method: str = "auto") -> Plan:
     weights, spherical = problem.weights, problem.similarity.spherical
     labels, class_weights = weights.class_count, weights.log_epsilon is not None
     fit = analysis.fit(problem.similarity)
+    # An optimum that is wider than dim serves only as a start and a bound, and so must be cheap.
+    narrow = problem.dim is not None and problem.dim < labels - 2
+    decomposable = labels <= (limits.CONVEX_CLASSES if narrow else limits.EIGEN_CLASSES)
+
+    if method == "cvxpy":
+        return Plan([solve_with_cvxpy], [])
+    if method == "landmarks" and class_weights:
+        if spherical or analysis.zero is None:
+            raise ValueError(
+                "method='landmarks' needs continuous labels: classes have no neighbours"
+            )
+        return Plan([], [distant_classes])
+    if method == "landmarks":
+        return Plan([], [landmarks_regardless])
 
     unlimited: list[Solver] = []
-    if method == "cvxpy":
-        return Plan([solve_with_cvxpy], None)
-    if method == "landmarks":
-        pass
-    elif fit is not None and (fit.tight or class_weights or labels <= limits.EIGEN_CLASSES):
+    if fit is not None and (fit.tight or class_weights or decomposable):
         unlimited = [tight_shape]
     elif class_weights:
         unlimited = [solve_by_sizes if spherical else distant_classes]
-    elif not spherical and labels <= limits.EIGEN_CLASSES:
+    elif not spherical and decomposable:
         unlimited = [solve_symmetrised]
     elif spherical and labels <= limits.CONVEX_CLASSES:
         unlimited = [solve_convex] if analysis.shape else [solve_symmetrised, solve_convex]
 
     if class_weights and not spherical and analysis.zero is not None:
-        return Plan(unlimited, distant_classes)
-    if class_weights and method == "landmarks":
-        raise ValueError("method='landmarks' needs continuous labels: classes have no neighbours")
-    if class_weights:
-        return Plan(unlimited, solve_by_descent if labels <= limits.DIRECT_CLASSES else None)
-    most = limits.DIRECT_LABELS if weights.labelled else limits.DIRECT_CLASSES
-    direct = method == "auto" and labels <= most
-    return Plan(unlimited, solve_by_descent if direct else solve_on_landmarks)
+        return Plan(unlimited, [distant_classes])
+    if limits.is_small(labels, problem.dim or limits.FALLBACK_DIM):
+        return Plan(unlimited, [solve_precisely])
+    if not class_weights and weights.columns <= 2 and labels > limits.DIRECT_LABELS:
+        return Plan(unlimited, [landmarks_if_close, solve_at_scale])
+    return Plan(unlimited, [solve_at_scale])

@@ -12,6 +12,7 @@ from cl_geometry.core.solvers.scaling import Scaling
 
 _SUFFICIENT_DECREASE = 1e-4
 _BACKTRACKS = 25
+_FEWEST_STEPS = 5  # over which progress is judged
 
 
 class Iterate(NamedTuple):
@@ -41,6 +42,11 @@ class Stop(NamedTuple):
     iterations: int
     imbalance: float = 0.3
     gap: float = 0.0
+    progress: float = 0.0  # what the last third of the steps gained, as a share of the gap
+
+    def has_stalled(self, gaps: list[float]) -> bool:
+        steps = max(len(gaps) // 3, _FEWEST_STEPS)
+        return len(gaps) > steps and gaps[-1 - steps] - gaps[-1] < self.progress * gaps[-1]
 
 
 def descend(
@@ -59,7 +65,11 @@ def descend(
         return scaling.slope(iterate.gradient) / (iterate.gap + landscape.rounding)
 
     curvature, slope = Curvature(here.position.size), slope_of(here)
+    gaps = []
     for _ in range(stop.iterations):
+        gaps.append(here.gap)
+        if stop.progress and stop.has_stalled(gaps):
+            break
         if here.imbalance <= stop.imbalance or here.gap <= max(stop.gap, landscape.rounding):
             break
         direction = scaling.move(-curvature.solve(slope) if curvature else -slope)

@@ -34,7 +34,9 @@ class Curvature:
             return
         slot = self._seen % len(self._pairs)
         self._seen += 1
-        unit = along**-0.5  # scaling a pair changes nothing, and keeps it in float32's range
+        unit = (
+            float(along) ** -0.5
+        )  # scaling a pair changes nothing, and keeps it in float32's range
         change = unit * change
         self._pairs[slot, 0], self._pairs[slot, 1] = unit * step, change
         with_steps, with_changes = self._products(change)
@@ -42,7 +44,7 @@ class Curvature:
         self._inverse[:, slot] = -(self._inverse @ with_steps)
         self._inverse[slot, slot] = 1
         self._changes[slot] = self._changes[:, slot] = with_changes
-        self._scale = 1 / with_changes[slot]
+        self._scale = float(1 / with_changes[slot])
 
     def solve(self, gradient: Floats) -> Floats:
         with_steps, with_changes = self._products(gradient)

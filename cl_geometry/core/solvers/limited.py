@@ -1,4 +1,4 @@
-"""The best embedding found in a given dimension, where the problem is no longer convex."""
+"""A small problem in a given dimension, where it is not convex: many starts, in float64."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import (
     Floats,
     Indices,
-    means_by,
     members,
     ranks_within,
     unit_rows,
@@ -18,8 +17,8 @@ from cl_geometry.base.arrays import (
 from cl_geometry.base.budget import Budget
 from cl_geometry.base.wording import counted
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.solvers import landmarks
 from cl_geometry.core.solvers.block_descent import BlockLandscape, Found
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.block_points import BlockPoints
@@ -37,13 +36,8 @@ _TRIAL_ITERATIONS, _ROUND, _MOST_STARTS = 200, 300, 24
 _JITTER = 0.01  # in kernel widths: enough to leave a saddle point, too little to leave a basin
 
 
-def solve_by_descent(job: Job) -> Solution:
-    search = Search.of(job)
-    return search.best(job.starts) if job.near is None else search.nearest(job.near)
-
-
-def solve_on_landmarks(job: Job) -> Solution:
-    return Search.of(job).through_landmarks(job.starts, job.near)
+def solve_precisely(job: Job) -> Solution:
+    return Search.of(job.problem, job.seed, job.budget).best(job.starts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +51,13 @@ class Search:
     budget: Budget
 
     @classmethod
-    def of(cls, job: Job) -> "Search":
-        weights, dim = job.problem.weights, job.problem.dim
-        assert dim is not None
-        if job.near is None:
-            limits.require_fits("the solution", weights.class_count, dim, "pass a smaller dim=")
-        return cls(
-            weights, job.problem.similarity, dim, np.random.default_rng(job.seed), job.budget
-        )
+    def of(cls, problem: Problem, seed: int, budget: Budget) -> "Search":
+        rng = np.random.default_rng(seed)
+        return cls(problem.weights, problem.similarity, problem.width(), rng, budget)
 
     def best(self, hints: Sequence[BlockEmbedding]) -> Solution:
         """The best of several starts, of which the ``hints`` are some."""
-        weights, cells = self.weights, self.weights.class_index
-        smooth = weights.labelled and weights.positive and weights.kinds is None
-        if smooth and not hints and weights.class_count > 2 * limits.LANDMARKS:
-            # Few steps are affordable at this size, and landmarks bring the start much closer.
-            hints = [self.through_landmarks([], None).embedding]
+        cells = self.weights.class_index
         loss = self._loss(cells)
         found, starts = self._from_many(loss, members(cells), hints)
         split = self._split(loss, found)
@@ -80,13 +65,10 @@ class Search:
             cells, loss, found = split
         return self._solution(loss, found, cells, f"descent, best of {counted(starts, 'start')}")
 
-    def nearest(self, embedding: Floats) -> Solution:
-        """The optimum reached by descending from an embedding of the samples."""
-        few = len(self.weights) <= limits.SPLIT_POINTS
-        cells = np.arange(len(self.weights)) if few else self.weights.class_index
+    def nearest(self, points: Floats, cells: Indices) -> BlockEmbedding:
+        """The optimum reached by descending from a point for each cell of samples."""
         loss = self._loss(cells)
-        found = self._polish(loss, self._jittered(means_by(cells, embedding), 1e-4))
-        return Solution(self._arrangement(found, loss, cells), "descent")
+        return self._embedding(self._polish(loss, self._jittered(points, 1e-4)), loss, cells)
 
     @property
     def _infimum(self) -> float:
@@ -99,8 +81,9 @@ class Search:
 
     def _jittered(self, points: Floats, amount: float = _JITTER) -> BlockPoints:
         """A start for descent: the points, each moved a little."""
-        width = min(self.similarity.sharpness**-0.5, 1 if self.similarity.spherical else math.inf)
-        noise = self.rng.normal(size=points.shape) * (amount * width / math.sqrt(self.dim))
+        noise = self.rng.normal(size=points.shape) * (
+            amount * self.similarity.width / math.sqrt(self.dim)
+        )
         return BlockPoints.collapsed(points + noise)
 
     def _descend(self, loss: BlockLoss, start: BlockPoints, iterations: int) -> Found:
@@ -164,33 +147,7 @@ class Search:
         spread, _ = self._from_many(finer, members(cells), [collapsed])
         return (cells, finer, spread) if spread.gap < found.gap * (1 - 1e-7) else None
 
-    def through_landmarks(
-        self, hints: Sequence[BlockEmbedding], embedding: Floats | None
-    ) -> Solution:
-        weights = self.weights
-        chosen, nearest = landmarks.choose(weights, self.rng, self.budget)
-        cells = nearest[weights.class_index]
-        sizes = np.bincount(cells)
-        loss = BlockLoss.of_labels(weights, chosen, np.ones_like(sizes), sizes)
-        if embedding is None:
-            found, _ = self._from_many(loss, members(weights.class_index)[chosen], hints)
-        else:
-            found = self._polish(loss, self._jittered(means_by(cells, embedding), 1e-4))
-        anchored = landmarks.Landmarks(
-            weights, self.similarity, chosen, sizes, found.points.centres
-        )
-        points = anchored.place(nearest, self.budget)
-        if not self.similarity.spherical:
-            points -= weights.class_sizes @ points / len(weights)
-        return Solution(
-            BlockEmbedding.of_points(points, weights.class_index),
-            f"approximate: descent on {len(chosen):,} weighted landmarks",
-            converged=False,
-            caveat=f"The optimum is approximate: it was solved on {len(chosen):,} landmarks, and "
-            "the other samples were placed among them.",
-        )
-
-    def _arrangement(self, found: Found, loss: BlockLoss, cells: Indices) -> BlockEmbedding:
+    def _embedding(self, found: Found, loss: BlockLoss, cells: Indices) -> BlockEmbedding:
         points = found.points.centres
         if not self.similarity.spherical:
             points = points - loss.sizes @ points / len(cells)
@@ -198,13 +155,13 @@ class Search:
 
     def _solution(self, loss: BlockLoss, found: Found, cells: Indices, method: str) -> Solution:
         spherical, temperature = self.similarity.spherical, self.similarity.temperature
-        solution = Solution(self._arrangement(found, loss, cells), method, converged=False)
+        solution = Solution(self._embedding(found, loss, cells), method, converged=False)
         if self._infimum and found.gap <= self._infimum:
             return replace(solution, caveat=NO_MINIMISER)
         if not pins_shape(loss, found.gap, temperature if spherical else 1.0):
             return replace(solution, caveat=UNRESOLVED)
         solution = replace(solution, converged=found.imbalance <= 1)
-        if not spherical or len(loss) > limits.DIRECT_LABELS:
+        if not spherical:
             return solution
         # The dimension may have been enough after all.
         certificate = certify(loss, block_cosines(loss, found.points), temperature)

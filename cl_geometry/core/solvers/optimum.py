@@ -2,52 +2,36 @@
 
 from dataclasses import replace
 
-from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arrays import Floats
-from cl_geometry.base.budget import Budget
-from cl_geometry.core.distance.analysis import WeightAnalysis
+from cl_geometry.base import tolerances
 from cl_geometry.core.distance.verdict import hinges_on_free_pairs
-from cl_geometry.core.problem.block_embedding import BlockEmbedding, Groups
+from cl_geometry.core.problem.block_embedding import Groups
 from cl_geometry.core.problem.pairwise import Pairs
-from cl_geometry.core.problem.problem import Problem
-from cl_geometry.core.solvers.choice import Plan, choose_solvers
-from cl_geometry.core.solvers.options import SolveOptions
-from cl_geometry.core.solvers.solution import NO_MINIMISER, STOPPED_EARLY, Job, Solution
+from cl_geometry.core.solvers.choice import Plan
+from cl_geometry.core.solvers.solution import NO_MINIMISER, STOPPED_EARLY, Job, Solution, Solver
 from cl_geometry.core.weights.zeros import is_connected
 
 
 def find_optimum(plan: Plan, job: Job, wider: Solution | None = None) -> Solution:
     """``wider`` is the optimum of the same problem in more dimensions, if that is known."""
-    problem, weights = job.problem, job.problem.weights
+    problem = job.problem
     wider = wider or unlimited_optimum(plan, job)
     if wider is not None and (problem.dim is None or wider.embedding.dim <= problem.dim):
         return _with_caveat(wider, job)
-    if plan.limited is None:
-        raise ValueError(
-            f"W has {weights.class_count:,} classes, past the limit of {limits.DIRECT_CLASSES:,} "
-            "for a solve in limited dimension; use dim=None, or a subset W[index]"
-        )
-    found = plan.limited(replace(job, starts=(*job.starts, wider.embedding)) if wider else job)
-    assert found is not None  # only the solvers with no limit on dimension ever decline
+    found = _first(
+        plan.limited, replace(job, starts=(*job.starts, wider.embedding)) if wider else job
+    )
+    assert found is not None  # the last solver of that list never declines
     gap_bound = max(found.gap_bound, wider.gap_bound if wider else 0.0)
-    return _with_caveat(replace(found, gap_bound=gap_bound), job)
+    return _with_caveat(replace(found, gap_bound=gap_bound, limited=True), job)
 
 
 def unlimited_optimum(plan: Plan, job: Job) -> Solution | None:
     """The optimum with no limit on dimension, or None if it is too large to find."""
-    unlimited = replace(job, problem=replace(job.problem, dim=None))
-    return next(filter(None, (solver(unlimited) for solver in plan.unlimited)), None)
+    return _first(plan.unlimited, replace(job, problem=replace(job.problem, dim=None)))
 
 
-def nearest_optimum(
-    problem: Problem, points: Floats, options: SolveOptions
-) -> BlockEmbedding | None:
-    """The optimum that descent reaches from these points, or None if there are too many."""
-    unanalysed = WeightAnalysis(problem.weights)  # which leaves descent as the only choice
-    descend = choose_solvers(problem, unanalysed).limited
-    with Budget(progress=options.progress) as budget:
-        found = descend and descend(Job(problem, unanalysed, options.seed, budget, near=points))
-    return found.embedding if found else None
+def _first(solvers: list[Solver], job: Job) -> Solution | None:
+    return next(filter(None, (solver(job) for solver in solvers)), None)
 
 
 def _with_caveat(solution: Solution, job: Job) -> Solution:

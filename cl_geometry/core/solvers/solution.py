@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from cl_geometry.base.arrays import Floats
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.distance.analysis import WeightAnalysis
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
@@ -17,6 +16,10 @@ NO_MINIMISER = (
 STOPPED_EARLY = (
     "The solver stopped early, before the shape converged; a larger max_iterations= goes further."
 )
+GOOD_ENOUGH = (
+    "At this size the solver stops before the shape has converged, once further steps gain "
+    "little or cost much; max_iterations= sets their number."
+)
 UNRESOLVED = "The gap is too small for float64 to settle the shape; shapes this good are many."
 
 
@@ -27,7 +30,6 @@ class Job:
     seed: int
     budget: Budget
     starts: tuple[BlockEmbedding, ...] = ()  # the optima of similar problems, of any width
-    near: Floats | None = None  # an embedding of the samples, whose nearest optimum is wanted
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,7 @@ class Solution:
     unique: bool | None = None
     loose: bool = False  # whether other optima appear from n - 1 dimensions on
     caveat: str = ""  # a sentence for the user
+    limited: bool = False  # whether the dimension constrained the search
     uses_free_pairs: bool = False  # whether it attains the bound through pairs that no anchor sees
 
 

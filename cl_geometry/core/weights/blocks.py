@@ -19,7 +19,7 @@ def with_blocks(weights: Weights) -> Weights:
     the candidates in O(n²), and every entry is checked before they are merged.
     """
     has_classes = weights.labelled or weights.class_count < len(weights)
-    if has_classes or len(weights) > limits.TWIN_SAMPLES:
+    if has_classes or len(weights) > limits.TWIN_SAMPLES or _is_sparse_graph(weights):
         return weights
     rows = _PeakedRows(weights)
     twins = _verified(rows, _candidates(rows))
@@ -31,6 +31,18 @@ def with_blocks(weights: Weights) -> Weights:
         factor = Factor("matrix", DenseTable(table), np.arange(len(first)), None, weights.precision)
         merged = Weights((factor,), class_index[weights.class_index])
     return _as_class_scheme(merged, rows.noise) or merged
+
+
+def _is_sparse_graph(weights: Weights) -> bool:
+    """Whether W is large and sparse, and nearly every sample has neighbours of its own.
+
+    Twins have the same neighbours, themselves included. Merging a few would save nothing.
+    """
+    if len(weights) <= limits.CONVEX_CLASSES or (links := weights.sparse_logs()) is None:
+        return False
+    links.data = np.ones_like(links.data)
+    salts = np.random.default_rng(0).integers(2**30, size=(2, len(weights))).astype(np.float64)
+    return len(np.unique(links @ salts[0] + salts[1] @ links)) > 0.9 * len(weights)
 
 
 class _PeakedRows:

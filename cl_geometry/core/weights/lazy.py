@@ -127,6 +127,16 @@ class Weights:
         return all(factor.scheme.positive for factor in self.factors)
 
     @property
+    def columns(self) -> float:
+        """The numbers that make up a label. It is inf for a plain matrix, which has no labels."""
+        return sum(f.features.shape[1] if f.features.ndim == 2 else math.inf for f in self.factors)
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether it is known without looking that w_ij = w_ji, as it is for every formula."""
+        return not any(isinstance(f.scheme, DenseTable | SparseTable) for f in self.factors)
+
+    @property
     def precision(self) -> float:
         """The relative rounding error of the type in which the labels or entries came."""
         return max(factor.precision for factor in self.factors)
@@ -167,6 +177,30 @@ class Weights:
         )
         table: Floats = sum(rest, first)
         return table
+
+    def sparse_logs(self, classes: Selection = EVERY) -> Any:
+        """The log-weights among these classes as a CSR matrix, or None unless W came as one."""
+        first, *others = self.factors
+        if others or not isinstance(first.scheme, SparseTable):
+            return None
+        return first.scheme.entries[first.features[classes]][:, first.features[classes]]
+
+    def in_float32(self) -> "Weights":
+        """The same weights with tables that are built twice as fast, if that loses nothing."""
+        factors = (
+            replace(factor, features=factor.features.astype(np.float32))
+            if factor.features.dtype.kind == "f" and np.abs(factor.features).max() < 1e7
+            else factor
+            for factor in self.factors
+        )
+        fast, rows = (
+            replace(self, factors=tuple(factors)),
+            slice(0, None, self.class_count // 8 + 1),
+        )
+        exact = self.log_table(rows)
+        with np.errstate(all="ignore"):  # an overflow shows as a difference
+            same = np.allclose(fast.log_table(rows), exact, rtol=1e-6, atol=1e-3)
+        return fast if same else self
 
     def scan(self) -> Iterator[tuple[slice, Floats]]:
         """Yield the whole table of log-weights, a block of rows at a time."""

@@ -76,6 +76,8 @@ def is_connected(weights: Weights) -> bool:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
+    if (logs := weights.sparse_logs()) is not None:  # a stored 0 counts as an edge here
+        return bool(connected_components(logs, directed=False)[0] == 1)
     component = np.arange(weights.class_count)
     for rows, present, _ in _support(weights, component):
         anchors, others = np.nonzero(present)

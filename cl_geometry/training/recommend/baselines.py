@@ -43,9 +43,9 @@ def optimum(
 ) -> tuple[NDArray[Any], Geometry]:
     """Solve the graph with ``realize``. A node that has no pair gets a row of zeros."""
     nodes, weights = connected_graph(split.train, split.shape)
-    if len(nodes) > limits.DIRECT_CLASSES:
+    if len(nodes) > limits.OPTIMUM_NODES:
         raise ValueError(
-            f"the optimum is solved for up to {limits.DIRECT_CLASSES:,} users and items, and "
+            f"the optimum is solved for up to {limits.OPTIMUM_NODES:,} users and items, and "
             f"{split.description} has {len(nodes):,}; raise min_per_user or min_per_item"
         )
     options: dict[str, Any] = {"max_iterations": settings.steps, "progress": progress}

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -99,3 +101,36 @@ def test_arguments_are_checked():
         clg.compare(GEOMETRY.embedding[1:], GEOMETRY)
     with pytest.raises(TypeError, match="geometry must come from realize"):
         clg.compare(GEOMETRY.embedding, GEOMETRY.weights)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_streamed_embedding_scores_as_a_copied_one(metric, dtype, monkeypatch):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(5, size=3_000)
+    Z = (rng.normal(size=(3_000, 6)) + np.eye(6)[labels] + 3).astype(dtype)
+    geometry = clg.realize(clg.weights.soft_supcon(labels), metric)
+    copied = clg.compare(Z, geometry)
+    points = oracle.unit(Z) if metric == "cosine" else Z.astype(float)
+    within = sum(points[labels == k].var(axis=0).sum() * np.mean(labels == k) for k in range(5))
+    assert copied.within_class_spread == pytest.approx(within / points.var(axis=0).sum())
+    monkeypatch.setattr("cl_geometry.core.problem.logits._COPIED_ENTRIES", 0)
+    assert clg.compare(Z, geometry).loss == pytest.approx(copied.loss, abs=1e-10)
+    monkeypatch.setattr("cl_geometry.base.limits.EXACT_PAIRS", 1_000**2)
+    monkeypatch.setattr("cl_geometry.core.problem.pairwise._SAMPLED_PAIRS", 10**6)
+    estimated = clg.compare(Z, geometry)
+    assert estimated.loss == pytest.approx(copied.loss, abs=4 * estimated.standard_error)
+
+
+@pytest.mark.slow
+def test_many_classes_are_compared_without_a_copy_of_the_embedding():
+    labels = np.arange(600_000) % 12_000
+    geometry = clg.realize(clg.weights.supcon(labels), progress=False)
+    Z = np.random.default_rng(0).standard_normal((12_000, 384), np.float32)[labels]
+    tracemalloc.start()
+    found = clg.compare(Z, geometry)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < Z.nbytes / 2
+    assert 0 < found.excess < 0.02 < found.dimension_cost
+    assert "in 384 dimensions the optimum lies between" in str(found)

@@ -8,7 +8,7 @@ from tests import oracle
 
 def check_against_the_full_solve(W, tau, monkeypatch):
     approximate = clg.realize(W, temperature=tau, dim=8, method="landmarks", progress=False)
-    monkeypatch.setattr(limits, "LANDMARKS", len(W))  # so that the full solve starts without them
+    monkeypatch.setattr(limits, "PRECISE_WORK", np.inf)
     full = clg.realize(W, temperature=tau, dim=8, progress=False)
     assert "landmarks" not in full.method
     assert approximate.method.startswith("approximate")
@@ -36,6 +36,7 @@ def test_landmarks_agree_with_the_full_solve_on_thickness_and_slant(data_file, m
 def test_large_sets_of_labels_go_through_landmarks_by_themselves(metric, kernel, monkeypatch):
     W = clg.weights.y_aware(np.random.default_rng(0).normal(size=(400, 2)), kernel=kernel)
     full = clg.realize(W, metric, 0.5, dim=3, progress=False)
+    monkeypatch.setattr(limits, "PRECISE_WORK", 0)
     monkeypatch.setattr(limits, "LANDMARKS", 100)
     monkeypatch.setattr(limits, "DIRECT_LABELS", 200)
     geometry = clg.realize(W, metric, 0.5, dim=3, progress=False)
@@ -43,6 +44,21 @@ def test_large_sets_of_labels_go_through_landmarks_by_themselves(metric, kernel,
     assert len(np.unique(geometry.embedding, axis=0)) == 400
     assert clg.procrustes_r2(geometry.embedding, full) > 0.99
     assert oracle.loss(geometry.embedding, W, metric, 0.5) == pytest.approx(geometry.loss)
+
+
+def test_landmarks_that_lie_far_apart_give_way_to_descent(monkeypatch):
+    W = clg.weights.y_aware(np.random.default_rng(0).normal(size=(300, 2)), 0.3)
+    for name, value in {
+        "PRECISE_WORK": 0,
+        "LANDMARKS": 20,
+        "DIRECT_LABELS": 200,
+        "CONVEX_CLASSES": 0,
+    }.items():
+        monkeypatch.setattr(limits, name, value)
+    chosen, forced = (clg.realize(W, dim=16, method=method) for method in ("auto", "landmarks"))
+    assert "landmarks" not in chosen.method
+    assert forced.method.endswith("20 weighted landmarks, then float32 descent on all pairs")
+    assert forced.gap == pytest.approx(chosen.gap, rel=0.05)
 
 
 def test_weights_that_landmarks_cannot_cover_are_refused(monkeypatch):
