@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +12,9 @@ from cl_geometry.cli import results
 from cl_geometry.cli.inputs.embeddings import read_embeddings
 from cl_geometry.cli.inputs.label_options import LabelOptions, scheme_settings
 from cl_geometry.cli.inputs.objective import LoadedWeights, read_objective
+from cl_geometry.cli.inputs.sampler import read_chances
 from cl_geometry.cli.notes import as_flag, recording_warnings, texts
+from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.io.atomic import atomic_write, writable
 from cl_geometry.io.notes import Keyword
 from cl_geometry.io.tables.table import ReadOptions
@@ -57,9 +59,14 @@ def compare(embeddings: Path, geometry: Path, json: bool = False, **options: Any
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
     with recording_warnings() as notes:
         loaded = _read_weights(file, options, notes)
+        if options.get("sampler", "balanced") != "balanced":
+            options["sampler"] = read_chances(options["sampler"], loaded.source, notes)
         found = clg.loss_range(loaded.weights, **options)
         about = f"{file.name}: {_described(loaded)}"
-        _show("loss_range", about, found, asdict(found) if json else None, notes)
+        shown = (
+            results.loss_range_fields(found, with_blocks(loaded.weights).classes) if json else None
+        )
+        _show("loss_range", about, found, shown, notes)
 
 
 def _read_weights(

@@ -78,5 +78,12 @@ def loss_range_options() -> Options:
     return _objective_options() | {
         "batch-size": ({"type": int, "required": True}, "The number of samples in a batch."),
         "views": (int, "The number of views of each sample (default 1)."),
+        "sampler": (
+            str,
+            "How rows are drawn, with replacement: balanced draws every class as often, and a file "
+            "with one column gives a weight for each row of FILE (default: uniform batches).",
+        ),
+        "per-class": (int, "Draw classes uniformly, with this many samples of each in a batch."),
+        "queue": (int, "The number of further rows that serve only as candidates (default 0)."),
         **_JSON,
     }

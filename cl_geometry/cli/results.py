@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from cl_geometry.base.arrays import Labels
 from cl_geometry.base.wording import label_text
 from cl_geometry.core.compare.comparison import Comparison
+from cl_geometry.core.design.loss_range import LossRange
 from cl_geometry.core.geometry.result import Geometry
 
 VERSION = 1
@@ -19,6 +21,7 @@ _LISTED_CLASSES, _LISTED_NUMBERS = 1_000, 20_000
 _GEOMETRY_FIELDS = (
     *("verdict", "reason", "metric", "temperature", "seed", "dim", "min_dim", "max_temperature"),
     *("loss", "entropic_bound", "gap", "standard_error", "lower_bound"),
+    *("lower_bound_in_dim", "upper_bound_in_dim", "certified_in_dim"),
     *("certified", "converged", "unique", "method"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -48,6 +51,17 @@ def geometry_fields(geometry: Geometry) -> dict[str, Any]:
 def comparison_fields(comparison: Comparison) -> dict[str, Any]:
     optimum = {name: getattr(comparison.optimum, name) for name in _GEOMETRY_FIELDS}
     return {f.name: getattr(comparison, f.name) for f in fields(comparison)} | {"optimum": optimum}
+
+
+def loss_range_fields(found: LossRange, classes: Labels) -> dict[str, Any]:
+    """As for a geometry, the classes and their prototypes are null when too long to read."""
+    few = len(classes) <= _LISTED_CLASSES
+    narrow = few and len(classes) * (found.dim or len(classes)) <= _LISTED_NUMBERS
+    scalars = {f.name: getattr(found, f.name) for f in fields(found) if not f.name.startswith("_")}
+    return scalars | {
+        "classes": classes if few else None,
+        "prototypes": found.prototypes if narrow else None,
+    }
 
 
 def prototypes_csv(geometry: Geometry) -> bytes:

@@ -31,6 +31,8 @@ _IMAGES: Options = {
     "sigma": (_NUMBERS, "y-Aware's kernel width σ. Give one, or one for each label, as in 1,2."),
     "imbalance": (float, "The ratio of the largest training class's size to the smallest's."),
     "imbalance-profile": (str, "How class sizes fall: long-tail (geometric; default) or step."),
+    "sampler": (str, "With balanced, every class is drawn as often (default: uniform batches)."),
+    "per-class": (int, "Draw classes uniformly, with this many samples of each in a batch."),
     "samples": (int, "Use at most this many images of each split."),
     **_REAL_DATA,
 }

@@ -2,14 +2,27 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from cl_geometry.base.arrays import Floats, Indices, means_by, unit_rows
+from cl_geometry.base import limits
+from cl_geometry.base.arrays import (
+    Array,
+    Floats,
+    Indices,
+    means_by,
+    row_blocks,
+    squared_norms,
+    unit_rows,
+)
+from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
+from cl_geometry.core.design.batches.drawn import Batching
+from cl_geometry.core.design.batches.samplers import Sampler, Uniform
+from cl_geometry.core.design.loss_range import batch_range
 from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.realize import realize
@@ -22,6 +35,8 @@ LOSS_SAMPLES = 5_000  # A loss costs n², so it uses a fixed sample. Each r² us
 _SOLVER_STEPS = 300  # On MNIST, more steps in each descent change r² by under 1e-4.
 _PROBE_STEPS = 200
 _SIMPLEX_CLASSES = 2_000
+_PROBE_ENTRIES = 10**8  # Samples × classes, of which a logistic regression holds several copies.
+_FLOAT64_ENTRIES = 2**26  # Larger embeddings, and their optimum, are scored from float32.
 
 Metrics = dict[str, float | None]
 
@@ -33,19 +48,37 @@ class Prediction:
     objective: Objective
     split: Split
     geometry: Geometry
-    optimum: Floats
+    optimum: Array
+    prototypes: Floats | None = None
+    """The point of each class, where batches put it elsewhere than the geometry does."""
 
     @classmethod
     def solve(cls, objective: Objective, split: Split, dim: int, progress: bool) -> "Prediction":
+        is_small = limits.is_small(split.weights.class_count, dim)  # a large solve stops by itself
         geometry = realize(
             split.weights,
             objective.metric,
             objective.temperature,
             dim,
-            max_iterations=None if objective.for_classes else _SOLVER_STEPS,
+            max_iterations=_SOLVER_STEPS if is_small and not objective.for_classes else None,
             progress=progress,
         )
-        return cls(objective, split, geometry, geometry.embedding)
+        optimum = np.empty((len(split), dim), _precision(len(split) * dim))
+        for block in row_blocks(len(split), dim):
+            optimum[block] = geometry.rows(block)
+        return cls(objective, split, geometry, optimum)
+
+    def for_batches(self, sampler: Sampler) -> "Prediction":
+        """The optimum for a sampler's batches. Uniform ones keep that of the whole split."""
+        if isinstance(sampler, Uniform):
+            return self
+        problem = replace(self.geometry.problem, weights=self.split.weights)
+        options = replace(self.geometry.options, max_iterations=None)
+        prototypes = batch_range(problem, Batching(sampler, 1, 0), options).prototypes
+        if prototypes is None:  # the whole split's optimum was the better
+            return self
+        optimum = prototypes.astype(self.optimum.dtype)[self.split.weights.class_index]
+        return replace(self, optimum=optimum, prototypes=prototypes)
 
     def for_held_out(self, split: Split, progress: bool) -> "Prediction":
         """Predict a held-out split. A class stays where training put it, whatever its size here."""
@@ -54,7 +87,8 @@ class Prediction:
         if not known or not known.keys() >= set(split.weights.classes.tolist()):
             return self.solve(self.objective, split, self.geometry.dim, progress)
         rows = [known[label] for label in split.labels.tolist()]
-        return Prediction(self.objective, split, self.geometry, self.geometry.prototypes[rows])
+        prototypes = self.geometry.prototypes if self.prototypes is None else self.prototypes
+        return replace(self, split=split, optimum=prototypes.astype(self.optimum.dtype)[rows])
 
     def sample(self, size: int) -> Indices:
         return np.random.default_rng(0).permutation(len(self.split))[:size]
@@ -103,16 +137,25 @@ class Prediction:
 
 def points(embeddings: Floats, objective: Objective) -> Floats:
     """Return the embeddings as the loss sees them, which under cosine is at unit length."""
-    wide = embeddings.astype(np.float64)
+    wide = embeddings.astype(_precision(embeddings.size))
     if objective.metric != "cosine":
         return wide
     lengths = np.linalg.norm(wide, axis=1, keepdims=True)
-    on_sphere: Floats = wide / np.where(lengths == 0, 1, lengths)
-    return on_sphere
+    wide /= np.where(lengths == 0, 1, lengths)
+    return wide
+
+
+def _precision(entries: int) -> Any:
+    return np.float64 if entries <= _FLOAT64_ENTRIES else np.float32
 
 
 def linear_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
-    """Fit a logistic regression on standardised points, and return its accuracy on any others."""
+    """Fit a logistic regression on standardised points, and return its accuracy on any others.
+
+    With too many classes for that, the nearest class mean stands in, which is linear too.
+    """
+    if len(z) * len(np.unique(classes)) > _PROBE_ENTRIES:
+        return _nearest_mean_probe(z, classes)
     # Imported here, so that those who want only the losses do not wait for scikit-learn.
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -124,6 +167,20 @@ def linear_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
         warnings.simplefilter("ignore", ConvergenceWarning)  # the budget is part of the method
         model.fit(z.astype(np.float32), classes)
     return lambda others, truth: float(model.score(others.astype(np.float32), truth))
+
+
+def _nearest_mean_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
+    names, index = encode_labels(classes)
+    means = means_by(index, z)
+    offsets = squared_norms(means) / 2
+
+    def accuracy(others: Floats, truth: Any) -> float:
+        rows = np.random.default_rng(0).permutation(len(others))[:LOSS_SAMPLES]
+        blocks = row_blocks(len(rows), len(means), least=64)
+        nearest = [(others[rows[block]] @ means.T - offsets).argmax(axis=1) for block in blocks]
+        return float(np.mean(names[np.concatenate(nearest)] == truth[rows]))
+
+    return accuracy
 
 
 def _both_r2(z: Floats, target: Floats, scale: bool) -> Metrics:

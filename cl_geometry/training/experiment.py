@@ -1,7 +1,6 @@
 """Train any encoder with an objective, and put what it learns beside the prediction."""
 
 import contextlib
-import functools
 import hashlib
 import math
 import os
@@ -16,12 +15,13 @@ from torch import Tensor, nn
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.training import processes
+from cl_geometry.training.batches import Batches
 from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Prediction, linear_probe, points
 from cl_geometry.training.loop import Readings, Schedule, fit
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.run import Run, RunFolder, as_series, verdict_of
-from cl_geometry.training.split import Split, batch_rows
+from cl_geometry.training.split import Split
 
 _WATCHED_SAMPLES = 500  # This many are embedded at each pause, for the metrics over time.
 _OPTIMUM_BATCHES = 50
@@ -36,6 +36,8 @@ def train_encoder(
     *,
     steps: int = 1_000,
     batch_size: int = 256,
+    sampler: Any = None,
+    per_class: int | None = None,
     learning_rate: float = 0.003,
     weight_decay: float = 0.0,
     augment: Callable[[Tensor], Tensor] | None = None,
@@ -59,6 +61,10 @@ def train_encoder(
         test: Held-out samples in the same form, or None.
         steps: The number of optimiser steps.
         batch_size: The samples in a batch, at least 3. Under torchrun it counts all processes.
+        sampler: How batches are drawn, as in ``loss_range``: None for a new shuffle in each
+            epoch, ``"balanced"``, a weight for each sample, an iterable of lists of indices, or a
+            torch ``Sampler``. The metrics are then against the optimum for those batches.
+        per_class: In place of a sampler, the number of samples of each class in a batch.
         learning_rate: The learning rate, before the warm-up and the decay scale it.
         weight_decay: AdamW's weight decay.
         augment: A function that is applied to each training batch of inputs, or None.
@@ -94,7 +100,8 @@ def train_encoder(
     splits = {name: Split.checked(data, name, objective) for name, data in given.items()}
     place = processes.start(device)
     progress = progress and processes.rank() == 0
-    batching = _BatchOptions(batch_size, schedule.seed, augment, bool(mixed_precision))
+    batches = Batches.checked(sampler, per_class, splits["train"].weights, batch_size, schedule)
+    batching = _BatchOptions(batches, augment, bool(mixed_precision))
     experiment = _Experiment(encoder.to(place), objective, splits, batching, progress)
 
     settings = dict(notes or {}) | objective.settings() | asdict(schedule) | experiment.settings()
@@ -117,8 +124,7 @@ def train_encoder(
 class _BatchOptions:
     """The options that say how samples reach the encoder."""
 
-    batch_size: int
-    seed: int
+    batches: Batches
     augment: Callable[[Tensor], Tensor] | None
     mixed_precision: bool
 
@@ -134,16 +140,9 @@ class _Experiment:
         batching: _BatchOptions,
         progress: bool,
     ) -> None:
-        self.encoder, self.objective, self.batching, self.progress = (
-            encoder,
-            objective,
-            batching,
-            progress,
-        )
+        self.encoder, self.objective, self.progress = encoder, objective, progress
         self.splits, self.train = splits, splits["train"]
-        self.rows_at = functools.partial(
-            batch_rows, len(self.train), batching.batch_size, batching.seed
-        )
+        self.batching, self.rows_at = batching, batching.batches.rows_at
         self.loss = objective.loss(gather_distributed=True)
         self.like = next(encoder.parameters(), torch.empty(0))
         self._prediction: Prediction | None = None
@@ -160,18 +159,21 @@ class _Experiment:
         augment = self.batching.augment
         own_repr = augment is None or " at 0x" not in repr(augment)  # an address varies by run
         settings = {
-            "batch_size": self.batching.batch_size,
+            "batch_size": self.batching.batches.sampler.batch_size,
             "dim": self.dim,
             "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
             "augment": repr(augment) if own_repr else getattr(augment, "__name__", "a function"),
         }
         if self.batching.mixed_precision:  # a stored run without the key is in full precision
             settings["mixed_precision"] = True
+        if self.batching.batches.name:  # and one without this key drew its batches uniformly
+            settings["sampler"] = self.batching.batches.name
         return settings | {name: split.fingerprint() for name, split in self.splits.items()}
 
     def solve(self) -> Prediction:
         if self._prediction is None:
-            self._prediction = Prediction.solve(self.objective, self.train, self.dim, self.progress)
+            whole = Prediction.solve(self.objective, self.train, self.dim, self.progress)
+            self._prediction = whole.for_batches(self.batching.batches.sampler)
         return self._prediction
 
     def loss_at(self, step: int) -> tuple[Tensor, Readings]:
@@ -202,7 +204,7 @@ class _Experiment:
                 raise FloatingPointError(f"the trained encoder gives NaN or inf on {name}'s inputs")
             metrics[name] = prediction.metrics(embeddings)
             arrays[f"{name}_embeddings"], arrays[f"{name}_labels"] = embeddings, split.labels
-            arrays[f"{name}_optimum"] = prediction.optimum.astype(embeddings.dtype)
+            arrays[f"{name}_optimum"] = prediction.optimum.astype(embeddings.dtype, copy=False)
             if split.classes is not None:
                 arrays[f"{name}_classes"], z = split.classes, points(embeddings, self.objective)
                 if not held_out and len(np.unique(split.classes)) > 1:

@@ -1,6 +1,5 @@
 """The samples of one split, and the batches that a run draws from them."""
 
-import functools
 import hashlib
 from dataclasses import dataclass
 from typing import Any
@@ -79,17 +78,6 @@ class Split:
 
     def labels_at(self, rows: Indices) -> Tensor:
         return torch.from_numpy(self.loss_labels[rows])
-
-
-def batch_rows(samples: int, batch_size: int, seed: int, step: int) -> Indices:
-    """Return a step's rows. Each epoch is a new shuffle, less the rows that fill no batch."""
-    epoch, place = divmod(step, max(samples // batch_size, 1))
-    return _shuffle(samples, seed, epoch)[place * batch_size : (place + 1) * batch_size]
-
-
-@functools.lru_cache(maxsize=1)
-def _shuffle(samples: int, seed: int, epoch: int) -> Indices:
-    return np.random.default_rng([seed, epoch]).permutation(samples)
 
 
 def _storable(labels: Any, name: str) -> NDArray[Any]:

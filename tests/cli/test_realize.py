@@ -275,6 +275,25 @@ def test_loss_range_is_the_function_on_a_file(program, people):
     assert found["collapsed"] == pytest.approx(np.log(15))
 
 
+def test_loss_range_takes_the_samplers_and_the_queue(program, people):
+    line, W = (
+        "loss-range people.csv --label site --scheme supcon --batch-size 4",
+        weights.supcon(people.site),
+    )
+    found = program.json(f"{line} --per-class 2 --queue 2 --dim 2")
+    expected = clg.loss_range(W, 4, per_class=2, queue=2, dim=2)
+    assert (found["lower_bound"], found["queue"], found["dim"]) == (expected.lower_bound, 2, 2)
+    assert found["prototypes"] == expected.prototypes.tolist()
+    one_site = (people.site == people.site[0]).astype(float)
+    one_site.rename("weight").to_csv("chances.csv", index=False)
+    assert program.json(f"{line} --sampler chances.csv")["floor"] == pytest.approx(np.log(3))
+    one_site[1:].rename("weight").to_csv("chances.csv", index=False)
+    assert "23 weights, but the labels have 24 rows" in program.error(
+        f"{line} --sampler chances.csv"
+    )
+    assert "balanced or a file" in program.error(f"{line} --sampler balance")
+
+
 def test_realize_reads_a_pipe_and_loads_no_heavy_package(people):
     line = "-X importtime -m cl_geometry realize /dev/stdin --label site --scheme supcon"
     done = subprocess.run(

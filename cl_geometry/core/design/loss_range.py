@@ -1,53 +1,92 @@
 """The values that a mini-batch loss can take."""
 
+import functools
+import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_integer
-from cl_geometry.base.arrays import Indices, members
+from cl_geometry.base.arrays import Floats, members
 from cl_geometry.base.wording import counted
-from cl_geometry.core.distance.analysis import analyse
-from cl_geometry.core.geometry.result import Geometry
-from cl_geometry.core.problem.pairwise import Pairs
+from cl_geometry.core.design.batches import drawn, optimum
+from cl_geometry.core.design.batches.bound import least_gaps
+from cl_geometry.core.design.batches.drawn import Batching, ScoredBatches
+from cl_geometry.core.design.batches.samplers import Uniform, as_sampler
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem, as_dim
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.realize import solve
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights, as_weights
-from cl_geometry.core.weights.zeros import as_objective, has_positive_pair
-
-_SAMPLED_PAIRS, _FEWEST_BATCHES, _MOST_BATCHES = 5e7, 4, 2_000
+from cl_geometry.core.weights.zeros import as_objective
 
 
 @dataclass(frozen=True, repr=False)
 class LossRange:
-    """The expected loss of a random batch, in nats, over the batches that have an anchor."""
+    """The expected loss of a batch, in nats, over the batches that have an anchor.
+
+    ``floor <= lower_bound <= optimum``. All three are means over the same sampled batches, on
+    which nothing was fitted.
+    """
 
     floor: float
     """The entropic bound of a batch, which no encoder goes below."""
     optimum: float
-    """The batch loss at the optimal geometry of the whole data set."""
+    """The least expected loss that was found for these batches, at this width."""
     collapsed: float
     """The loss of an encoder that maps everything to one point."""
     standard_error: float
-    """The larger of the standard errors of ``floor`` and ``optimum``, from sampling batches."""
+    """The largest standard error of those means, from sampling the batches."""
     batch_size: int
     """The number of samples in a batch."""
     views: int
     """The number of rows for each sample."""
+    lower_bound: float = 0.0
+    """The mean of a bound that is proved for each batch, for every encoder of this width.
+
+    It lies above ``floor`` only for SupCon and NT-Xent under cosine.
+    """
+    dim: int | None = None
+    """The width that was assumed, or None for no limit."""
+    batches: str = Uniform.description
+    """How the batches were assumed to be drawn, in words."""
+    queue: int = 0
+    """The number of further rows that are candidates but not anchors."""
+    _build_prototypes: Callable[[], Floats | None] | None = field(default=None, compare=False)
+
+    @functools.cached_property
+    def prototypes(self) -> Floats | None:
+        """The point of each of ``W.classes`` at ``optimum``; None if some class spreads there."""
+        return self._build_prototypes() if self._build_prototypes else None
 
     def __repr__(self) -> str:
-        rows = self.batch_size * self.views
-        return (
-            f"expected loss of a batch of {counted(self.batch_size, 'sample')} in "
-            f"{counted(self.views, 'view')} (± {self.standard_error:.4f}):\n"
-            f"  floor      {self.floor:.4f}   no encoder goes below this\n"
-            f"  optimum    {self.optimum:.4f}   training is done when it gets here\n"
-            f"  collapsed  {self.collapsed:.4f}   log({rows - 1}): every row looks the same"
+        queue = f", with a queue of {counted(self.queue, 'row')}" if self.queue else ""
+        width = "no limit" if self.dim is None else counted(self.dim, "dimension")
+        rows = [
+            ("floor", self.floor, "no encoder goes below this"),
+            ("bound", self.lower_bound, "nor below this, as is proved for each batch"),
+            ("optimum", self.optimum, "the least found: training is done when it gets here"),
+            (
+                "collapsed",
+                self.collapsed,
+                f"log({math.exp(self.collapsed):.0f}): every row looks the same",
+            ),
+        ]
+        if self.lower_bound < self.floor + 5e-5:  # it would print as the floor does
+            del rows[1]
+        return "\n".join(
+            [
+                f"expected loss of a batch of {counted(self.batch_size, 'sample')} in "
+                f"{counted(self.views, 'view')} (± {self.standard_error:.4f}):",
+                *(f"  {name:<11}{value:.4f}   {meaning}" for name, value, meaning in rows),
+                f"  batches    {self.batches}{queue}",
+                f"  width      {width}",
+            ]
         )
 
 
@@ -60,56 +99,111 @@ def loss_range(
     seed: int = 0,
     *,
     dim: int | None = None,
+    sampler: Any = None,
+    per_class: int | None = None,
+    queue: int = 0,
 ) -> LossRange:
     """Give the floor, the optimum and the collapsed value of a batch loss.
 
-    Use it to see whether a loss that is stuck at 5.5 has converged or collapsed.
+        optimum = min over embeddings z of the expected loss of a random batch of z
+
+    Use it to see whether a loss that is stuck at 5.5 has converged or collapsed. The way in which
+    batches are drawn changes both the floor and the best shape. A sample that is drawn twice is
+    its own positive.
 
     Args:
         W: ``Weights``, or a matrix of shape (n, n), for the whole data set.
-        batch_size: The number of samples in a batch, which are drawn without replacement.
+        batch_size: The number of samples in a batch.
         views: The number of rows for each sample, all with its label. ``weights.ntxent`` has its
-            views already, and they are drawn together.
+            views already, and they are drawn together. A plain matrix does not say how two views
+            of a sample attract each other, so they get the largest weight of its row.
         metric: ``"cosine"`` or ``"euclidean"``.
         temperature: The temperature τ that divides the similarities.
-        seed: The seed of the batches and of the solver.
+        seed: The seed of the batches and of the solver. An iterable brings its own randomness.
         dim: The width of the embedding. None sets no limit.
+        sampler: None draws uniformly without replacement. ``"balanced"`` draws a class uniformly
+            for each row, and then one of its samples. n numbers are weights to draw by, with
+            replacement. An iterable of lists of indices, such as a torch ``BatchSampler``, gives
+            the batches themselves. A torch ``Sampler`` of single indices is cut into batches of
+            ``batch_size``, less any remainder. An iterable may be endless.
+        per_class: In place of a sampler, draw ``batch_size / per_class`` classes uniformly, and
+            this many samples of each.
+        queue: The number of further rows, drawn in the same way, that are candidates but not
+            anchors. They are taken to lie where the encoder puts them now.
 
     Returns:
-        The three losses, as means over the random batches that have an anchor.
+        The losses, with a proved bound and what was assumed. Print it to read them.
 
     Examples:
         >>> round(clg.loss_range(clg.weights.ntxent(50_000), batch_size=128).collapsed, 2)
         5.54
+        >>> W = clg.weights.supcon([0] * 90 + [1] * 5 + [2] * 5)
+        >>> round(clg.loss_range(W, 6, temperature=0.5, per_class=2).optimum, 4)
+        0.1816
     """
     similarity, dim = Similarity.checked(metric, temperature), as_dim(dim)
-    options = SolveOptions.checked(seed)
+    options, queue = SolveOptions.checked(seed), as_integer(queue, "queue", least=0)
     batch_size, views = as_integer(batch_size, "batch_size"), as_integer(views, "views")
     weights, views = _without_views(with_blocks(as_weights(W)), views)
-    samples = len(weights)
-    if batch_size > samples:
-        raise ValueError(f"batch_size is {batch_size:,}, but W has only {samples:,} samples")
-    if batch_size * views < 3:
+    if sampler is None and per_class is None and batch_size > len(weights):
+        raise ValueError(f"batch_size is {batch_size:,}, but W has only {len(weights):,} samples")
+    if batch_size * views + queue < 3:
         raise ValueError(f"batch_size × views must be at least 3, got {batch_size} × {views}")
-    viewed = as_objective(weights[np.tile(np.arange(samples), views)])
-    geometry = solve(Problem(viewed, similarity, dim), analyse(viewed), options)
-
-    rng, offsets = np.random.default_rng(options.seed), samples * np.arange(views)[:, None]
-    count = int(np.clip(_SAMPLED_PAIRS / (batch_size * views) ** 2, _FEWEST_BATCHES, _MOST_BATCHES))
-    batches = (
-        (offsets + rng.choice(samples, batch_size, replace=False)).ravel()
-        for _ in range(1 if batch_size == samples else count)
-    )
-    losses = np.array([loss for rows in batches if (loss := _batch_losses(geometry, rows))])
-    if len(losses) < 2 and batch_size < samples:
+    if batch_size * views + queue > limits.BATCH_ROWS:
         raise ValueError(
-            f"{len(losses)} of {count:,} sampled batches had a positive pair; "
-            "raise batch_size, or add views"
+            f"a batch and its queue have {batch_size * views + queue:,} rows, past the limit of "
+            f"{limits.BATCH_ROWS:,}; lower batch_size or queue"
         )
-    error = losses.std(axis=0, ddof=1).max() / math.sqrt(len(losses)) if len(losses) > 1 else 0.0
-    floor, optimum = map(float, losses.mean(axis=0))
-    collapsed = math.log(batch_size * views - 1)
-    return LossRange(floor, optimum, collapsed, float(error), batch_size, views)
+    wanted = 2 * min(optimum.FITTED_BATCHES, 10**6 // batch_size + 8)
+    batching = Batching(as_sampler(sampler, per_class, weights, batch_size, wanted), views, queue)
+    viewed = replace(weights, class_index=np.tile(weights.class_index, views))
+    if isinstance(batching.sampler, Uniform) or viewed.kinds is None:
+        as_objective(viewed)  # any other sampler can make a pair by drawing a sample twice
+    return batch_range(Problem(viewed, similarity, dim), batching, options)
+
+
+def batch_range(problem: Problem, batching: Batching, options: SolveOptions) -> LossRange:
+    """``loss_range`` for checked arguments, where the problem's weights include the views."""
+    rng, sampler = np.random.default_rng(options.seed), batching.sampler
+    steps = sampler.steps(optimum.FITTED_BATCHES, batching.queue, rng)
+    scored = ScoredBatches.drawn(problem, batching, steps, rng)
+    floors = scored.floors()
+    batches = list(itertools.compress(scored.batches, has_anchor := ~np.isnan(floors)))
+    if len(batches) < (1 if scored.is_exact else 2):
+        raise ValueError(
+            f"{len(batches)} of {len(floors):,} sampled batches had a positive pair; "
+            "raise batch_size, add views, or use per_class=2"
+        )
+    found = optimum.batch_optimum(replace(scored, batches=batches), batching, steps.fitted, options)
+    problem = replace(problem, dim=found.dim)
+    bounds = least_gaps(problem, batches, batching.pools_its_queue).clip(min=found.whole_set_bound)
+    losses = floors[has_anchor] + np.stack([0 * bounds, bounds, found.gaps])
+    error = 0.0 if scored.is_exact else losses.std(axis=1, ddof=1).max() / math.sqrt(len(batches))
+    floor, bound, best = map(float, losses.mean(axis=1))
+    return LossRange(
+        floor=floor,
+        optimum=best,
+        collapsed=float(np.mean([math.log(len(batch.rows) - 1) for batch in batches])),
+        standard_error=float(error),
+        batch_size=sampler.batch_size,
+        views=batching.views,
+        lower_bound=min(bound, best),
+        dim=problem.dim,
+        batches=sampler.description,
+        queue=batching.queue,
+        _build_prototypes=functools.partial(_prototypes, problem, found.embedding, options.seed),
+    )
+
+
+def _prototypes(problem: Problem, embedding: BlockEmbedding | None, seed: int) -> Floats | None:
+    weights = problem.weights
+    dim = problem.dim or max(embedding.dim if embedding else 0, 1)
+    limits.require_fits("the prototypes", weights.class_count, dim, "pass a smaller dim=")
+    if embedding is None:
+        return drawn.random_directions(weights.class_count, dim, seed)
+    points = embedding.point_of_sample[members(weights.class_index)]
+    collapsed = np.array_equal(points[weights.class_index], embedding.point_of_sample)
+    return embedding.coordinates(points, dim) if collapsed else None
 
 
 def _without_views(weights: Weights, views: int) -> tuple[Weights, int]:
@@ -118,21 +212,3 @@ def _without_views(weights: Weights, views: int) -> tuple[Weights, int]:
     if others or own == 1 or [factor.name for factor in weights.factors] != ["ntxent"]:
         return weights, views
     return weights[members(weights.class_index)], views if views > 1 else int(own)
-
-
-def _batch_losses(geometry: Geometry, rows: Indices) -> tuple[float, float] | None:
-    """The bound of one batch and its loss at the geometry, or None if it has no anchor."""
-    batch, embedding = geometry.weights[rows], geometry.solution.embedding
-    if not has_positive_pair(batch):
-        return None
-    points = embedding.point_of_sample[rows]
-    _, first, sizes = np.unique(
-        points * batch.class_count + batch.class_index, return_index=True, return_counts=True
-    )
-    points, sharpness = points[first], geometry.problem.similarity.sharpness
-
-    def logits(groups: Indices) -> np.ndarray:
-        return -sharpness * embedding.squared_distances(points[groups], points)
-
-    floor = Pairs.of_weights(batch).mean(progress=False)
-    return floor, floor + Pairs(batch, batch.class_index[first], sizes, logits).mean(progress=False)

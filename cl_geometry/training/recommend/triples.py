@@ -3,7 +3,7 @@
 import numpy as np
 
 from cl_geometry.base.arrays import Indices, ranks_within
-from cl_geometry.training.split import batch_rows
+from cl_geometry.training.batches import batch_rows
 
 _NEGATIVES = 1  # This key keeps the negatives' random stream apart from the shuffle's.
 

@@ -42,6 +42,8 @@ def train_cifar100(
     dim: int = 128,
     steps: int = 2_400,
     batch_size: int = 256,
+    sampler: Any = None,
+    per_class: int | None = None,
     learning_rate: float = 0.003,
     mixed_precision: bool = False,
     seed: int = 0,
@@ -76,6 +78,8 @@ def train_cifar100(
         dim: The width of a named encoder's output.
         steps: The number of optimiser steps.
         batch_size: The number of images in a batch.
+        sampler: How batches are drawn, such as ``"balanced"``, as in ``train_encoder``.
+        per_class: In place of a sampler, the number of images of each class in a batch.
         learning_rate: The learning rate, before the warm-up and the decay scale it.
         mixed_precision: Whether the encoder trains in bfloat16. The loss and the metrics never do.
         seed: The seed of the choice of images, the batches and a named encoder's first weights.
@@ -116,6 +120,8 @@ def train_cifar100(
         (test.images[held_out], table[test.labels[held_out]], test.labels[held_out]),
         steps=steps,
         batch_size=batch_size,
+        sampler=sampler,
+        per_class=per_class,
         learning_rate=learning_rate,
         weight_decay=_WEIGHT_DECAY,
         augment=ShiftAndFlip(shift=3, flip=True),

@@ -42,6 +42,8 @@ def train_mnist(
     dim: int | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
+    sampler: Any = None,
+    per_class: int | None = None,
     learning_rate: float = 0.005,
     seed: int = 0,
     device: str | torch.device = "auto",
@@ -70,6 +72,8 @@ def train_mnist(
         dim: The width of a named encoder's output: by default 16 for digits, and 8 for measures.
         steps: The number of optimiser steps: by default 1,500 for digits, and 1,600 for measures.
         batch_size: The images in a batch: by default 1,024 for digits, and 128 for measures.
+        sampler: How batches are drawn, such as ``"balanced"``, as in ``train_encoder``.
+        per_class: In place of a sampler, the number of images of each class in a batch.
         learning_rate: The learning rate, before the warm-up and the decay scale it.
         seed: The seed of the choice of images, the batches and a named encoder's first weights.
         device: A torch device, or ``"auto"`` for a GPU if there is one.
@@ -118,6 +122,8 @@ def train_mnist(
         (test.images[rows[1]], labels[1]),
         steps=chosen["steps"],
         batch_size=chosen["batch_size"],
+        sampler=sampler,
+        per_class=per_class,
         learning_rate=learning_rate,
         weight_decay=_WEIGHT_DECAY_FOR_MEASURES if measures else 0.0,
         seed=seed,

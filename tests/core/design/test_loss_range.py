@@ -24,7 +24,7 @@ def test_the_range_is_the_mean_over_every_possible_batch(scheme, views, dense):
         np.add.outer(8 * np.arange(views), rows).ravel()
         for rows in itertools.combinations(range(8), 3)
     ]
-    batches = [(Z[rows], W[np.ix_(rows, rows)]) for rows in batches if W[np.ix_(rows, rows)].any()]
+    batches = [(rows, W[np.ix_(rows, rows)]) for rows in batches if W[np.ix_(rows, rows)].any()]
 
     weights = np.asarray(scheme(labels)) if dense else scheme(labels)
     result = clg.loss_range(weights, 3, views, temperature=0.5)
@@ -33,7 +33,10 @@ def test_the_range_is_the_mean_over_every_possible_batch(scheme, views, dense):
     assert result.floor == pytest.approx(
         np.mean([oracle.bound(w) for _, w in batches]), abs=tolerance
     )
-    expected = np.mean([oracle.loss(z, w, "cosine", 0.5) for z, w in batches])
+    whole_set = np.mean([oracle.loss(Z[rows], w, "cosine", 0.5) for rows, w in batches])
+    own = result.prototypes[viewed.class_index]
+    expected = np.mean([oracle.loss(own[rows], w, "cosine", 0.5) for rows, w in batches])
+    assert expected <= whole_set + 1e-3
     assert result.optimum == pytest.approx(expected, abs=tolerance)
     assert result.collapsed == pytest.approx(np.log(3 * views - 1))
 

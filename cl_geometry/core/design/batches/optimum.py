@@ -1,0 +1,174 @@
+"""Embeddings that may have the least expected batch loss. Fresh batches then choose among them."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.arrays import Floats, Indices, Singles, members, padded
+from cl_geometry.base.budget import Budget
+from cl_geometry.core.design.batches.counted_loss import CountedLoss
+from cl_geometry.core.design.batches.drawn import Batch, Batching, ScoredBatches
+from cl_geometry.core.design.batches.samplers import Listed, Uniform
+from cl_geometry.core.distance.analysis import analyse
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.realize import solve
+from cl_geometry.core.solvers.large import targets
+from cl_geometry.core.solvers.large.descents import descend_on_samples, projected, summed_gradient
+from cl_geometry.core.solvers.options import SolveOptions
+from cl_geometry.core.weights.lazy import Weights
+
+FITTED_BATCHES = 8_000
+_COUNTED_WORK = 2e9  # batches × classes², for one evaluation of them all
+_FITTED_ROWS = 2e7
+_STREAMED_BATCHES, _STREAMED_WORK = 4_000, 6e11  # the second in pairs × (dim + 40)
+_FEWEST_PASSES, _MOST_PASSES = 10, 60
+_RATE = 0.2  # in kernel widths; the start is good, and batches are noisy
+_SPARE_AXES = 8
+
+
+class BatchOptimum(NamedTuple):
+    dim: int | None  # the width that was assumed, which is set if the labels are too many for None
+    embedding: BlockEmbedding | None  # None stands for random directions
+    gaps: Floats  # of each scored batch
+    whole_set_bound: float = 0.0  # on the gap, if the one batch is the whole data set
+
+
+def batch_optimum(
+    scored: ScoredBatches, batching: Batching, fitted: Indices, options: SolveOptions
+) -> BatchOptimum:
+    problem, sizes = scored.problem, _expected_sizes(scored.problem, batching)
+    if problem.dim is not None and _random_directions_will_do(problem, sizes):
+        return BatchOptimum(problem.dim, None, scored.gaps_of_random_directions(problem.dim))
+    geometry, start = _whole_set_optimum(problem, sizes, options)
+    problem = replace(problem, dim=geometry.dim) if geometry.solution.limited else problem
+    best = BatchOptimum(problem.dim, start, scored.gaps(start))
+    if not len(fitted):
+        is_whole = isinstance(batching.sampler, Uniform)
+        bound = geometry.lower_bound if problem.dim is None else geometry.lower_bound_in_dim
+        return best._replace(whole_set_bound=is_whole * (bound - geometry.entropic_bound))
+    # Where the sampler treats all classes alike, symmetry makes a convex optimum that of batches.
+    alike = problem.weights.kinds is not None and not np.ptp(sizes)
+    settled = alike and (geometry.certified or len(sizes) > limits.CONVEX_CLASSES)
+    if (
+        settled and not isinstance(batching.sampler, Listed)
+    ) or best.gaps.mean() <= tolerances.CERTIFIED:
+        return best
+    moved = _descend_on_batches(problem, geometry, batching, fitted, scored.rng)
+    if moved is not None and (gaps := scored.gaps(moved)).mean() < best.gaps.mean():
+        return BatchOptimum(problem.dim, moved, gaps)
+    return best
+
+
+def _expected_sizes(problem: Problem, batching: Batching) -> Indices:
+    """Class sizes in the proportions in which the sampler draws the classes."""
+    if isinstance(batching.sampler, Uniform):
+        return problem.weights.class_sizes
+    chances = batching.sampler.class_chances()
+    sizes = np.round(chances * (len(problem.weights) / chances.sum()) + 1e-6).astype(np.intp)
+    return np.where(sizes < 2, 1 + (chances > 0), sizes)
+
+
+def _random_directions_will_do(problem: Problem, sizes: Indices) -> bool:
+    """With so many SupCon classes of much the same size, no arrangement does visibly better."""
+    is_supcon = problem.weights.log_epsilon == -math.inf and problem.similarity.spherical
+    crowded = len(sizes) > max(limits.ARRANGED_CLASSES, 10 * (problem.dim or math.inf))
+    return bool(is_supcon and crowded and sizes.max() <= 4 * sizes.min())
+
+
+def _whole_set_optimum(
+    problem: Problem, sizes: Indices, options: SolveOptions
+) -> tuple[Geometry, BlockEmbedding]:
+    """The optimum of one batch of everything, with class weights taken at these sizes."""
+    weights = problem.weights
+    if weights.kinds is None or np.array_equal(sizes, weights.class_sizes):
+        geometry = solve(problem, analyse(weights), options)
+        return geometry, geometry.solution.embedding
+    resized = Weights(weights.factors, np.repeat(np.arange(len(sizes)), sizes))
+    geometry = solve(replace(problem, weights=resized), analyse(resized), options)
+    embedding = geometry.solution.embedding
+    points = embedding.point_of_sample[members(resized.class_index)]
+    return geometry, replace(embedding, point_of_sample=points[weights.class_index])
+
+
+def _descend_on_batches(
+    problem: Problem, start: Geometry, batching: Batching, steps: Indices, rng: np.random.Generator
+) -> BlockEmbedding | None:
+    """One point for each class, moved from the start. None if there are too many to move."""
+    weights, count = problem.weights, problem.weights.class_count
+    if problem.dim == 1 and problem.similarity.spherical:
+        return None
+    with Budget(progress=start.options.progress) as budget:
+        if count <= limits.CONVEX_CLASSES:
+            affordable = min(max(_COUNTED_WORK / count**2, 2_000), _FITTED_ROWS / batching.rows + 8)
+            loss = CountedLoss.of(problem, list(batching.batches(steps[: int(affordable)], rng)))
+            points = loss.minimise(_start_points(problem, start, rng), budget)
+        elif problem.dim is not None and (passes := _affordable_passes(problem, batching)):
+            batches = batching.batches(np.resize(steps, _STREAMED_BATCHES), rng)
+            points = _stream(
+                problem,
+                _start_points(problem, start, rng),
+                batches,
+                -(-count // batching.rows),
+                passes,
+                budget,
+            )
+        else:
+            return None
+    return BlockEmbedding.of_points(points, weights.class_index)
+
+
+def _start_points(problem: Problem, start: Geometry, rng: np.random.Generator) -> Floats:
+    """The class means, in as many axes as they may need, with a little noise."""
+    embedding, groups = start.solution.embedding, start.groups
+    if problem.weights.kinds is None:  # the private axes of a class that spreads are left out
+        means = groups.class_means(embedding.centres[groups.blocks])
+    else:
+        means = start.prototypes[:, : embedding.dim]
+    dim = min(
+        problem.dim or math.inf, max(means.shape[1], min(means.shape[1] + _SPARE_AXES, len(means)))
+    )
+    noise = rng.normal(size=(len(means), int(dim))) * (
+        0.01 * problem.similarity.width / math.sqrt(dim)
+    )
+    return projected(padded(means, int(dim)) + noise, problem.similarity)
+
+
+def _affordable_passes(problem: Problem, batching: Batching) -> int:
+    """A pass draws about as many rows as there are classes."""
+    work = min(batching.rows, problem.weights.class_count) ** 2 * (problem.width() + 40)
+    batches = min(_STREAMED_BATCHES, _STREAMED_WORK / work)
+    passes = int(batches / -(-problem.weights.class_count // batching.rows))
+    return min(passes, _MOST_PASSES) if passes >= _FEWEST_PASSES else 0
+
+
+def _stream(
+    problem: Problem,
+    start: Floats,
+    batches: Iterator[Batch],
+    per_pass: int,
+    passes: int,
+    budget: Budget,
+) -> Floats:
+    weights, similarity = problem.weights.in_float32(), problem.similarity
+
+    def parts() -> Iterator[tuple[Indices, targets.Target]]:
+        for batch in itertools.islice(batches, per_pass):
+            crowd = targets.Crowd.of_counts(*batch.counts(weights.class_index))
+            target = targets.cheap_target(weights, crowd) or targets.dense_target(weights, crowd)
+            if len(crowd.classes) > 1 and target.crowd.anchors.any():
+                yield crowd.classes, target
+
+    def gradient_at(points: Singles) -> Singles:
+        return summed_gradient(points, parts(), similarity)
+
+    points = descend_on_samples(
+        start.astype(np.float32), gradient_at, similarity, passes, _RATE, budget
+    )
+    return projected(points.astype(np.float64), similarity)
