@@ -15,7 +15,7 @@ def run() -> Iterator[Row]:
     for sigma in (5, 2, 1):
         W = clg.weights.y_aware(ages, sigma)
         approximate = clg.realize(W, dim=8, method="landmarks", progress=False)
-        with mock.patch.object(limits, "LANDMARKS", len(W)):  # or it would start from them
+        with mock.patch.object(limits, "PRECISE_WORK", np.inf):
             full = clg.realize(W, dim=8, progress=False)
         yield (
             f"landmarks against the full solve, 2,000 ages, σ = {sigma}, τ = 0.1, 8 dimensions",
@@ -24,13 +24,8 @@ def run() -> Iterator[Row]:
         )
 
     # The narrowest kernel has many local optima, so see how much of the difference is that.
-    continued = clg.realize(W, dim=8, progress=False)
-    with mock.patch.object(limits, "LANDMARKS", len(W)):
+    with mock.patch.object(limits, "PRECISE_WORK", np.inf):
         reseeded = clg.realize(W, dim=8, seed=1, progress=False)
-    yield (
-        f"at σ = {sigma}: against the full solve that starts from the landmarks",
-        f"Procrustes r² {clg.procrustes_r2(approximate.embedding, continued):.4f}",
-    )
     yield (
         f"at σ = {sigma}: two full solves with different seeds",
         f"Procrustes r² {clg.procrustes_r2(reseeded.embedding, full):.4f}",
