@@ -46,6 +46,7 @@ nav:
       - command-line.md
       - guide.md
       - choosing.md
+      - width.md
       - theory.md
   - Train:
       - losses.md
