@@ -56,6 +56,7 @@ def choose_solvers(problem: Problem, analysis: WeightAnalysis, method: str = "au
         return Plan(unlimited, [distant_classes])
     if limits.is_small(labels, problem.dim or limits.FALLBACK_DIM):
         return Plan(unlimited, [solve_precisely])
-    if not class_weights and weights.columns <= 2 and labels > limits.DIRECT_LABELS:
+    is_smooth = weights.positive and weights.columns <= 2 and not class_weights
+    if is_smooth and labels > limits.DIRECT_LABELS:
         return Plan(unlimited, [landmarks_if_close, solve_at_scale])
     return Plan(unlimited, [solve_at_scale])

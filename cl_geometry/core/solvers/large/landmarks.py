@@ -44,7 +44,7 @@ def landmarks_if_close(job: Job) -> Solution | None:
 
 
 def landmarks_regardless(job: Job) -> Solution:
-    """What ``method="landmarks"`` asks for. If they are far apart, descent finishes the work."""
+    """What ``method="landmarks"`` asks for. Where they do not win, descent goes on from them."""
     weights, search = job.problem.weights, LargeSearch.of(job.problem, job.seed, job.budget)
     chosen, nearest, falls = _choose(weights, search.rng, job.budget)
     if unreached := weights.class_sizes[falls == _UNREACHED].sum():
@@ -53,7 +53,7 @@ def landmarks_regardless(job: Job) -> Solution:
             f"weight with any of {len(chosen)}; use method='auto'"
         )
     points, rest = _interpolated(search, job, chosen, nearest), ""
-    if search.crowd.anchors @ falls > _CLOSE:
+    if search.crowd.anchors @ falls > _CLOSE or not weights.positive:
         start = BlockEmbedding.of_points(points.astype(np.float64), weights.class_index)
         points, rest = search.refine(search.start(replace(job, starts=(start,))))
     return _approximate(search, points, len(chosen), rest and f", then {rest}")
@@ -127,6 +127,9 @@ def _interpolated(search: LargeSearch, job: Job, chosen: Indices, nearest: Indic
     weights = job.problem.weights
     sizes = np.bincount(nearest, weights.class_sizes).astype(np.intp)
     solved = _in_growing_width(replace(search, crowd=Crowd.of_counts(chosen, sizes, sizes)), job)
+
+    if not weights.positive:  # a kernel that may be cut off is indefinite, and fits wildly
+        return solved[nearest]
 
     def kernel(classes: Indices | slice) -> Floats:
         logs = weights.log_table(classes, chosen)

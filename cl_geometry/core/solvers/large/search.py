@@ -33,6 +33,7 @@ from cl_geometry.core.weights.lazy import Weights
 _WORK_ON_ALL_PAIRS, _WORK_ON_SAMPLES = 1.2e12, 4e11
 _FEWEST_DENSE_STEPS, _MOST_STEPS = 6, 1_000
 _FEWEST_PASSES, _MOST_PASSES = 10, 30
+_THIN_DIM = 50  # with fewer columns, a tile's products get no cheaper
 _SMALLEST_BLOCK = 256
 _RATE = 0.5  # the length of Adam's first step, in kernel widths
 _SMOOTHED_DIM = 32  # in more dimensions, points pass each other freely and noise is start enough
@@ -138,7 +139,7 @@ class LargeSearch:
         rebuilt = 0 if self._linear_target else max(1 - targets.KEPT_PAIRS / len(self) ** 2, 0)
         columns = self.problem.weights.columns
         extra = rebuilt * (100 + (columns if math.isfinite(columns) else 0))
-        steps = _WORK_ON_ALL_PAIRS / (len(self) ** 2 * (self.dim + 40 + extra))
+        steps = _WORK_ON_ALL_PAIRS / (len(self) ** 2 * (max(self.dim, _THIN_DIM) + 40 + extra))
         # Sampled blocks serve dense weights well, so a few steps would not repay their set-up.
         return (
             min(int(steps), _MOST_STEPS) if steps >= (_FEWEST_DENSE_STEPS if rebuilt else 2) else 0

@@ -46,8 +46,15 @@ def test_large_sets_of_labels_go_through_landmarks_by_themselves(metric, kernel,
     assert oracle.loss(geometry.embedding, W, metric, 0.5) == pytest.approx(geometry.loss)
 
 
-def test_landmarks_that_lie_far_apart_give_way_to_descent(monkeypatch):
-    W = clg.weights.y_aware(np.random.default_rng(0).normal(size=(300, 2)), 0.3)
+@pytest.mark.parametrize(
+    "W",
+    [
+        clg.weights.y_aware(np.random.default_rng(0).normal(size=(300, 2)), 0.3),
+        clg.weights.y_aware(np.linspace(0, 3, 300), kernel="epanechnikov"),
+    ],
+    ids=["far apart", "a kernel that is cut off"],
+)
+def test_landmarks_give_way_to_descent_where_they_lose(W, monkeypatch):
     for name, value in {
         "PRECISE_WORK": 0,
         "LANDMARKS": 20,
