@@ -15,8 +15,9 @@ def answer(ages: np.ndarray) -> str:
 
 
 def run() -> Iterator[Row]:
-    for n in (500, 60_000):
-        ages = np.random.default_rng(0).uniform(18, 90, n)
-        for kind, values in (("whole-year", np.floor(ages)), ("all-different", ages)):
-            seconds, outcome = timed(lambda values=values: answer(values))
-            yield f"y-Aware defaults, {n:,} {kind} ages", f"{duration(seconds)}, {outcome}"
+    few, many = (np.random.default_rng(0).uniform(18, 90, n) for n in (500, 60_000))
+    # benchmarks/scale.py has 60,000 ages that all differ.
+    cases = ("whole-year", np.floor(few)), ("all-different", few), ("whole-year", np.floor(many))
+    for kind, ages in cases:
+        seconds, outcome = timed(lambda ages=ages: answer(ages))
+        yield f"y-Aware defaults, {len(ages):,} {kind} ages", f"{duration(seconds)}, {outcome}"
