@@ -61,6 +61,7 @@ def test_every_block_is_of_a_kind_that_is_run(page):
     assert set(fences[::2]) <= {"pycon", "console", "sh", "python"}
 
 
+@pytest.mark.slow
 @pages_with("pycon")
 def test_python_sessions_print_what_the_page_shows(page, in_examples):
     session = "\n".join(blocks(page, "pycon"))

@@ -275,6 +275,7 @@ def test_loss_range_is_the_function_on_a_file(program, people):
     assert found["collapsed"] == pytest.approx(np.log(15))
 
 
+@pytest.mark.slow
 def test_loss_range_takes_the_samplers_and_the_queue(program, people):
     line, W = (
         "loss-range people.csv --label site --scheme supcon --batch-size 4",

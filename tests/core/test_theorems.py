@@ -162,6 +162,7 @@ def test_extreme_imbalance_merges_the_small_classes():
     assert oracle.cosines(geometry.prototypes) == pytest.approx([-1, -1, -1, 1, 1, 1])
 
 
+@pytest.mark.slow
 @given(st.integers(8, 16), st.integers(1, 3), temperatures, generators)
 def test_y_aware_off_a_sphere_is_inconsistent_below_n_minus_one_dimensions(n, m, tau, rng):
     W = clg.weights.y_aware(rng.normal(size=(n, m)))

@@ -57,6 +57,7 @@ def test_training_ends_at_the_batch_optimum(name, dim):
     assert trained.mean() > found.lower_bound
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"sampler": "balanced"}, {"per_class": 4}])
 def test_balanced_batches_teach_a_simplex_and_are_judged_by_it(options):
     run = train(objective=Objective("supcon", temperature=0.5), batch_size=12, steps=200, **options)

@@ -56,6 +56,7 @@ def test_why_simclr_is_stuck_at_five_and_a_half(W):
     assert "5.5413" in str(result)
 
 
+@pytest.mark.slow
 def test_a_realizable_objective_reaches_its_floor_and_a_narrow_one_does_not():
     W = clg.weights.soft_supcon(oracle.labels_of([400, 100, 20, 5]))
     result = clg.loss_range(W, 200)

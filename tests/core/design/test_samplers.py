@@ -35,6 +35,7 @@ def mean_loss(Z, W, batches, metric="cosine", tau=0.5):
     return np.mean([oracle.loss(Z[rows], W[np.ix_(rows, rows)], metric, tau) for rows in kept])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "expected"),
     [({}, 1.538), ({"sampler": "balanced"}, 1.166), ({"per_class": 4}, 1.459)],
@@ -103,6 +104,7 @@ def test_a_queue_adds_candidates_but_no_anchors(quick):
     assert listed.floor == pytest.approx(np.log(2))  # sample 4 has no positive, and is no anchor
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sampler",
     [
@@ -137,6 +139,7 @@ def test_a_class_smaller_than_per_class_is_drawn_from_with_replacement():
     assert pickle.loads(pickle.dumps(found)).prototypes.shape == (3, 2)
 
 
+@pytest.mark.slow
 def test_many_classes_are_moved_by_streamed_batches(quick, monkeypatch):
     W = clg.weights.supcon(oracle.labels_of([200] * 2 + [4] * 38))
     options = {"temperature": 0.5, "dim": 3}

@@ -55,6 +55,7 @@ def large(monkeypatch):
     monkeypatch.setattr(limits, "CONVEX_CLASSES", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_each_path_comes_close_to_the_precise_solver(name, monkeypatch):
     monkeypatch.setattr(limits, "CONVEX_CLASSES", 0)
