@@ -3,12 +3,16 @@ BIN := .venv/bin
 # The tests are too small to gain from threads, so each of two processes has one.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo test test-slow lint format docs benchmarks notebooks
+.PHONY: demo test test-quick test-slow lint format docs benchmarks notebooks
 
 demo: .venv/installed
 	$(BIN)/cl-geometry demo
 
-test: lint
+# Lint uses one core, so the tests start beside it.
+test: .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 lint test-quick
+
+test-quick: .venv/installed
 	$(PYTEST) -m "not slow"
 
 test-slow: .venv/installed
