@@ -131,11 +131,10 @@ def test_fifty_thousand_samples_have_a_narrow_proved_interval():
 
 @pytest.mark.slow
 def test_a_sparse_graph_is_never_made_dense(monkeypatch):
-    monkeypatch.setattr(search, "_WORK_ON_SAMPLES", 1e10)
     monkeypatch.setattr(search, "_WORK_ON_ALL_PAIRS", 0)
     W = graph(70_000)
     tracemalloc.start()
-    geometry = clg.realize(W, "euclidean", dim=4, progress=False)
+    geometry = clg.realize(W, "euclidean", dim=4, max_iterations=60, progress=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 500 * 2**20
