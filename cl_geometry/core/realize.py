@@ -48,7 +48,8 @@ def realize(
             places the others among them. ``"cvxpy"`` is the slow reference solver, which has no
             limit on dimension: it returns any one optimum, with the verdict of ``dim=None``.
         max_iterations: The most steps that each descent may take, in place of a default that
-            falls with the size of the problem.
+            falls with the size of the problem. A large solve then takes that many steps, and
+            does not stop early when they gain little.
         progress: Whether to show a progress bar on stderr once a solve has taken two seconds.
 
     Returns:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, squared_norms, unit_rows
+from cl_geometry.base.arrays import Floats, squared_norms
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.design.batches.drawn import Batch
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.descent import Iterate, Stop, descend
+from cl_geometry.core.solvers.large.descents import along_sphere, projected
 from cl_geometry.core.solvers.scaling import Scaling
 
 _LEAST_LOG = -600.0  # so that no sum of exponentials underflows
@@ -54,8 +55,7 @@ class CountedLoss:
         return cls(problem.similarity, candidates, shares, target, float(entropy))
 
     def project(self, position: Floats) -> Floats:
-        points = position.reshape(len(self.target), -1)
-        return unit_rows(points).ravel() if self.similarity.spherical else position
+        return projected(position.reshape(len(self.target), -1).copy(), self.similarity).ravel()
 
     def evaluate(self, position: Floats) -> Iterate:
         points, sharpness = position.reshape(len(self.target), -1), self.similarity.sharpness
@@ -69,8 +69,7 @@ class CountedLoss:
         np.fill_diagonal(residuals, 0)
         residuals = residuals + residuals.T
         gradient = 2 * sharpness * (residuals @ points - residuals.sum(axis=1)[:, None] * points)
-        if self.similarity.spherical:
-            gradient -= np.einsum("ij,ij->i", gradient, points)[:, None] * points
+        gradient = along_sphere(gradient, points, self.similarity)
         return Iterate(position, max(float(gap), 0.0), gradient.ravel(), math.inf)
 
     def minimise(self, start: Floats, budget: Budget) -> Floats:

@@ -27,7 +27,8 @@ def projected(points: Points, similarity: Similarity) -> Points:
     return points
 
 
-def along_sphere(gradient: Singles, points: Singles, similarity: Similarity) -> Singles:
+def along_sphere(gradient: Points, points: Points, similarity: Similarity) -> Points:
+    """Under cosine, remove in place the part of each gradient that points off the sphere."""
     if similarity.spherical:
         gradient -= np.einsum("ij,ij->i", gradient, points)[:, None] * points
     return gradient
