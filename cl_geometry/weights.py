@@ -6,15 +6,19 @@ from cl_geometry.core.weights.schemes.classes import ntxent, soft_supcon, supcon
 from cl_geometry.core.weights.schemes.jaccard import jaccard
 from cl_geometry.core.weights.schemes.xclr import xclr
 from cl_geometry.core.weights.schemes.y_aware import y_aware
+from cl_geometry.core.weights.towers.constructors import clip, siglip, two_tower
 
 __all__ = [
     "Weights",
+    "clip",
     "from_log",
     "from_target",
     "jaccard",
     "ntxent",
+    "siglip",
     "soft_supcon",
     "supcon",
+    "two_tower",
     "xclr",
     "y_aware",
 ]

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -61,6 +61,9 @@ class Weights:
     - ``W[index]`` takes a subset of the samples, by a slice, integers or a mask.
     - ``W1 * W2`` is the entrywise product with other ``Weights``, a matrix or a positive number.
 
+    The weights of two towers are m × n instead. Their diagonal counts, ``W[rows, columns]`` takes
+    a part of them, and they form no products. Their samples are the rows and then the columns.
+
     Examples:
         >>> sites = clg.weights.soft_supcon(["a", "a", "b", "b"])
         >>> W = sites * clg.weights.y_aware([20, 20, 30, 40], sigma=5)
@@ -75,6 +78,7 @@ class Weights:
     """Each sample's place among ``classes``, of shape (n,)."""
     log_scale: float = 0.0  # of a constant factor, which only the dense matrix shows
 
+    tower_count: ClassVar[int] = 1
     __array_priority__ = 100.0  # matrix * W is our product, and not NumPy's dense one
 
     def __post_init__(self) -> None:
@@ -90,7 +94,7 @@ class Weights:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The shape (n, n) of the matrix."""
+        """The shape of the matrix: (n, n) for one tower, and (m, n) for two."""
         return len(self), len(self)
 
     @property
@@ -215,15 +219,7 @@ class Weights:
     def __getitem__(self, index: Any) -> "Weights":
         if isinstance(index, tuple):
             raise TypeError("W[index] selects samples; for entries use np.asarray(W)[i, j]")
-        if not isinstance(index, slice):
-            index = as_array(index, "index")
-            if index.ndim != 1 or (index.size and index.dtype.kind not in "biu"):
-                raise TypeError("index must be a slice, a vector of integers or a boolean mask")
-            if index.dtype == bool and len(index) != len(self):
-                raise ValueError(f"index is a mask of {len(index)}, but W has {len(self)} samples")
-        chosen = self.class_index[index] if np.size(index) else self.class_index[:0]
-        if not len(chosen):
-            raise ValueError("index selects no samples")
+        chosen = self.class_index[as_index(index, len(self))]
         kept, class_index = encode_labels(chosen)
         return Weights(tuple(f.take(kept) for f in self.factors), class_index, self.log_scale)
 
@@ -266,8 +262,29 @@ class Weights:
         return np.exp(dense, out=dense).astype(dtype or np.float64, copy=False)
 
 
+def as_index(index: Any, count: int) -> Indices:
+    """Return the places that a slice, a vector of integers or a mask selects among ``count``."""
+    if isinstance(index, slice):
+        chosen = np.arange(*index.indices(count))
+    else:
+        chosen = as_array(index, "index")
+        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+            raise TypeError("index must be a slice, a vector of integers or a boolean mask")
+        if chosen.dtype == bool and len(chosen) != count:
+            raise ValueError(f"index is a mask of {len(chosen)}, but W has {count} samples")
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp)
+    if not len(chosen):
+        raise ValueError("index selects no samples")
+    if (outside := (chosen < -count) | (chosen >= count)).any():
+        raise IndexError(f"index {chosen[outside][0]} is out of bounds for {count:,} samples")
+    return chosen % count
+
+
 def as_weights(W: Any) -> Weights:
+    """Convert W to the weights of one tower. A caller that serves two checks for them first."""
     if isinstance(W, Weights):
+        if W.tower_count > 1:
+            raise TypeError(f"this takes the n × n weights of one tower, but got {W!r}")
         return W
     if is_sparse(W) or (is_tensor(W) and "sparse" in str(W.layout)):
         return _of_table(sparse_table(W), precision_of(W))

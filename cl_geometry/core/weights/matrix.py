@@ -6,7 +6,7 @@ import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_numbers, is_tensor
-from cl_geometry.base.arrays import Floats, diagonal_of, row_blocks
+from cl_geometry.base.arrays import Floats, Indices, Labels, diagonal_of, row_blocks
 from cl_geometry.core.weights.scheme import LARGEST_LOG_WEIGHT
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
 
@@ -14,6 +14,8 @@ from cl_geometry.core.weights.tables import DenseTable, SparseTable
 def require_square(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         hint = "; for labels, use a scheme in cl_geometry.weights" if len(shape) == 1 else ""
+        if len(shape) == 2 and all(shape):
+            hint = "; for rows and columns of two encoders, use weights.two_tower(matrix)"
         raise ValueError(f"{name} must be a square matrix, got shape {tuple(shape)}{hint}")
 
 
@@ -52,18 +54,23 @@ def dense_table(value: Any, name: str, logarithms: bool) -> DenseTable:
     return DenseTable(entries)
 
 
+def stored_entries(matrix: Any, name: str) -> tuple[Labels, Indices, Indices]:
+    """Return the values, rows and columns of a sparse matrix or tensor, with repeats summed."""
+    if is_tensor(matrix):
+        tensor = matrix.detach().cpu().to_sparse_coo().coalesce()
+        rows, columns = tensor.indices().numpy()
+        return as_numbers(tensor.values(), name), rows, columns
+    stored = matrix.tocoo(copy=True)
+    stored.sum_duplicates()
+    return as_numbers(stored.data, name), stored.row, stored.col
+
+
 def sparse_table(W: Any) -> SparseTable:
     import scipy.sparse
 
     require_square(W.shape, "W")
     size = W.shape[0]
-    if is_tensor(W):
-        tensor = W.detach().cpu().to_sparse_coo().coalesce()
-        values, (rows, columns) = as_numbers(tensor.values(), "W"), tensor.indices().numpy()
-    else:
-        stored = W.tocoo(copy=True)
-        stored.sum_duplicates()
-        values, rows, columns = as_numbers(stored.data, "W"), stored.row, stored.col
+    values, rows, columns = stored_entries(W, "W")
     kept = (rows != columns) & (values != 0)
     values, rows, columns = values[kept].astype(np.float64), rows[kept], columns[kept]
     bad = np.flatnonzero(~(np.isfinite(values) & (values > 0)))

@@ -1,0 +1,228 @@
+"""``TwoTowerWeights``: the weights between two sets of samples, such as queries and documents."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cl_geometry.base import limits
+from cl_geometry.base.arrays import EVERY, Floats, Indices, Labels, Selection, members, row_blocks
+from cl_geometry.base.labels import encode_labels, object_array
+from cl_geometry.core.weights.lazy import Factor, Weights, as_index
+from cl_geometry.core.weights.schemes.classes import SameClass
+from cl_geometry.core.weights.tables import DenseTable, SparseTable
+
+DIRECTIONS = ("rows", "columns", "both")
+ROWS, COLUMNS = 0, 1
+NO_PARTNER = -1
+
+
+class Tower(NamedTuple):
+    """The samples of one tower. Samples with equal weights form a class, numbered from zero."""
+
+    class_index: Indices
+    class_sizes: Indices
+    samples: slice  # its place among the samples of both towers
+    classes: slice  # its place among the classes of both towers
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TwoTowerWeights(Weights):
+    """An m × n weighting matrix. Its samples are the m rows, followed by the n columns.
+
+    The classes of the rows come before those of the columns. A pair within one tower is left out
+    of the loss, and a row is paired with every column, including the one of the same number.
+    """
+
+    row_count: int = 0
+    direction: str = "both"  # the sigmoid loss has none, and is summed along the rows
+    bias: float | None = None  # a number selects the sigmoid loss
+
+    tower_count = 2
+
+    def __len__(self) -> int:
+        return self.row_count
+
+    def __repr__(self) -> str:
+        rows, columns = self.shape
+        loss = f"direction={self.direction!r}" if self.bias is None else f"bias={self.bias:g}"
+        return f"Weights({self.factors[0].name}, {rows:,} rows × {columns:,} columns, {loss})"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.row_count, len(self.class_index) - self.row_count
+
+    @cached_property
+    def towers(self) -> tuple[Tower, Tower]:
+        """The rows and the columns."""
+        rows, columns = slice(0, self.row_count), slice(self.row_count, len(self.class_index))
+        split, sizes = int(self.class_index[rows].max()) + 1, self.class_sizes
+        return (
+            Tower(self.class_index[rows], sizes[:split], rows, slice(0, split)),
+            Tower(
+                self.class_index[columns] - split, sizes[split:], columns, slice(split, len(sizes))
+            ),
+        )
+
+    @property
+    def table_shape(self) -> tuple[int, int]:
+        """The number of distinct rows and the number of distinct columns."""
+        return len(self.towers[ROWS].class_sizes), len(self.towers[COLUMNS].class_sizes)
+
+    @property
+    def anchor_towers(self) -> tuple[int, ...]:
+        """The towers whose samples each have a term in the loss."""
+        return {"rows": (ROWS,), "columns": (COLUMNS,), "both": (ROWS, COLUMNS)}[self.direction]
+
+    @cached_property
+    def pair_count(self) -> int:
+        """The number K of matched classes if W is made of blocks, as CLIP's is, and otherwise 0.
+
+        Row class k then has a weight for column class k alone, for each k below K. A tower may
+        have one further class, which has no weight at all, as hard negatives have none.
+        """
+        factor = self.factors[0]
+        return int(factor.features.max()) + 1 if isinstance(factor.scheme, SameClass) else 0
+
+    @cached_property
+    def classes(self) -> Labels:
+        """Each class as its tower's name with its id, or else with its first row or column."""
+        names: list[Any] = []
+        for name, tower in zip(("row", "column"), self.towers, strict=True):
+            labels = self.factors[0].labels
+            own = (members(tower.class_index) if labels is None else labels[tower.classes]).tolist()
+            if labels is not None and len(own) > self.pair_count:
+                own[-1] = None
+            names += [(name, label) for label in own]
+        return object_array(names)
+
+    @property
+    def log_epsilon(self) -> None:
+        return None
+
+    @cached_property
+    def kinds(self) -> Indices | None:
+        """Matched classes can be swapped with others whose sizes are the same in both towers."""
+        if not (count := self.pair_count):
+            return None
+        rows, columns = self.towers
+        sizes = rows.class_sizes[:count] * (self.shape[1] + 1) + columns.class_sizes[:count]
+        kinds = encode_labels(sizes)[1]
+        own = [np.append(kinds, kinds.max() + 1)[:size] for size in self.table_shape]
+        return np.append(own[ROWS], own[ROWS].max() + 1 + own[COLUMNS])
+
+    @cached_property
+    def has_weight(self) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each row class, and each column class, has a positive weight."""
+        scheme, (rows, columns) = self.factors[0].scheme, self.table_shape
+        if isinstance(scheme, DenseTable):
+            return scheme.entries.max(axis=1) > -np.inf, scheme.entries.max(axis=0) > -np.inf
+        if isinstance(scheme, SparseTable):
+            counts = np.bincount(scheme.entries.indices, minlength=columns)
+            return np.diff(scheme.entries.indptr) > 0, counts > 0
+        return np.arange(rows) < self.pair_count, np.arange(columns) < self.pair_count
+
+    @cached_property
+    def known_anchors(self) -> np.ndarray:
+        """Which classes have a term in the loss. Under the sigmoid loss an empty row has one."""
+        return np.concatenate(
+            [
+                (weighted | (self.bias is not None)) & (tower in self.anchor_towers)
+                for tower, weighted in enumerate(self.has_weight)
+            ]
+        )
+
+    def cross_table(
+        self, anchors: Selection = EVERY, others: Selection = EVERY, tower: int = ROWS
+    ) -> Floats:
+        """Return the log-weights from classes of ``tower`` to classes of the other tower."""
+        factor, chosen = self.factors[0], (others, anchors) if tower else (anchors, others)
+        rows, columns = (
+            factor.features[side.classes][part]
+            for side, part in zip(self.towers, chosen, strict=True)
+        )
+        if self.pair_count:  # NumPy alone is asked here, which spares the array API's slow import
+            table = np.where(rows == columns.T, 0.0, -np.inf)
+        else:
+            table = factor.scheme.log_weights(rows, columns)
+        table += self.log_scale
+        return np.ascontiguousarray(table.T) if tower else table
+
+    def log_tile(self, rows: Selection = EVERY, columns: Selection = EVERY) -> Floats:
+        """Return the log-weights of these rows and columns of W. A zero weight is -inf."""
+        return self.cross_table(
+            self.towers[ROWS].class_index[rows], self.towers[COLUMNS].class_index[columns]
+        )
+
+    def __getitem__(self, index: Any) -> "TwoTowerWeights":
+        """``W[rows, columns]`` takes a block. ``W[pairs]`` takes rows with their own columns."""
+        height, width = self.shape
+        if isinstance(index, tuple) and len(index) == 2:
+            rows, columns = as_index(index[0], height), as_index(index[1], width)
+        elif width == height or (self.pair_count and width % height == 0):
+            rows = as_index(index, height)
+            columns = (np.arange(0, width, height)[:, None] + rows).ravel()
+        else:
+            raise TypeError(f"W is {height:,} × {width:,}, so take a part as W[rows, columns]")
+        row_ids = self.towers[ROWS].class_index[rows]
+        column_ids = self.towers[COLUMNS].class_index[columns]
+        factor, loss = self.factors[0], (self.direction, self.bias)
+        if self.pair_count:
+            ids = (
+                np.where(own < self.pair_count, own, NO_PARTNER) for own in (row_ids, column_ids)
+            )
+            taken = of_matched_ids(factor.name, *ids, labels=factor.labels)
+            return replace(taken, log_scale=self.log_scale, direction=loss[0], bias=loss[1])
+        kept = np.append(row_ids, self.table_shape[0] + column_ids)
+        classes, class_index = encode_labels(kept)
+        split = np.searchsorted(classes, self.table_shape[0])
+        scheme: Any = factor.scheme
+        entries = scheme.entries[classes[:split]][:, classes[split:] - self.table_shape[0]]
+        table = table_factor(type(scheme)(entries), factor.precision)
+        return TwoTowerWeights((table,), class_index, 0.0, len(rows), *loss)
+
+    def __mul__(self, other: Any) -> "Weights":
+        raise TypeError(
+            "the weights of two towers form no products; multiply the matrices, and pass the "
+            "result to weights.two_tower"
+        )
+
+    __rmul__ = __mul__
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        if copy is False:
+            raise ValueError("Weights holds no array, so it cannot be viewed without a copy")
+        remedy = "pass W itself, or take a part with W[rows, columns]"
+        limits.require_fits("np.asarray(W)", *self.shape, remedy)
+        dense = np.empty(self.shape)
+        for rows in row_blocks(*self.shape):
+            np.exp(self.log_tile(rows), out=dense[rows])
+        return dense.astype(dtype or np.float64, copy=False)
+
+
+def table_factor(table: DenseTable | SparseTable, precision: float) -> Factor:
+    """Wrap a table that has a row for each row class and a column for each column class."""
+    features = np.concatenate([np.arange(size) for size in table.entries.shape])
+    return Factor("two_tower", table, features, None, precision)
+
+
+def of_matched_ids(name: str, *ids: Indices, labels: Labels | None = None) -> TwoTowerWeights:
+    """Build the weights that are 1 where a row and a column have the same id, and 0 elsewhere.
+
+    ``ids`` are those of the rows and those of the columns. Each is ``NO_PARTNER`` or a small
+    number, which is its place in ``labels`` if there are labels.
+    """
+    size = max(own.max() for own in ids) + 2  # the last place is that of NO_PARTNER
+    present = [np.bincount(own[own >= 0], minlength=size) > 0 for own in ids]
+    shared = np.flatnonzero(present[ROWS] & present[COLUMNS])
+    class_of_id = np.full(size, len(shared))
+    class_of_id[shared] = np.arange(len(shared))
+    rows, columns = (class_of_id[own] for own in ids)
+    counts = rows.max() + 1, columns.max() + 1
+    # The two classes without a partner get features that equal no other.
+    features = [np.append(np.arange(len(shared)), -1.0 - side)[:n] for side, n in enumerate(counts)]
+    if labels is not None:
+        labels = np.concatenate([labels[np.append(shared, 0)[:count]] for count in counts])
+    factor = Factor(name, SameClass(0.0), np.concatenate(features)[:, None], labels)
+    return TwoTowerWeights((factor,), np.append(rows, counts[ROWS] + columns), 0.0, len(rows))
