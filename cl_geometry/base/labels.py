@@ -14,7 +14,7 @@ from cl_geometry.base.wording import name_rows
 
 def encode_labels(labels: Any, name: str = "labels") -> tuple[Labels, Indices]:
     """The distinct labels, sorted where they can be, and each sample's index among them."""
-    values = _as_label_vector(labels, name)
+    values = as_label_vector(labels, name)
     if values.dtype.kind in "OT":
         return _encode_objects(values.tolist(), name)
     _refuse_missing(values != values, name)
@@ -54,7 +54,8 @@ def object_array(values: Sequence[Any]) -> Labels:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def _as_label_vector(labels: Any, name: str) -> Labels:
+def as_label_vector(labels: Any, name: str) -> Labels:
+    """Return a vector with one label for each sample, of which some may be missing."""
     if isinstance(labels, str | bytes | Set | Mapping) or not isinstance(labels, Iterable):
         raise TypeError(
             f"{name} must be a sequence with one label per sample, got {type(labels).__name__}"
