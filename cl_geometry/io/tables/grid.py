@@ -1,93 +1,96 @@
-"""A grid holds the cells of a text file or a sheet, before it is known which row is the header."""
+"""A grid holds the cells of a text file or a sheet, before it is known which row is the header.
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+Arrays pass between Arrow and NumPy by their buffers, since Arrow's own conversions import pandas.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import object_array
-from cl_geometry.io.tables.arrow_rows import ArrowRows
 from cl_geometry.io.tables.column import Mask, RowNumbers
 
 HEAD_ROWS = 100
 """The number of rows in which a header is looked for, and from which the layout is judged."""
 
 Row = tuple[str, ...]
+_SAMPLED = 1_000
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
     """A grid's rows may have any length. Blank rows are left out."""
 
-    cells: Labels
-    """The cells of the rows before ``tail``, laid end to end."""
+    cells: Any
+    """An Arrow array of an empty cell, and then every row's stripped cells, laid end to end."""
+    starts: Indices
     widths: Indices
     places: RowNumbers
-    delimiter: str | None
+    delimiter: str | None = None
     """The text's delimiter. It is None in a sheet, where a row cannot lose or gain a field."""
-    tail: ArrowRows | None = None
-    """The later rows of a long file, which Arrow parsed."""
     notes: list[str] = field(default_factory=list)
     """What was skipped or assumed in reading the file."""
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[int, list[str]]], delimiter: str | None = None) -> "Grid":
-        cells: list[str] = []
-        widths, numbers = [], []
-        for number, row in rows:
-            cells += row
-            widths.append(len(row))
-            numbers.append(number)
-        cells.append("")  # a short row reads this cell in the columns that it lacks
-        places = RowNumbers(np.array(numbers, np.intp), "line" if delimiter else "row")
-        return cls(object_array(cells), np.array(widths, np.intp), places, delimiter)
+    def of(cls, rows: Sequence[tuple[int, list[str]]]) -> "Grid":
+        """Make the grid of a sheet, from each row's number and cells."""
+        import pyarrow
 
-    def followed_by(self, tail: ArrowRows, line: int) -> "Grid":
-        lines = RowNumbers(np.append(self.places.numbers, line + tail.lines), "line")
-        widths = np.append(self.widths, np.full(len(tail), tail.width))
-        return replace(self, widths=widths, places=lines, tail=tail)
+        cells = pyarrow.array(["", *(cell for _, row in rows for cell in row)])
+        numbers, widths = np.array([(k, len(row)) for k, row in rows], np.intp).reshape(-1, 2).T
+        return cls(cells, 1 + np.cumsum(widths) - widths, widths, RowNumbers(numbers))
 
     def __len__(self) -> int:
         return len(self.widths)
 
     def row(self, index: int) -> Row:
-        if self.tail and index >= len(self._starts):
-            return tuple(map(str.strip, self.tail.row(index - len(self._starts))))
-        start = self._starts[index]
-        return tuple(map(str.strip, self.cells[start : start + self.widths[index]]))
+        return tuple(self.cells.slice(self.starts[index], self.widths[index]).to_pylist())
 
     def column(self, place: int) -> Labels:
-        own = self._own_column(place)
-        return np.concatenate([own, self.tail.column(place)]) if self.tail else own
+        cells = self._cells_in(place)
+        if len(cells[:_SAMPLED].unique()) == _SAMPLED:
+            return object_array(cells.to_pylist())
+        coded = cells.dictionary_encode()  # each label becomes one string
+        codes = np.frombuffer(coded.indices.buffers()[1], np.int32, len(cells))
+        return object_array(coded.dictionary.to_pylist())[codes]
 
     def has(self, place: int, text: str) -> Mask:
         """Say whether each row has this text in this column."""
-        own: Mask = self._own_column(place) == text
-        return np.concatenate([own, self.tail.has(place, text)]) if self.tail else own
+        from pyarrow import compute
+
+        cells = self._cells_in(place)
+        is_as_long: Mask = np.diff(offsets_of(cells)) == len(text.encode())
+        return is_as_long & as_mask(compute.starts_with(cells, text))
 
     def filled_beyond(self, width: int) -> Mask:
-        filled = np.zeros(len(self), bool)
-        for index in np.flatnonzero(self.widths[: len(self._starts)] > width).tolist():
-            filled[index] = any(self.row(index)[width:])
-        for place in range(width, self.tail.width) if self.tail else ():
-            filled |= ~self.has(place, "")
-        return filled
+        offsets = offsets_of(self.cells)
+        kept = offsets[self.starts + np.minimum(self.widths, width)]
+        return np.asarray(offsets[self.starts + self.widths] > kept)
 
     @cached_property
     def head(self) -> list[Row]:
         """The first rows, without the empty cells at their ends."""
         return [trimmed(self.row(index)) for index in range(min(len(self), HEAD_ROWS))]
 
-    @cached_property
-    def _starts(self) -> Indices:
-        own = self.widths[: len(self) - len(self.tail or ())]
-        return np.cumsum(own) - own
+    def _cells_in(self, place: int) -> Any:
+        from pyarrow import Array, int32, py_buffer
 
-    def _own_column(self, place: int) -> Labels:
-        at = np.where(self.widths[: len(self._starts)] > place, self._starts + place, -1)
-        return np.fromiter(map(str.strip, self.cells[at].tolist()), object, len(at))
+        at = np.where(self.widths > place, self.starts + place, 0).astype(np.int32, copy=False)
+        return self.cells.take(Array.from_buffers(int32(), len(at), [None, py_buffer(at)]))
+
+
+def offsets_of(cells: Any) -> Indices:
+    """Return where each of these Arrow strings starts in their bytes, and where the last ends."""
+    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
+
+
+def as_mask(booleans: Any) -> Mask:
+    bits = np.frombuffer(booleans.buffers()[1], np.uint8)
+    return np.unpackbits(bits, count=len(booleans), bitorder="little").view(bool)
 
 
 def trimmed(row: Row) -> Row:

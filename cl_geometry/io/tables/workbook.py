@@ -33,7 +33,7 @@ def read_workbook(file: IO[bytes], options: ReadOptions) -> Grid:
         sheet = _chosen({sheet.title: sheet for sheet in sheets.worksheets}, options, notes)
         rows = list(_rows(sheet))
     margin = min((next(k for k, cell in enumerate(row) if cell) for _, row in rows), default=0)
-    return replace(Grid.of((number, row[margin:]) for number, row in rows), notes=notes)
+    return replace(Grid.of([(number, row[margin:]) for number, row in rows]), notes=notes)
 
 
 def _chosen(sheets: dict[str, Any], options: ReadOptions, notes: list[str]) -> Any:
@@ -42,7 +42,7 @@ def _chosen(sheets: dict[str, Any], options: ReadOptions, notes: list[str]) -> A
         if not (found := matches(titles, options.sheet)):
             raise Refusal(f"it has no sheet {options.sheet!r}; its sheets are {listed(titles, 30)}")
         return sheets[titles[found[0]]]
-    heads = {name: Grid.of(itertools.islice(_rows(s), HEAD_ROWS)) for name, s in sheets.items()}
+    heads = {name: Grid.of([*itertools.islice(_rows(s), HEAD_ROWS)]) for name, s in sheets.items()}
     filled = [name for name in titles if len(heads[name])]
     named = [name for name in filled if named_header(heads[name], options) is not None]
     name = next(iter(named or filled or titles))

@@ -1,15 +1,14 @@
 import csv
 import io
 import logging
-from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cl_geometry.io.tables import text
-from cl_geometry.io.tables.arrow_rows import ArrowRows
+from cl_geometry.io.tables.formats import open_cells
+from cl_geometry.io.tables.table import ReadOptions
 from tests.io.tables.cases import columns_of
 
 ROWS = [["Zoë’s", 31.5], ["Al; Bo", 1.234], ["Zoë’s", -0.25]]
@@ -51,6 +50,14 @@ def test_any_label_in_utf_8_comes_back_as_it_was(saved, labels):
     assert columns_of(saved(file.getvalue()), "the label")[0].values.tolist() == labels
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("labels", ["€£€£", "é", "µ±", "Øß", "½×–", "’“”"])
+@pytest.mark.parametrize("title", ["", "# coding: latin-1\n"])
+def test_a_short_file_is_read_in_its_own_encoding(encoding, labels, title, saved):
+    content = (title + "\n".join(["c", *labels])).encode(encoding)
+    assert columns_of(saved(content), "c")[0].values.tolist() == [*labels]
+
+
 @pytest.mark.parametrize(
     ("content", "ages"),
     [
@@ -80,6 +87,7 @@ def test_numbers_are_read_where_the_file_settles_them(content, ages, saved):
         ("Title\n\nid,age\na,1\nb\n", "line 5 has 1 field, not 2"),
         ("id,age\na,1\nid,age\nb,2\n", "line 3 repeats the header"),
         ('id,age\n"a,1\nb,2\n', "line 2 is malformed"),
+        ('id,age\n"a,1\nb,2\n"c,3\n', "line 2 is malformed"),
         ("age,age\n1,2\n", "several columns named 'age'"),
         ('age\n1\n""\n2\n', "line 3 has no age"),
         ("age\n1\n12,34,5\n", "line 3 has '12,34,5'"),
@@ -117,36 +125,38 @@ CELLS = st.sampled_from(["a", "b", "1", " é ", "2.5", "", '"q,r"', '"s""t"', ' 
 
 
 @given(
-    st.lists(st.lists(st.sampled_from(["a", "1"]) | CELLS, min_size=2, max_size=2), max_size=6),
+    st.lists(st.lists(CELLS, max_size=4), max_size=6),
     st.sampled_from(["\n", "\r\n", "\r", ",\n", "\n\n", "\r\n\r\n", "\n\r"]),
-    st.sampled_from(["", "\n\n", "a", "a,b,c\n", '"']),
+    st.sampled_from(["", "\n\n", "a", "a,b,c\n"]),
 )
-def test_arrow_reads_a_long_file_as_the_csv_module_does(saved, rows, end, last):
-    path = saved("".join(",".join(row) + end for row in [["x", "y"], ["a", "b"], *rows]) + last)
-
-    def outcome():
-        try:
-            return [(c.values.tolist(), c.places.numbers.tolist()) for c in columns_of(path, "x,y")]
-        except ValueError as error:
-            return str(error)
-
-    expected = outcome()
-    with mock.patch.object(text, "_ARROW_FROM", 6):
-        assert outcome() == expected
+def test_rows_of_any_length_are_split_as_the_csv_module_splits_them(saved, rows, end, last):
+    content = "".join(",".join(row) + end for row in [["x", "y"], *rows]) + last
+    reader = csv.reader(io.StringIO(content, newline=None), skipinitialspace=True)
+    expected, line = [], 1
+    for row in reader:
+        expected += [(line, tuple(map(str.strip, row)))] * any(map(str.strip, row))
+        line = reader.line_num + 1
+    with open_cells(saved(content), ReadOptions(lambda cell: cell == "y")) as grid:
+        assert [*zip(grid.places.numbers, map(grid.row, range(len(grid))), strict=True)] == expected
 
 
-def test_a_long_file_goes_through_arrow_and_keeps_its_lines(saved):
-    lines = [f'{row},"c{row % 7}",{row / 4}' for row in range(40_000)]
+def test_a_file_of_several_blocks_keeps_its_lines(saved):
+    lines = [f'{row},"c,{row % 7}\n{"x" * 50}",{row / 4}' for row in range(40_000)]
     lines[30_000] += "\n"
     lines[39_000] += " kg"
-    with mock.patch.object(
-        ArrowRows, "column", autospec=True, side_effect=ArrowRows.column
-    ) as column:
-        ids, classes, mass = columns_of(
-            saved("Title\n\nid,y,mass\n" + "\n".join(lines)), "id,y,mass"
-        )
-    assert column.called
+    content = "Title\n\nid,y,mass\n" + "\n".join(lines)
+    ids, classes, mass = columns_of(saved(content), "id,y,mass")
     assert np.array_equal(ids.labels(), np.arange(40_000))
-    assert classes.values.tolist() == [f"c{row % 7}" for row in range(40_000)]
-    with pytest.raises(ValueError, match=r"line 39005 has '9750\.0 kg'"):
+    assert classes.values.tolist() == [f"c,{row % 7}\n{'x' * 50}" for row in range(40_000)]
+    with pytest.raises(ValueError, match=r"line 78005 has '9750\.0 kg'"):
         mass.numbers()
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [('"b', "line 3 is malformed"), ("b" * 2**22, "line 3 .* past the limit")],
+    ids=["unclosed", "long"],
+)
+def test_no_row_is_lost_to_a_cell_that_does_not_end(cell, message, saved):
+    with pytest.raises(ValueError, match=message):
+        columns_of(saved(f"id,age\na,1\n{cell},2\n" + "c,3\n" * 2**20), "age")
