@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cl_geometry.base import limits
 from cl_geometry.io.numpy_files import size_of
 from cl_geometry.io.refusal import Refusal, parsing, require_bytes, require_shape
-from cl_geometry.io.tables.pickles import Call, parse_pickle
+from cl_geometry.io.tables.pickles import InertUnpickler, StandIn
 from cl_geometry.io.zip_files import open_zip, read_member
 
 Loaders = dict[str, Callable[[], NDArray[Any]]]
@@ -57,7 +57,8 @@ def read_pytorch(file: IO[bytes]) -> Loaders:
         order = f"{folder}byteorder"
         if order in archive.namelist() and read_member(archive, order) != b"little":
             raise Refusal("it was saved on a big-endian machine")
-        content = parse_pickle(io.BytesIO(read_member(archive, index)), ("torch", "collections"))
+        pickled = io.BytesIO(read_member(archive, index))
+        content = InertUnpickler(pickled, ("torch", "collections")).load()
         return {
             name: partial(_array, leaf, archive, folder)
             for name, leaf in _leaves(content, "", _DEEPEST, set())
@@ -66,17 +67,18 @@ def read_pytorch(file: IO[bytes]) -> Loaders:
 
 def _leaves(value: Any, name: str, depth: int, seen: set[int]) -> Iterator[tuple[str, Any]]:
     is_row = isinstance(value, list | tuple) and value and {*map(type, value)} <= {str, int, float}
-    if is_row or isinstance(value, Call):
+    if is_row or (isinstance(value, StandIn) and value.name != "OrderedDict"):
         yield name, value
     elif isinstance(value, dict | list | tuple) and depth and id(value) not in seen:
         seen.add(id(value))
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, f"{name}.{key}" if name else str(key), depth - 1, seen)
+            if isinstance(key, str | int):
+                yield from _leaves(item, f"{name}.{key}" if name else str(key), depth - 1, seen)
 
 
 def _array(leaf: Any, archive: zipfile.ZipFile, folder: str) -> NDArray[Any]:
     with parsing(_PYTORCH):
-        if not isinstance(leaf, Call):
+        if not isinstance(leaf, StandIn):
             return np.array(leaf, dtype=object if str in map(type, leaf) else None)
         if leaf.name == "_rebuild_parameter":
             leaf = leaf.arguments[0]
@@ -85,7 +87,7 @@ def _array(leaf: Any, archive: zipfile.ZipFile, folder: str) -> NDArray[Any]:
         (_, kind, key, *_), offset, shape, strides = leaf.arguments[:4]
         if any((leaf.arguments[6:] or [{}])[0].values()):  # a pending negation or conjugation
             raise Refusal("it holds a lazy view of a tensor; save tensor.clone()")
-        flat = _numbers(read_member(archive, f"{folder}data/{key}"), kind)
+        flat = _numbers(read_member(archive, f"{folder}data/{key}"), kind.name)
         require_shape(shape, size := flat.itemsize)
         # NumPy checks that every element of the view lies within the buffer.
         return np.ndarray(shape, flat.dtype, flat, offset * size, [size * step for step in strides])

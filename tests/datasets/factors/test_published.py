@@ -80,8 +80,23 @@ def test_a_mangled_pickle_is_read_or_refused_with_a_value_error(data, protocol):
 def test_a_pickle_that_is_cut_anywhere_is_refused(protocol):
     content = pickle.dumps({"a": [np.eye(2)]}, protocol)
     for length in range(len(content)):
-        with pytest.raises(ValueError, match=r"exhausted|expected|not enough|no newline"):
+        with pytest.raises(ValueError, match=r"truncated|only arrays"):
             read_pickled_arrays(io.BytesIO(content[:length]))
+
+
+@pytest.mark.parametrize(
+    "instructions",
+    [
+        b"Nr\xff\xff\xff\xff",  # a memo with four billion places
+        b"})" + b"2\x86" * 64 + b"Ns",  # a key with 2⁶⁴ items
+        b"})" + b"\x85" * 100_000 + b"Ns",  # a key that is nested past the stack of C
+    ],
+    ids=["memo", "wide key", "deep key"],
+)
+def test_a_few_bytes_of_a_pickle_cannot_ask_for_much(instructions):
+    assert read_pickled_arrays(io.BytesIO(b"\x80\4" + instructions + b"K\7.")) == 7
+    with pytest.raises(ValueError, match="truncated"):
+        read_pickled_arrays(io.BytesIO(b"\x80\5\x96" + (2**40).to_bytes(8, "little")))
 
 
 def endless():
@@ -93,8 +108,8 @@ def endless():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (pickle.dumps(KITTI)[:5_000], "expected .* bytes"),
-        (b"<html>", "opcode"),
+        (pickle.dumps(KITTI)[:5_000], "truncated"),
+        (b"<html>", "no pickle"),
         ([1, 2], "must be a dict"),
         (endless(), "repeat"),
         (KITTI | {"pedestrians": [np.array([None])]}, "not of numbers"),
