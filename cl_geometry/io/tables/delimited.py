@@ -34,6 +34,8 @@ def split_cells(content: bytes, delimiter: str, notes: list[str] | None = None) 
     content = content.replace(delimiter.encode(), b"\r").replace(b"\n", b"\0\n")
     if b' "' in content:  # Arrow takes a quote after a space for a letter
         content = _AFTER_SPACES.sub(rb"\1", content)
+    if delimiter == " " and b"\r\0" in content:  # spaces at the end of a line add no cell
+        content = re.sub(rb"(?<!\r)\r++\0", b"\0", content)
     if delimiter == ONE_COLUMN and b'""' in content:  # this is an empty cell, and no blank line
         content = re.sub(rb'(?m)^""\0', b"\1\0", content)
     first = pyarrow.nulls(1, "string"), [1], [1]  # a short row reads this cell where it has none
@@ -43,13 +45,10 @@ def split_cells(content: bytes, delimiter: str, notes: list[str] | None = None) 
         notes.append(_about_long_cells(content, lines))
     del content, bounds  # each is as large as the file
     cells = pyarrow.concat_arrays(blocks)
-    offsets, widths = offsets_of(cells), np.diff(starts)
-    if delimiter == " ":  # spaces at the end of a line add no cell
-        widths -= offsets[starts[1:]] == offsets[starts[1:] - 1]
-    filled = np.diff(offsets[starts]) > 0
+    filled = np.diff(offsets_of(cells)[starts]) > 0
     cells = compute.ascii_trim(cells, "\1") if delimiter == ONE_COLUMN else cells
     places = RowNumbers(lines[:-1][filled], "line")
-    return Grid(cells, starts[:-1][filled], widths[filled], places, delimiter, notes or [])
+    return Grid(cells, starts[:-1][filled], np.diff(starts)[filled], places, delimiter, notes or [])
 
 
 def _blocks(content: bytes, delimiter: str) -> Iterator[tuple[Any, Any, Any]]:
