@@ -1,16 +1,14 @@
 """Word the readers' notes and Python's warnings for the command line, and print them."""
 
 import contextlib
+import functools
 import logging
-import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cl_geometry.io.notes import Keyword, notes_of, worded
-
-_AROUND_A_WARNING = re.compile(r"\A.*?:\d+: \w+: |\n(  .*\n)?\Z")  # its place, type and source line
 
 
 def as_flag(keyword: Keyword) -> str:
@@ -39,25 +37,19 @@ def recording_warnings() -> Iterator[list[Any]]:
 
 @contextlib.contextmanager
 def printing_notes() -> Iterator[None]:
-    """Configure logging to print each note and warning once, as it comes, during long work."""
-    handler, seen = logging.StreamHandler(sys.stderr), set()
+    """Print each note and warning once, as it comes, during long work."""
+    show = functools.cache(lambda text: print(f"note: {text}", file=sys.stderr))
 
-    def is_new(record: logging.LogRecord) -> bool:
-        text = worded(record.msg, as_flag)
-        if record.name == "py.warnings":
-            text = _AROUND_A_WARNING.sub("", record.getMessage())
-        record.msg, record.args, is_repeat = f"note: {text}", (), text in seen
-        seen.add(text)
-        return not is_repeat
+    class Printer(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            show(worded(record.msg, as_flag))
 
-    handler.addFilter(is_new)
+    logger = logging.getLogger("cl_geometry")
     with contextlib.ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings(action="always", category=UserWarning))
-        logging.captureWarnings(True)
-        undo.callback(logging.captureWarnings, False)
-        for logger in map(logging.getLogger, ("cl_geometry", "py.warnings")):
-            undo.callback(logger.setLevel, logger.level)
-            undo.callback(logger.removeHandler, handler)
-            logger.setLevel(logging.INFO)
-            logger.addHandler(handler)
+        warnings.showwarning = lambda message, *_, **__: show(str(message))
+        undo.callback(logger.setLevel, logger.level)
+        undo.callback(logger.removeHandler, printer := Printer())
+        logger.setLevel(logging.INFO)
+        logger.addHandler(printer)
         yield
