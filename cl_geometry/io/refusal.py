@@ -33,14 +33,14 @@ def parsing(kind: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def reading(path: Path, origin: str | None = None) -> Iterator[None]:
+def reading(path: Path, origin: str | None = None, remedy: str = "") -> Iterator[None]:
     """Turn whatever is wrong with a file into one error: its path, the cause and its origin."""
     try:
         yield
     except _UNREADABLE as error:
         cause = "it is truncated" if isinstance(error, EOFError) else error
         cause = getattr(error, "strerror", None) or cause  # without the path again
-        remedy = f". Replace it from {origin}" if origin else ""
+        remedy = f". Replace it from {origin}" if origin else remedy
         refused = ValueError(Message(f"cannot read {path}: ", cause, remedy))
         refused.__notes__ = notes_of(error)
         raise refused from error

@@ -1,8 +1,7 @@
 """A run's state in one safetensors file, which holds no code."""
 
-import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,11 @@ from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.io.atomic import atomic_write
-from cl_geometry.io.refusal import Refusal, parsing
+from cl_geometry.io.refusal import Refusal, parsing, reading
 
 FORMAT, VERSION = "cl_geometry.checkpoint", 1
 _GROUPS = ("model", "optimiser", "history", "best")
+_REMEDY = "; move it to start again"
 
 History = dict[str, list[float]]
 
@@ -65,10 +65,10 @@ class Checkpoint:
         """Load any saved state, and return the number of steps taken and their record."""
         if not self.path.exists():
             return 0, Record()
-        with self._reading(), safetensors.safe_open(self.path, "pt") as file:
-            header = json.loads((file.metadata() or {})["header"])
-        require_format(self.path, header, FORMAT, VERSION)
-        with self._reading():
+        with reading(self.path, remedy=_REMEDY), parsing("checkpoint"):
+            with safetensors.safe_open(self.path, "pt") as file:
+                header = json.loads((file.metadata() or {})["header"])
+            require_format(header, FORMAT, VERSION)
             step, settings = as_integer(header["step"], "step", least=0), dict(header["settings"])
             groups = self._groups()
         require_same(self.path, settings, self.settings)
@@ -76,7 +76,7 @@ class Checkpoint:
             model.load_state_dict(groups["model"])
         except RuntimeError as error:
             raise ValueError(f"{self.path} is of another model: {error}") from error
-        with self._reading():
+        with reading(self.path, remedy=_REMEDY), parsing("checkpoint"):
             _restore_optimiser(optimiser, groups["optimiser"])
         history = {name: values.tolist() for name, values in groups["history"].items()}
         return step, Record(history, groups["best"])
@@ -87,14 +87,6 @@ class Checkpoint:
             group, name = key.split("/", maxsplit=1)
             groups[group][name] = tensor.clone()
         return groups
-
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            with parsing("checkpoint"):
-                yield
-        except Refusal as error:
-            raise ValueError(f"cannot read {self.path}: {error}; move it to start again") from error
 
 
 def _restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Mapping[str, Tensor]) -> None:
@@ -108,13 +100,12 @@ def _restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Mapping[str, T
     optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
 
 
-def require_format(path: Path, header: Any, name: str, version: int) -> None:
+def require_format(header: Any, name: str, version: int) -> None:
     if not isinstance(header, dict) or header.get("format") != name:
-        raise ValueError(f"{path} is not in the format {name}")
-    if header.get("version") != version:
-        raise ValueError(
-            f"{path} has format version {header.get('version')}, and this release reads "
-            f"{version}; upgrade cl_geometry"
+        raise Refusal(f"it is not in the format {name}")
+    if (found := header.get("version")) != version:
+        raise Refusal(
+            f"it has format version {found}, and this release reads {version}; upgrade cl_geometry"
         )
 
 

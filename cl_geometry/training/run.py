@@ -15,6 +15,7 @@ from torch import nn
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.io.atomic import atomic_write
 from cl_geometry.io.numpy_files import NpzArchive
+from cl_geometry.io.refusal import parsing, reading
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History, require_format, require_same
 
@@ -127,23 +128,13 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     path = Path(folder)
     if not (path / RESULT).is_file():
         raise FileNotFoundError(f"{path} holds no finished run: it has no {RESULT}")
-    try:
-        result = json.loads((path / RESULT).read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path / RESULT} is damaged: {error}") from error
-    require_format(path / RESULT, result, FORMAT, VERSION)
-    try:
-        with (path / ARRAYS).open("rb") as file:
-            stored = NpzArchive(file, own=True)
-            named = {name: stored[name] for name in stored if name != "format_version"}
-    except ValueError as error:
-        raise ValueError(f"{path / ARRAYS} is damaged: {error}") from error
+    with reading(path / RESULT), parsing("result of a run"):
+        require_format(result := json.loads((path / RESULT).read_bytes()), FORMAT, VERSION)
+        fields = {name: result[name] for name in ("settings", "metrics", "prediction", "versions")}
+    with reading(path / ARRAYS), (path / ARRAYS).open("rb") as file:
+        named = {k: own for k, own in NpzArchive(file, own=True).items() if k != "format_version"}
     arrays = {name: values for name, values in named.items() if not name.startswith(_HISTORY)}
     history = {name.removeprefix(_HISTORY): named[name] for name in named if name not in arrays}
-    try:
-        fields = {name: result[name] for name in ("settings", "metrics", "prediction", "versions")}
-    except KeyError as error:
-        raise ValueError(f"{path / RESULT} is damaged: it has no {error}") from error
     return Run(arrays=arrays, history=history, **fields)
 
 

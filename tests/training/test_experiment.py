@@ -162,7 +162,11 @@ def test_a_run_of_format_1_loads_and_its_checkpoint_resumes(tmp_path):
         ("result.json", "{", "damaged"),
         ("result.json", "[]", "not in the format"),
         ("result.json", json.dumps({"format": "cl_geometry.run", "version": 2}), "upgrade"),
-        ("result.json", json.dumps({"format": "cl_geometry.run", "version": 1}), "no 'settings'"),
+        (
+            "result.json",
+            json.dumps({"format": "cl_geometry.run", "version": 1}),
+            "damaged.*'settings'",
+        ),
         ("arrays.npz", "PK\3\4", "damaged"),
     ],
 )
