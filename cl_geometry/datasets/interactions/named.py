@@ -1,21 +1,13 @@
 """Load the public data sets, from their official archives or from copies of their tables."""
 
-import contextlib
-import io
-from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import NamedTuple
 
-from cl_geometry.base import limits
 from cl_geometry.datasets.files import Folder, Source, download, find, require
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
 from cl_geometry.datasets.interactions.readers import from_cells, read_options
 from cl_geometry.io.notes import logging_notes
-from cl_geometry.io.refusal import parsing, reading
 from cl_geometry.io.tables.formats import open_cells
-from cl_geometry.io.tables.grid import Grid
-from cl_geometry.io.tables.text import read_text
-from cl_geometry.io.zip_files import open_zip, read_member
 
 _GROUPLENS = "https://files.grouplens.org/datasets"
 _LIGHTGCN = "https://github.com/gusye1234/LightGCN-PyTorch/tree/master/data"
@@ -65,29 +57,16 @@ def load_named(name: str, data_dir: Folder) -> Interactions:
     known = ARCHIVED[name]
     path = find(data_dir, known.archive.path, f"{known.copy}.gz", known.copy)
     path = path or download(known.archive, data_dir)
-    is_archive, origin = path.suffix == ".zip", known.archive.urls[0]
-    opener = _member(path, known) if is_archive else open_cells(path, _OPTIONS, origin)
-    with logging_notes(opener) as cells:
+    options = replace(_OPTIONS, member=known.member if path.suffix == ".zip" else None)
+    with logging_notes(open_cells(path, options, known.archive.urls[0])) as cells:
         events = from_cells(cells, {}, _OPTIONS, "table")
         if len(events.users) != known.rows:
             raise ValueError(f"it has {len(events.users):,} rows, not {known.rows:,}")
     return events.merged(known.title)
 
 
-@contextlib.contextmanager
-def _member(path: Path, known: ArchivedDataset) -> Iterator[Grid]:
-    with reading(path, known.archive.urls[0]), path.open("rb") as file:
-        archive = open_zip(file, "zip file", limits.TABLE_BYTES)
-        if known.member not in archive.namelist():
-            raise ValueError(f"it has no {known.member}")
-        with parsing("zip file"):
-            content = read_member(archive, known.member)
-        yield read_text(io.BytesIO(content), len(content), _OPTIONS)
-
-
 def _adjacency_list(name: str, part: str, data_dir: Folder) -> Events:
-    place, origin = f"interactions/{name}/{part}.txt", f"{_LIGHTGCN}/{name}"
-    copy = f"interactions/{name}.{part}.txt"
-    path = require(data_dir, origin, place, f"{copy}.gz", copy)
+    copy, origin = f"interactions/{name}.{part}.txt", f"{_LIGHTGCN}/{name}"
+    path = require(data_dir, origin, f"interactions/{name}/{part}.txt", f"{copy}.gz", copy)
     with logging_notes(open_cells(path, _OPTIONS, origin)) as cells:
         return from_cells(cells, {}, _OPTIONS, "adjacency")

@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cl_geometry.base.arguments import as_array, as_rows
-from cl_geometry.base.arrays import Floats
+from cl_geometry.base.arguments import as_array
+from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import encode_labels
-from cl_geometry.base.wording import name_rows
 from cl_geometry.datasets.interactions.pairs import Events
+from cl_geometry.io.tables.column import Column as Cells
 from cl_geometry.io.tables.grid import Grid
 from cl_geometry.io.tables.header import table_in
-from cl_geometry.io.tables.numerals import as_seconds, is_number
 from cl_geometry.io.tables.table import ReadOptions, Table, matches, plain
 
 LAYOUTS = ("auto", "table", "adjacency")
@@ -30,7 +29,10 @@ _USUAL_NAMES = {
 
 
 def read_options(asked: Mapping[str, Column], **given: Any) -> ReadOptions:
-    return ReadOptions(lambda cell: names_a_role([cell], asked), least_columns=2, **given)
+    """A row that names the user's or the item's column is the header."""
+    return ReadOptions(
+        lambda cell: any(_matches([cell], role, asked.get(role)) for role in ROLES[:2]), 2, **given
+    )
 
 
 def from_cells(
@@ -45,14 +47,7 @@ def from_cells(
     table = cells.unstacked()
     found = find_columns(table.names, table.width, asked)
     columns = {role: replace(table.read(at), name=role) for role, at in found.items()}
-    if len({len(column.single_values()) for column in columns.values()}) > 1:
-        raise ValueError("its columns must have one length")
-    return Events(
-        columns["user"].ids(),
-        columns["item"].ids(),
-        columns["rating"].numbers().astype(np.float64) if "rating" in columns else None,
-        columns["time"].times() if "time" in columns else None,
-    )
+    return _events(columns.pop("user").ids(), columns.pop("item").ids(), columns)
 
 
 def from_memory(source: Any, asked: Mapping[str, Column]) -> Events:
@@ -72,32 +67,23 @@ def from_memory(source: Any, asked: Mapping[str, Column]) -> Events:
             )
         columns = list(rows.T)
     found = {role: columns[at] for role, at in find_columns(header, len(columns), asked).items()}
-    if len({len(column) for column in found.values()}) > 1:
-        raise ValueError("the columns of data must have one length")
-    users, items = (encode_labels(found[role], f"the {role} column") for role in ROLES[:2])
-    return Events(
-        users[0][users[1]],
-        items[0][items[1]],
-        _numbers(found["rating"], "the rating column") if "rating" in found else None,
-        _times(found["time"]) if "time" in found else None,
-    )
+    users, items = (encode_labels(found.pop(role), f"the {role} column") for role in ROLES[:2])
+    others = {role: _as_column(values, f"the {role} column") for role, values in found.items()}
+    return _events(users[0][users[1]], items[0][items[1]], others)
 
 
-def _numbers(column: Any, name: str) -> Floats:
-    return as_rows(column, name)[:, 0].astype(np.float64)
-
-
-def _times(column: Any) -> Floats:
-    values = as_array(column, "the time column")
+def _as_column(column: Any, name: str) -> Cells:
+    values = as_array(column, name)
     if values.dtype.kind == "M":
-        seconds = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    elif is_number(str(values[0])):
-        return _numbers(values, "the time column")
-    else:
-        seconds = np.array([as_seconds(value) for value in values])
-    if (missing := np.isnan(seconds)).any():
-        raise ValueError(f"the time column has no number or ISO date in {name_rows(missing)}")
-    return np.asarray(seconds, np.float64)
+        values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return Cells.of_array(name, np.array(values.tolist()) if values.dtype == object else values)
+
+
+def _events(users: Labels, items: Labels, others: Mapping[str, Cells]) -> Events:
+    if len({len(users), len(items), *(len(own.single_values()) for own in others.values())}) > 1:
+        raise ValueError("its columns must have one length")
+    ratings = others["rating"].numbers().astype(np.float64) if "rating" in others else None
+    return Events(users, items, ratings, others["time"].times() if "time" in others else None)
 
 
 def _is_adjacency(grid: Grid) -> bool:
@@ -119,11 +105,6 @@ def _from_adjacency(grid: Grid) -> Events:
     if not len(users):
         raise ValueError("it lists no items")
     return Events(users, np.array([int(cell) for row in rows for cell in row[1:]]))
-
-
-def names_a_role(cells: Sequence[object], asked: Mapping[str, Column]) -> bool:
-    """Say whether these cells name the user's or the item's column, as a header would."""
-    return any(_matches(cells, role, asked.get(role)) for role in ROLES[:2])
 
 
 def find_columns(

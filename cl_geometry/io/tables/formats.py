@@ -19,6 +19,7 @@ from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.grid import Grid
 from cl_geometry.io.tables.table import ReadOptions, Table, title
 from cl_geometry.io.tables.tensors import Loaders, read_pytorch, read_safetensors
+from cl_geometry.io.zip_files import open_zip, read_member
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
@@ -52,6 +53,10 @@ def open_cells(
 def _read(file: IO[bytes], options: ReadOptions) -> Grid | Table:
     size, start = size_of(file), file.read(16)
     file.seek(0)
+    if options.member:
+        with parsing(f"zip file with {options.member}"):
+            content = read_member(open_zip(file, "zip file", limits.TABLE_BYTES), options.member)
+        return text.read_text(io.BytesIO(content), len(content), options)
     if start.startswith(b"\x1f\x8b"):
         return _read_gzip(file, options)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
@@ -111,8 +116,6 @@ def _of_arrays(loaders: Loaders) -> Table:
 
 
 def _in_memory(pipe: IO[bytes]) -> IO[bytes]:
-    held = io.BytesIO()
-    while chunk := pipe.read(_CHUNK):
-        if held.write(chunk) and held.tell() > limits.TABLE_BYTES:
-            raise Refusal("a pipe is read into memory, and this one is past the limit; use a file")
-    return held
+    if len(content := pipe.read(limits.TABLE_BYTES + 1)) > limits.TABLE_BYTES:
+        raise Refusal("a pipe is read into memory, and this one is past the limit; use a file")
+    return io.BytesIO(content)

@@ -36,7 +36,7 @@ class Grid:
     """What was skipped or assumed in reading the file."""
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[int, list[str]]]) -> "Grid":
+    def of(cls, rows: Sequence[tuple[int, Row]]) -> "Grid":
         """Make the grid of a sheet, from each row's number and cells."""
         import pyarrow
 

@@ -1,6 +1,6 @@
 """Read Parquet a column at a time. A column of lists of one length holds vectors."""
 
-import functools
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -36,15 +36,13 @@ def read_parquet(file: IO[bytes]) -> Table:
         require_bytes(8 * metadata.num_rows, limits.ARRAY_BYTES, "each of its columns")
         with parsing(_KIND):
             read_so_far[name] = max(_declared_bytes(opened, name), 8 * metadata.num_rows)
-        require_bytes(sum(read_so_far.values()), limits.ARRAY_BYTES, f"with {name!r}, it")
-        with parsing(_KIND):
+            require_bytes(sum(read_so_far.values()), limits.ARRAY_BYTES, f"with {name!r}, it")
             column = opened.read([name], use_threads=False).column(name)
             column.validate(full=True)
             values = _values(column.combine_chunks(), title(names, place))
         return Column(title(names, place), values, RowNumbers.of_array(len(values)))
 
-    stripped = tuple(name.strip() for name in names)
-    return Table(stripped, len(names), functools.lru_cache(1)(read), holds_vectors=True)
+    return Table(tuple(map(str.strip, names)), len(names), lru_cache(1)(read), holds_vectors=True)
 
 
 def _declared_bytes(opened: Any, name: str) -> int:

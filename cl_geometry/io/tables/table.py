@@ -24,6 +24,8 @@ class ReadOptions:
     """The fewest columns that the table can have."""
     guess_header: bool = True
     """Whether a first row of text that never comes again is a header too."""
+    member: str | None = None
+    """The text file to read in a zip archive."""
     sheet: str | None = None
     decimal: str | None = None
 

@@ -11,7 +11,7 @@ from cl_geometry.base.wording import listed, quoted
 from cl_geometry.io.notes import Keyword, Message, carrying
 from cl_geometry.io.refusal import Refusal, parsing
 from cl_geometry.io.tables.column import as_cell
-from cl_geometry.io.tables.grid import HEAD_ROWS, Grid
+from cl_geometry.io.tables.grid import HEAD_ROWS, Grid, Row, trimmed
 from cl_geometry.io.tables.header import named_header
 from cl_geometry.io.tables.table import ReadOptions, matches
 from cl_geometry.io.zip_files import open_zip, uncompressed
@@ -52,7 +52,7 @@ def _chosen(sheets: dict[str, Any], options: ReadOptions, notes: list[str]) -> A
     return sheets[name]
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _rows(sheet: Any) -> Iterator[tuple[int, Row]]:
     sheet.reset_dimensions()  # or each row is padded to the size that the sheet declares
     cells = 0
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
@@ -61,8 +61,5 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
             raise Refusal(
                 f"its sheet is past the limit of {_ROWS:,} rows or {limits.SHEET_CELLS:,} cells"
             )
-        row = list(map(as_cell, values))
-        while row and not row[-1]:
-            row.pop()
-        if row:
-            yield number, row
+        if any(row := tuple(map(as_cell, values))):
+            yield number, trimmed(row)

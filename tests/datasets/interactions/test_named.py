@@ -54,7 +54,7 @@ def test_an_official_archive_is_downloaded_once(name, server, tmp_path, monkeypa
     [
         (archive("ml-100k/u.data", OFFICIAL_LAYOUTS["ml-100k"]), "2 rows, not 100,000"),
         (archive("ml-100k/u.data", OFFICIAL_LAYOUTS["ml-100k"])[:60], "not a zip file"),
-        (archive("other", ""), "no ml-100k/u.data"),
+        (archive("other", ""), "no zip file with ml-100k/u.data"),
     ],
     ids=["short", "truncated", "wrong"],
 )
