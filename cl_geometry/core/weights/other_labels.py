@@ -1,0 +1,151 @@
+"""The weights that a scheme gives to other samples than those it was built from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.base.arguments import as_array, as_rows, directions
+from cl_geometry.base.arrays import Indices, Labels
+from cl_geometry.base.labels import encode_labels, encode_rows, object_array
+from cl_geometry.base.wording import counted, label_text, listed, name_rows, quoted
+from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.scheme import LabelKind
+
+_NAMED_LABELS = 5
+
+
+def label_kind(factor: Factor) -> LabelKind:
+    """What this factor was given for each sample.
+
+    Labels that pick a row of a table, as X-CLR's may, are classes. So are those of a table of
+    weights, which has no formula for a label that it lacks.
+    """
+    kind: LabelKind = getattr(factor.scheme, "label_kind", LabelKind.CLASS)
+    if factor.labels is None or (factor.labels.ndim == 1 and factor.name != "y_aware"):
+        return LabelKind.CLASS
+    # from_target scales its points to unit length under cosine, and keeps them as they are if not.
+    is_scaled = factor.name == "from_target" and not np.array_equal(factor.labels, factor.features)
+    return LabelKind.DIRECTION if is_scaled else kind
+
+
+def has_classes(weights: Weights) -> bool:
+    """Whether the distinct labels are classes, and not points in a continuous range."""
+    repeat = 2 * weights.class_count <= len(weights)
+    return all(
+        factor.name != "y_aware"
+        and (repeat or (label_kind(factor) is LabelKind.CLASS and factor.features.ndim == 2))
+        for factor in weights.factors
+    )
+
+
+def with_labels(weights: Weights, labels: Any, samples: int, name: str) -> Weights:
+    """The same scheme on other samples. ``name`` is what messages call their labels."""
+    if any(factor.labels is None for factor in weights.factors):
+        raise ValueError(
+            f"{name} cannot be placed, as the geometry's weights came from a plain matrix, which "
+            "has no labels; build them with a scheme of cl_geometry.weights"
+        )
+    columns = _by_factor(labels, len(weights.factors), samples, name)
+    parts = [_relabelled(*pair, name) for pair in zip(weights.factors, columns, strict=True)]
+    for part in parts:
+        if len(part) != samples:
+            raise ValueError(
+                f"{name} has {len(part):,} entries, but the embedding has {samples:,} rows"
+            )
+    return reduce(mul, parts)
+
+
+def known_classes(other: Weights, weights: Weights) -> Indices:
+    """Each class of ``other`` as a class of ``weights`` with the same scheme, or -1 if none."""
+
+    def table(side: Weights) -> Labels:
+        pairs = zip(side.factors, weights.factors, strict=True)
+        columns: list[Any] = [own.labels if _is_vector(own) else _ids(own, of) for own, of in pairs]
+        return np.column_stack(columns)
+
+    distinct, codes = encode_rows(np.concatenate([table(weights), table(other)]))
+    class_of_code = np.full(len(distinct), -1)
+    class_of_code[codes[: weights.class_count]] = np.arange(weights.class_count)
+    return class_of_code[codes[weights.class_count :]]
+
+
+def unknown_labels(name: str, labels: Labels, counts: Indices, why: str) -> ValueError:
+    """An error that names the commonest of these labels, each with its number of samples."""
+    order = np.argsort(-counts, kind="stable")[:_NAMED_LABELS]
+    shown = ", ".join(f"{_shown(labels[k])} ({counted(counts[k], 'sample')})" for k in order)
+    more = f" and {len(labels) - len(order):,} more" if len(labels) > len(order) else ""
+    return ValueError(f"{name} has {counted(len(labels), 'label')} {why}: {shown}{more}")
+
+
+def _shown(label: Any) -> str:
+    return quoted(label) if isinstance(label, str) else quoted(label_text(label))[1:-1]
+
+
+def _is_vector(factor: Factor) -> bool:
+    return label_kind(factor) is not LabelKind.CLASS
+
+
+def _ids(factor: Factor, among: Factor) -> Indices:
+    """For each label of a factor, a row of ``among`` that has it, or -1."""
+    assert factor.labels is not None
+    assert among.labels is not None
+    row_of = {label: row for row, label in enumerate(_hashable(among.labels))}
+    return np.array([row_of.get(label, -1) for label in _hashable(factor.labels)])
+
+
+def _hashable(labels: Labels) -> list[Any]:
+    return [*map(tuple, labels.tolist())] if labels.ndim == 2 else list(labels.tolist())
+
+
+def _by_factor(labels: Any, factors: int, samples: int, name: str) -> list[Any]:
+    """Split the labels of a product, which come as one array for each factor or as one table."""
+    if factors == 1:
+        return [labels]
+    if not isinstance(labels, Sequence):
+        table = as_array(labels, name)
+        labels = table.tolist() if table.ndim else []
+    sizes = {len(item) if hasattr(item, "__len__") else 0 for item in labels}
+    if sizes == {factors} and (len(labels) == samples or len(labels) != factors):
+        return [list(column) for column in zip(*labels, strict=True)]
+    if len(labels) != factors or 0 in sizes:
+        raise ValueError(
+            f"the geometry's weights are a product of {factors} schemes, so {name} must be "
+            f"{factors} arrays in their order, or a table with {factors} columns"
+        )
+    return list(labels)
+
+
+def _relabelled(factor: Factor, labels: Any, name: str) -> Weights:
+    assert factor.labels is not None
+    if not _is_vector(factor):
+        return _looked_up(factor, labels, name)
+    kind, width = label_kind(factor), factor.features.shape[1]
+    rows = as_rows(labels, name, nonzero=kind is LabelKind.DIRECTION)
+    if rows.shape[1] != width:
+        raise ValueError(
+            f"{name} has {counted(rows.shape[1], 'column')}, but the geometry's labels have {width}"
+        )
+    if kind is LabelKind.TAGS and (other := ((rows != 0) & (rows != 1)).any(axis=1)).any():
+        raise ValueError(f"{name} must hold only 0 and 1, but does not in {name_rows(other)}")
+    distinct, class_index = encode_rows(rows)
+    features = directions(distinct) if kind is LabelKind.DIRECTION else distinct.astype(np.float64)
+    own = distinct[:, 0] if factor.labels.ndim == 1 else distinct
+    return Weights((replace(factor, features=features, labels=own),), class_index)
+
+
+def _looked_up(factor: Factor, labels: Any, name: str) -> Weights:
+    assert factor.labels is not None
+    if factor.labels.ndim == 2:
+        labels = object_array(_hashable(as_rows(labels, name)))
+    distinct, class_index = encode_labels(labels, name)
+    rows = _ids(replace(factor, labels=distinct), factor)
+    if (lacked := rows < 0).any():
+        counts = np.bincount(class_index)[lacked]
+        error = unknown_labels(name, distinct[lacked], counts, "that the geometry lacks")
+        known = listed([*dict.fromkeys(_hashable(factor.labels))], 3)
+        raise ValueError(f"{error}; its own are {known[:200]}")
+    return Weights((factor.take(rows),), class_index)
