@@ -6,6 +6,7 @@ from cl_geometry.core.compare.loss import entropic_bound, entropic_gap, weighted
 from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
 from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.design.loss_range import loss_range
+from cl_geometry.core.design.positives import calibrate, effective_positives
 from cl_geometry.core.design.sweep import sweep
 from cl_geometry.core.distance.edm import check_edm
 from cl_geometry.core.distance.simplex import regular_simplex
@@ -21,8 +22,10 @@ __all__ = [
     "Geometry",
     "Verdict",
     "Weights",
+    "calibrate",
     "check_edm",
     "compare",
+    "effective_positives",
     "entropic_bound",
     "entropic_gap",
     "gap_breakdown",

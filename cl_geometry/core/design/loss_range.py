@@ -59,6 +59,11 @@ class LossRange:
     """The number of further rows that are candidates but not anchors."""
     _build_prototypes: Callable[[], Floats | None] | None = field(default=None, compare=False)
 
+    @property
+    def positives(self) -> float:
+        """How many positives an anchor effectively has, which is the exponential of ``floor``."""
+        return math.exp(self.floor)
+
     @functools.cached_property
     def prototypes(self) -> Floats | None:
         """The point of each of ``W.classes`` at ``optimum``; None if some class spreads there."""
@@ -84,6 +89,7 @@ class LossRange:
                 f"expected loss of a batch of {counted(self.batch_size, 'sample')} in "
                 f"{counted(self.views, 'view')} (± {self.standard_error:.4f}):",
                 *(f"  {name:<11}{value:.4f}   {meaning}" for name, value, meaning in rows),
+                f"  positives  {self.positives:.1f} for an anchor, in effect",
                 f"  batches    {self.batches}{queue}",
                 f"  width      {width}",
             ]
@@ -142,7 +148,18 @@ def loss_range(
         0.1816
     """
     similarity, dim = Similarity.checked(metric, temperature), as_dim(dim)
-    options, queue = SolveOptions.checked(seed), as_integer(queue, "queue", least=0)
+    options = SolveOptions.checked(seed)
+    weights, batching = checked_batches(W, batch_size, views, sampler, per_class, queue)
+    if isinstance(batching.sampler, Uniform) or weights.kinds is None:
+        as_objective(weights)  # any other sampler can make a pair by drawing a sample twice
+    return batch_range(Problem(weights, similarity, dim), batching, options)
+
+
+def checked_batches(
+    W: Any, batch_size: Any, views: Any, sampler: Any, per_class: Any, queue: Any
+) -> tuple[Weights, Batching]:
+    """Check how batches are drawn. The weights that are returned have a row for each view."""
+    queue = as_integer(queue, "queue", least=0)
     batch_size, views = as_integer(batch_size, "batch_size"), as_integer(views, "views")
     weights, views = _without_views(with_blocks(as_weights(W)), views)
     if sampler is None and per_class is None and batch_size > len(weights):
@@ -156,10 +173,7 @@ def loss_range(
         )
     wanted = 2 * min(optimum.FITTED_BATCHES, 10**6 // batch_size + 8)
     batching = Batching(as_sampler(sampler, per_class, weights, batch_size, wanted), views, queue)
-    viewed = replace(weights, class_index=np.tile(weights.class_index, views))
-    if isinstance(batching.sampler, Uniform) or viewed.kinds is None:
-        as_objective(viewed)  # any other sampler can make a pair by drawing a sample twice
-    return batch_range(Problem(viewed, similarity, dim), batching, options)
+    return replace(weights, class_index=np.tile(weights.class_index, views)), batching
 
 
 def batch_range(problem: Problem, batching: Batching, options: SolveOptions) -> LossRange:
