@@ -6,6 +6,7 @@ from cl_geometry.core.weights.schemes.classes import ntxent, soft_supcon, supcon
 from cl_geometry.core.weights.schemes.jaccard import jaccard
 from cl_geometry.core.weights.schemes.xclr import xclr
 from cl_geometry.core.weights.schemes.y_aware import y_aware
+from cl_geometry.core.weights.soften import soften
 from cl_geometry.core.weights.towers.constructors import clip, siglip, two_tower
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "ntxent",
     "siglip",
     "soft_supcon",
+    "soften",
     "supcon",
     "two_tower",
     "xclr",

@@ -20,6 +20,8 @@ SHOWN_ONLY = {"Weights": {"shape", "classes", "class_sizes", "class_index", "cla
 HIDDEN = {
     "Geometry": {
         "assessment",
+        "collapsed_gap",
+        "described",
         "groups",
         "options",
         "pairs",

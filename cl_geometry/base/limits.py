@@ -69,6 +69,12 @@ EXACT_PAIRS = 20_000**2
 BREAKDOWN_PAIRS = 100_000**2
 """Pairs summed to attribute the gap to every sample."""
 
+SCORED_PAIRS = 2**32
+"""Pairs that ``compare`` sums to score single samples. That is all pairs of 65,536."""
+
+SCORED_CLASSES = 20_000
+"""Distinct labels for which ``compare`` scores each class, and refines the place of a new label."""
+
 STORED_KERNEL_CLASSES = 5_000
 """Distinct labels for which a callable kernel is saved, as a table of log-weights."""
 

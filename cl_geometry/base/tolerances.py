@@ -35,6 +35,15 @@ CONSTANT = 1e-12
 COLLAPSED = 1e-2
 """An embedding with less than this share of the optimum's variance is called collapsed."""
 
+SMALL_GAP = 0.05
+"""A part of the loss below this share of a collapsed embedding's gap is too small to act on."""
+
+AS_GOOD = 0.1
+"""Another shape is as good as the optimum if its gap is larger by less than this share."""
+
+ALIKE = 0.9
+"""Two shapes are unlike if the Procrustes r² between them is below this."""
+
 ENTRYWISE = 8.0
 """The worst of millions of entries may stray by this many typical rounding errors."""
 

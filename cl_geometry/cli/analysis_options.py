@@ -23,6 +23,8 @@ def _objective_options() -> Options:
     settings: Options = {}
     for name, (setting, default) in scheme_settings().items():
         kind, text = type(default), f"{setting.meaning} (default {setting_text(default)})."
+        if name == "epsilon":
+            text += " Under jaccard alone it is that of rows with no tag in common (default 0)."
         if setting.per_column:
             kind = comma_separated(float, "number", always_a_list=True)
             text += " Give one value, or one for each column, as in 1,2."

@@ -61,7 +61,9 @@ def realize(
         inconsistent: these weights need τ ≤ 0.289 on the sphere, and τ is 0.5.
           optimum   1.8985 (certified, 3 dimensions)      entropic bound   1.7840
           method    Newton's method
+          gap       0.1145, or 9.9% of a collapsed embedding's: large enough to matter
           to make it realizable: temperature ≤ 0.289, epsilon ≥ 0.07, or metric="euclidean"
+          for example: clg.realize(W, temperature=0.289)
     """
     options = SolveOptions.checked(seed, method, max_iterations, progress)
     problem = Problem.checked(W, metric, temperature, dim)

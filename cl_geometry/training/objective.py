@@ -41,7 +41,7 @@ class Objective:
     temperature: float = 0.1
     """The temperature τ that divides the similarities."""
     epsilon: float = 0.01
-    """Soft SupCon's weight ε between classes."""
+    """Soft SupCon's weight ε between classes, and Jaccard's with no tag in common."""
     sigma: Any = 1.0
     """y-Aware's kernel width σ: one number, or one for each column of the labels."""
     label_temperature: float = 0.1

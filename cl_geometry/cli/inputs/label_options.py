@@ -18,13 +18,14 @@ MATRIX_SCHEMES = ("matrix", "log-matrix")
 def scheme_settings() -> dict[str, tuple[Setting, Any]]:
     """Map the name of every registered setting to that setting and its default.
 
-    A scheme's quantities, which have a symbol, come before its other settings.
+    A scheme's quantities, which have a symbol, come before its other settings. A name that two
+    schemes have is listed with the first.
     """
-    return {
-        setting.name: (setting, named.defaults[setting.name])
-        for named in named_schemes().values()
-        for setting in sorted(named.settings, key=lambda setting: not setting.symbol)
-    }
+    found: dict[str, tuple[Setting, Any]] = {}
+    for named in named_schemes().values():
+        for setting in sorted(named.settings, key=lambda setting: not setting.symbol):
+            found.setdefault(setting.name, (setting, named.defaults[setting.name]))
+    return found
 
 
 @dataclass(frozen=True)

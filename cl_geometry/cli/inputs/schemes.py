@@ -42,6 +42,10 @@ def settings_of(factors: list[SchemeColumns], given: Mapping[str, Any]) -> list[
     widths = [sum(column.values[:1].size for column in columns) for _, columns in factors]
     for name, values in given.items():
         users = [k for k, own in enumerate(found) if name in own]
+        # A setting that is off by default, as Jaccard's ε is, leaves the option to one that is on.
+        off = [k for k in users if not factors[k].named.defaults[name]]
+        for k in off if len(off) < len(users) else ():
+            found[k][name] = factors[k].named.defaults[name]
         if not (users and isinstance(values, list) and len(values) > 1):
             continue
         if len(values) != (width := sum(widths[k] for k in users)):
@@ -83,7 +87,9 @@ def weigh(
         read = {LabelKind.MEASURES: _measures, LabelKind.DIRECTION: _vectors, LabelKind.TAGS: _tags}
         weights = build(read[kind](columns, named.name))
     about = ", ".join(
-        (s.symbol and f"{s.symbol} = ") + setting_text(settings[s.name]) for s in named.settings
+        (s.symbol and f"{s.symbol} = ") + setting_text(settings[s.name])
+        for s in named.settings
+        if settings[s.name]
     )
     return weights, f"{named.name} on {on}" + (about and f" ({about})")
 

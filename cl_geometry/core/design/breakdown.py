@@ -69,13 +69,10 @@ def gap_breakdown(geometry: Geometry) -> GapBreakdown:
         divergences, is_anchor = pairs.terms(groups, budget)
     kind_of_sample = kind_of_group[geometry.groups.of_sample]
     by_sample = divergences[kind_of_sample] / np.count_nonzero(is_anchor[kind_of_sample])
-    gap, collapsed_gap = (
-        float(by_sample.sum()),
-        math.log(len(weights) - 1) - geometry.entropic_bound,
-    )
+    gap = float(by_sample.sum())
     return GapBreakdown(
         gap,
-        gap / collapsed_gap if gap > tolerances.INFIMUM else 0.0,
+        gap / geometry.collapsed_gap if gap > tolerances.INFIMUM else 0.0,
         by_sample,
         sums_by(weights.class_index, by_sample),
         weights.classes,

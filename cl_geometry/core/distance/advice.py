@@ -4,12 +4,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from cl_geometry.core.distance.analysis import WeightAnalysis
+from cl_geometry.base import limits
+from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.tight_shape import TightShape
 from cl_geometry.core.distance.verdict import Verdict, rounded, verdict_of
 from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.settings import with_setting
 
-_DEFAULT_EPSILON, _LEAST_EPSILON = 0.01, 1e-300
+DEFAULT_EPSILON, _LEAST_EPSILON = 0.01, 1e-300
+_CHECKED_LABELS = 500  # Up to here, analysing the softened weights too costs next to nothing.
 
 
 @dataclass(frozen=True)
@@ -19,13 +23,13 @@ class Remedy:
     temperature: float | None = None
     """The temperature to use."""
     epsilon: float | None = None
-    """The ε to use with ``weights.soft_supcon``, on the same labels."""
+    """The ε to use on the same labels: in ``weights.jaccard`` for tags, else ``soft_supcon``."""
     dim: int | None = None
     """The width to use."""
     metric: str | None = None
     """The metric to use."""
     symmetrise: bool = False
-    """Whether W must be replaced by positive symmetric weights."""
+    """Whether W must be replaced by positive symmetric weights, such as ``weights.soften(W)``."""
     text: str = ""
     """The change in words, as a geometry prints it."""
 
@@ -48,11 +52,28 @@ def advise(analysis: WeightAnalysis, similarity: Similarity, dim: int | None) ->
             text = " and ".join(words).replace(" and ", " with ", 1)
             remedies.append(replace(changes, text=text))
     if (analysis.zero is not None or analysis.asymmetric) and not analysis.has_epsilon:
-        # Such weights always fit in n - 2 Euclidean dimensions.
-        text = 'positive symmetric weights, such as W + W.T + 0.001, with metric="euclidean"'
-        text += "" if dim is None else " and dim=None"
-        remedies.append(Remedy(metric="euclidean", symmetrise=True, text=text))
+        remedies += _softened(analysis.weights, similarity, dim)
     return tuple(remedies)
+
+
+def _softened(weights: Weights, similarity: Similarity, dim: int | None) -> list[Remedy]:
+    """The remedies for zeros or asymmetry, in weights that are not SupCon's."""
+    if weights.class_count > limits.EIGEN_CLASSES:  # No verdict on them could be reached.
+        return []
+    # Positive symmetric weights always fit in n - 2 Euclidean dimensions.
+    flat = ' with metric="euclidean"' * similarity.spherical
+    flat += "" if dim is None else f" {'and' if flat else 'with'} dim=None"
+    if [factor.name for factor in weights.factors] != ["jaccard"]:
+        return [Remedy(metric="euclidean", symmetrise=True, text=f"weights.soften(W){flat}")]
+    words = f"epsilon={DEFAULT_EPSILON}"
+    remedies = [Remedy(epsilon=DEFAULT_EPSILON, metric="euclidean", text=words + flat)]
+    if similarity.spherical and weights.class_count <= _CHECKED_LABELS:
+        # Some sets of tags fit on the sphere too, and keeping the metric is the smaller change.
+        softer = analyse(with_setting(weights, "epsilon", DEFAULT_EPSILON))
+        fit = softer.fit(similarity)
+        if softer.shape and verdict_of(softer.shape, fit, dim) is Verdict.REALIZABLE:
+            remedies.insert(0, Remedy(epsilon=DEFAULT_EPSILON, text=words))
+    return remedies
 
 
 def _candidates(
@@ -79,7 +100,7 @@ def _candidates(
 def _least_epsilon(classes: int, similarity: Similarity) -> float:
     """Soft SupCon's simplex fits on the sphere when τ log(1/ε) ≤ K / (K - 1)."""
     if not similarity.spherical:
-        return _DEFAULT_EPSILON
+        return DEFAULT_EPSILON
     least = max(math.exp(-classes / ((classes - 1) * similarity.temperature)), _LEAST_EPSILON)
     candidates = (rounded(least * (1 + 1e-11), digits, up=True) for digits in range(2, 12))
     return next((epsilon for epsilon in candidates if epsilon < 1), least)

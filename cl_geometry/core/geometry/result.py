@@ -12,6 +12,7 @@ from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Indices, Labels, squared_norms
 from cl_geometry.core.distance.advice import Remedy
 from cl_geometry.core.distance.assessment import Assessment
+from cl_geometry.core.distance.suggestion import as_call
 from cl_geometry.core.distance.verdict import Verdict, dimensions
 from cl_geometry.core.geometry import file
 from cl_geometry.core.geometry.source import Source
@@ -57,6 +58,11 @@ class Geometry:
     def advice(self) -> tuple[Remedy, ...]:
         """Changes that would each make the verdict ``realizable``."""
         return self.assessment.advice
+
+    @property
+    def suggestion(self) -> str | None:
+        """The first ``advice`` as a call to paste, in terms of your ``W`` or ``labels``."""
+        return as_call(self.advice[0], self.problem) if self.advice else None
 
     @property
     def min_dim(self) -> int | None:
@@ -169,6 +175,16 @@ class Geometry:
         return total(self.entropic_bound, self.gap)
 
     @property
+    def relative_gap(self) -> float:
+        """The gap as a share of a collapsed embedding's. Below 5% it seldom matters."""
+        return float(self.gap / self.collapsed_gap) if self.gap > tolerances.INFIMUM else 0.0
+
+    @property
+    def collapsed_gap(self) -> float:
+        """The gap of an embedding that is one point, which is all that there is to learn."""
+        return max(math.log(len(self.weights) - 1) - self.entropic_bound, float(self.gap))
+
+    @property
     def lower_bound(self) -> float:
         """A proved bound: no embedding, of any dimension, has a lower loss."""
         return total(self.entropic_bound, min(self.solution.gap_bound, float(self.gap)))
@@ -230,6 +246,10 @@ class Geometry:
         file.write(path, file.Contents(*parts, self.entropic_bound, self.gap))
 
     def __repr__(self) -> str:
+        return self.described(self.suggestion)
+
+    def described(self, suggestion: str | None) -> str:
+        """The text of the result, with the suggestion as its reader would write it."""
         proof = "certified" if self.certified else "not certified"
         if self.certified_in_dim and not self.certified:
             proof = "certified at this width"
@@ -243,10 +263,13 @@ class Geometry:
         if not self.certified and self.solution.gap_bound > tolerances.CERTIFIED:
             lines.append(f"  no embedding of any dimension is below {nats(self.lower_bound)}")
         lines.append(f"  method    {self.method}")
+        if self.relative_gap:
+            lines.append(f"  gap       {gap_text(self)}")
         if self.advice:
             *others, last = map(str, self.advice)
             options = f"{', '.join(others)}, or {last}" if others else last
             lines.append(f"  to make it realizable: {options}")
+            lines.append(f"  for example: {suggestion}")
         return "\n".join(lines)
 
     @cached_property
@@ -305,6 +328,14 @@ def interval_text(geometry: Geometry) -> str:
     ):
         ends = f"{low:.4f} and {geometry.loss:.4f} (estimated)"  # only collapse is proved
     return f"in {dimensions(geometry.dim)} the optimum lies between {ends}"
+
+
+def gap_text(geometry: Geometry) -> str:
+    """The objective's own gap, and whether it is worth removing."""
+    share = geometry.relative_gap
+    size = "small enough to ignore" if share < tolerances.SMALL_GAP else "large enough to matter"
+    percent = f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
+    return f"{nats(geometry.gap)}, or {percent} of a collapsed embedding's: {size}"
 
 
 def as_geometry(geometry: object) -> Geometry:

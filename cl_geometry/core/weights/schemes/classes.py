@@ -14,7 +14,7 @@ from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
 
 _ONE_HOT_ENTRIES = 10**8
-_EPSILON = Setting("epsilon", "ε", "Soft SupCon's weight ε between classes")
+_EPSILON = Setting("epsilon", "ε", "The weight ε between classes in Soft SupCon")
 
 
 @dataclass(frozen=True)

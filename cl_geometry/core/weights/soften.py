@@ -1,0 +1,58 @@
+"""``soften``: any weights, made positive and symmetric."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.base import limits
+from cl_geometry.core.weights.blocks import with_blocks
+from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.schemes.classes import SameClass
+from cl_geometry.core.weights.tables import DenseTable
+from cl_geometry.core.weights.zeros import as_objective
+
+
+def soften(W: Any, epsilon: float = 0.01) -> Weights:
+    """Give every pair at least the weight ε, and both directions of a pair the same weight.
+
+        w′_ij = ε + (1 - ε) (v_ij + v_ji) / 2,   where v is W with each row scaled to a peak of 1
+
+    It does to any weights what Soft SupCon does to SupCon. No pair is then asked to be infinitely
+    far apart, so the bound can be attained under euclidean. Soft SupCon stays Soft SupCon, with a
+    larger ε.
+
+    Args:
+        W: ``Weights``, or a matrix of shape (n, n), dense or sparse. Unless it is SupCon's or Soft
+            SupCon's, it may have up to 5,000 distinct labels.
+        epsilon: The least weight ε, strictly between 0 and 1.
+
+    Returns:
+        The n × n weights, with the labels of W.
+
+    Examples:
+        >>> np.asarray(clg.weights.soften([[0, 4, 0], [4, 0, 2], [0, 0, 0]], epsilon=0.2))
+        array([[0. , 1. , 0.2],
+               [1. , 0. , 0.4],
+               [0.2, 0.4, 0. ]])
+    """
+    epsilon, weights = SameClass.checked(epsilon=epsilon).epsilon, with_blocks(as_objective(W))
+    labels, classes = weights.classes if weights.labelled else None, np.arange(weights.class_count)
+    if weights.log_epsilon is not None:
+        scheme = SameClass(epsilon + (1 - epsilon) * math.exp(weights.log_epsilon))
+        factor = Factor("soft_supcon", scheme, classes[:, None].astype(np.float64), labels)
+        return Weights((factor,), weights.class_index)
+    if weights.class_count > limits.EIGEN_CLASSES:
+        raise ValueError(
+            f"W has {weights.class_count:,} distinct labels, and soften builds a table of at most "
+            f"{limits.EIGEN_CLASSES:,}; pass a subset W[index], or use a scheme that has no zeros"
+        )
+    table = weights.log_table()
+    table[weights.unpaired(classes)] = -np.inf
+    peaks = table.max(axis=1, keepdims=True)
+    table = np.exp(table - np.where(peaks > -np.inf, peaks, 0))
+    table[weights.unpaired(classes)] = 1  # A sample that is drawn twice is its own positive.
+    logs = np.log(epsilon + (1 - epsilon) * (table + table.T) / 2)
+    factor = Factor("softened", DenseTable(logs), classes, labels)
+    return replace(weights, factors=(factor,), log_scale=0.0)
