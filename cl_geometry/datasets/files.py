@@ -1,13 +1,20 @@
 """Find a data set's files, or download them."""
 
+import hashlib
+import io
 import os
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
+
+from cl_geometry.io.atomic import atomic_write
 
 Folder: TypeAlias = str | os.PathLike[str] | None
 
 _TIMEOUT_SECONDS = 30
+_PAUSES_SECONDS = (0, 1, 4)  # one comes before each try
+_FINAL_STATUSES = (401, 403, 404, 410)
 
 
 class Source(NamedTuple):
@@ -44,27 +51,45 @@ def require(data_dir: Folder, origin: str, *paths: str) -> Path:
 
 def download(source: Source, data_dir: Folder) -> Path:
     """Download to the first writable data folder. The file appears only if its hash is right."""
-    import pooch
-
     folders = data_folders(data_dir)
     target = next((folder for folder in folders if _is_writable(folder)), folders[0]) / source.path
-    causes = []
-    if os.environ.get("CL_GEOMETRY_OFFLINE"):
-        causes.append("CL_GEOMETRY_OFFLINE is set")
-    for url in () if causes else source.urls:
-        fetch = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)
-        try:
-            pooch.retrieve(url, f"sha256:{source.sha256}", target.name, target.parent, None, fetch)
-        except ValueError:
-            causes.append(f"{url} sent a file with the wrong checksum")
-        except OSError as error:
-            causes.append(f"{url} failed with {error}")
-        else:
-            return target
-    raise FileNotFoundError(
-        f"{folders[0] / source.path} is missing, and was not downloaded: {'; '.join(causes)}. "
-        f"Get it from {source.urls[0]} and put it there"
-    )
+    try:
+        if os.environ.get("CL_GEOMETRY_OFFLINE"):
+            raise ConnectionError("CL_GEOMETRY_OFFLINE is set")
+        if not _is_writable(target.parent):
+            raise PermissionError(f"{target.parent} cannot be written")
+        content = _fetched(source)
+    except OSError as error:
+        raise FileNotFoundError(
+            f"{folders[0] / source.path} is missing, and was not downloaded: {error}. "
+            f"Get it from {source.urls[0]} and put it there"
+        ) from error
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(target) as file:  # pooch's own files can be read by their owner alone
+        file.write(content)
+    return target
+
+
+def _fetched(source: Source) -> bytes:
+    """Try each address in turn, and after a pause those whose failure may pass."""
+    import pooch
+
+    causes, urls = {}, list(source.urls)
+    for pause in _PAUSES_SECONDS:
+        time.sleep(pause if urls else 0)
+        for url in list(urls):
+            bar, content = sys.stderr.isatty(), io.BytesIO()
+            try:
+                pooch.HTTPDownloader(progressbar=bar, timeout=_TIMEOUT_SECONDS)(url, content, None)
+            except (OSError, ValueError) as error:  # a malformed redirect or proxy is the latter
+                causes[url] = f"{url} failed with {error}"
+                if getattr(getattr(error, "response", None), "status_code", 0) in _FINAL_STATUSES:
+                    urls.remove(url)
+                continue
+            if hashlib.sha256(content.getbuffer()).hexdigest() == source.sha256:
+                return content.getvalue()
+            causes[url] = f"{url} sent a file with the wrong checksum"
+    raise ConnectionError("; ".join(causes.values()))
 
 
 def _cache() -> Path:

@@ -16,7 +16,7 @@ from cl_geometry.io.refusal import reading
 
 MIRRORS = (
     "https://storage.googleapis.com/cvdf-datasets/mnist/",
-    "http://yann.lecun.com/exdb/mnist/",
+    "https://ossci-datasets.s3.amazonaws.com/mnist/",
 )
 PREFIXES, SIZES = {"train": "train", "test": "t10k"}, {"train": 60_000, "test": 10_000}
 _SHA256 = {  # Each file has the hash of the official .gz, and then that of its unpacked content.

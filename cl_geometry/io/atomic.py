@@ -25,6 +25,7 @@ def writable(path: str | os.PathLike[str]) -> Path:
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Open a file that replaces ``path`` once it is whole. A failure names ``path``."""
     target = writable(path)
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -35,5 +36,11 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
+    except OSError as error:
+        if isinstance(error, BrokenPipeError) or error.filename not in (None, str(partial)):
+            raise  # the caller's own work failed, and not the write
+        named = type(error)(f"cannot write {path}: {error.strerror or error}")
+        named.errno = error.errno
+        raise named from error
     finally:
         partial.unlink(missing_ok=True)

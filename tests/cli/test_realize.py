@@ -246,7 +246,7 @@ def test_a_failed_write_leaves_the_old_file(option, program, people, monkeypatch
 
     Path("old").write_text("kept")
     monkeypatch.setattr(os, "fsync", full_disk)
-    assert "no space" in program.error(f"{SITE} --scheme supcon --{option} old")
+    assert "cannot write old: no space" in program.error(f"{SITE} --scheme supcon --{option} old")
     assert (sorted(os.listdir()), Path("old").read_text()) == (["old", "people.csv"], "kept")
 
 

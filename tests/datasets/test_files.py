@@ -1,6 +1,9 @@
 """The downloader, against a server on loopback."""
 
+import errno
 import hashlib
+import os
+from unittest import mock
 
 import pytest
 
@@ -15,14 +18,41 @@ def source(server, *kinds):
 
 
 @pytest.mark.parametrize(
-    ("kind", "cause"), [("cut", "Connection broken"), ("corrupt", "checksum"), ("absent", "404")]
+    ("kind", "cause", "tries"),
+    [
+        ("cut", "Connection broken", 3),
+        ("corrupt", "checksum", 3),
+        ("absent", "404", 1),
+        ("astray", "failed with", 3),
+    ],
 )
-def test_a_failed_download_names_the_cause_and_leaves_nothing(kind, cause, server, tmp_path):
+def test_a_failed_download_names_the_cause_and_leaves_nothing(kind, cause, tries, server, tmp_path):
     with pytest.raises(FileNotFoundError, match=cause) as failure:
         files.download(source(server, kind), tmp_path)
     assert str(tmp_path / "set/a.bin") in str(failure.value)
     assert f"Get it from {server.url}" in str(failure.value)
+    assert ("wrong checksum" in str(failure.value), len(server.requests)) == (
+        kind == "corrupt",
+        tries,
+    )
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def test_a_download_is_tried_again_and_others_can_read_it(server, tmp_path):
+    before = os.umask(0o022)
+    try:
+        path = files.download(source(server, "busy"), tmp_path)
+    finally:
+        os.umask(before)
+    assert (path.read_bytes(), len(server.requests)) == (CONTENT, 3)
+    assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o644, 0o755)
+
+
+def test_a_full_disk_is_named_with_its_path_and_not_as_the_network(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", mock.Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with pytest.raises(OSError, match=r"^cannot write .*a\.bin: No space left$") as failure:
+        files.download(source(server, "good"), tmp_path)
+    assert (failure.value.errno, os.listdir(tmp_path / "set")) == (errno.ENOSPC, [])
 
 
 def test_the_next_mirror_is_tried(server, tmp_path):
