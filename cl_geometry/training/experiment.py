@@ -105,18 +105,18 @@ def train_encoder(
     experiment = _Experiment(encoder.to(place), objective, splits, batching, progress)
 
     settings = dict(notes or {}) | objective.settings() | asdict(schedule) | experiment.settings()
-    folder = RunFolder.at(out, settings)
-    finished = folder.finished()
-    if not finished:
-        experiment.solve()  # solving now keeps its time out of the first step
-    description = objective.name if progress else None
-    history = fit(
-        encoder, experiment.loss_at, schedule, experiment.watch, folder.checkpoint, description
-    )
-    if finished:
-        return replace(finished, encoder=encoder)
-    run = experiment.result(folder.settings, history)
-    folder.keep(run)
+    with RunFolder.at(out, settings) as folder:
+        finished = folder.finished()
+        if not finished:
+            experiment.solve()  # solving now keeps its time out of the first step
+        description = objective.name if progress else None
+        history = fit(
+            encoder, experiment.loss_at, schedule, experiment.watch, folder.checkpoint, description
+        )
+        if finished:
+            return replace(finished, encoder=encoder)
+        run = experiment.result(folder.settings, history)
+        folder.keep(run)
     return run
 
 

@@ -1,13 +1,16 @@
 """The result of a training run, and its folder."""
 
+import contextlib
 import json
 import os
 import platform
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import filelock
 import numpy as np
 from numpy.typing import NDArray
 from torch import nn
@@ -21,6 +24,7 @@ from cl_geometry.training.checkpoint import Checkpoint, History, require_format,
 
 FORMAT, VERSION = "cl_geometry.run", 1
 RESULT, ARRAYS, CHECKPOINT = "result.json", "arrays.npz", "checkpoint.safetensors"
+LOCK = ".lock"
 _HISTORY = "history_"
 _TITLE_FORMATS = {
     "model": "{}",
@@ -146,11 +150,17 @@ class RunFolder:
     settings: dict[str, Any]
 
     @classmethod
-    def at(cls, out: str | os.PathLike[str] | None, settings: dict[str, Any]) -> "RunFolder":
+    @contextlib.contextmanager
+    def at(cls, out: str | os.PathLike[str] | None, settings: dict[str, Any]) -> Iterator[Self]:
+        """Hold the folder for this run alone. The system frees the lock if the process dies."""
         as_stored = json.loads(json.dumps(settings, allow_nan=False))
-        if out is not None:
-            Path(out).mkdir(parents=True, exist_ok=True)
-        return cls(None if out is None else Path(out), as_stored)
+        with contextlib.ExitStack() as held:
+            if out is not None:
+                Path(out).mkdir(parents=True, exist_ok=True)
+                # A finished run may be read from a folder that cannot be written.
+                if processes.rank() == 0 and os.access(out, os.W_OK):
+                    held.enter_context(_locked(Path(out)))
+            yield cls(None if out is None else Path(out), as_stored)
 
     @property
     def checkpoint(self) -> Checkpoint | None:
@@ -166,6 +176,14 @@ class RunFolder:
     def keep(self, run: Run) -> None:
         if self.path and processes.rank() == 0:
             run.save(self.path)
+
+
+def _locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
+    try:
+        return filelock.FileLock(folder / LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        message = f"{folder} is in use by another run; wait for it to end, or choose another out"
+        raise ValueError(message) from None
 
 
 def _versions() -> dict[str, str]:

@@ -104,7 +104,7 @@ def test_continuous_labels_are_recovered_under_the_matching_metric():
 def test_a_finished_run_is_loaded_and_other_settings_are_refused(reference, tmp_path):
     folder = tmp_path / "new" / "run"
     first = train(folder)
-    written = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+    written = {path: path.stat().st_mtime_ns for path in folder.glob("[!.]*")}
     again = train(folder)
     for run in first, again, load_run(folder):
         assert_same(run, reference)
@@ -113,14 +113,14 @@ def test_a_finished_run_is_loaded_and_other_settings_are_refused(reference, tmp_
         train(folder, steps=5)
     with pytest.raises(ValueError, match=r"other settings.*train '30 samples"):
         train_encoder(encoder(), SOFT, blobs([15, 15]), out=folder)
-    assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == written
+    assert {path: path.stat().st_mtime_ns for path in folder.glob("[!.]*")} == written
 
 
 @pytest.mark.slow
 def test_a_killed_process_resumes_to_the_same_result(tmp_path):
     command = [sys.executable, "-m", __name__, tmp_path, "43"]
     assert subprocess.run(command, cwd=Path(__file__).parents[2]).returncode == 9
-    assert [path.name for path in tmp_path.iterdir()] == ["checkpoint.safetensors"]
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["checkpoint.safetensors"]
     resumed, unbroken = jitter(), jitter()
     assert_same(train(tmp_path, augment=resumed), train(augment=unbroken))
     assert (resumed.calls, unbroken.calls) == (60, 100)

@@ -119,24 +119,24 @@ def train_identify(
     settings = {"data": f"{scenario} with {n} factors", "scenario": scenario, "loss": loss}
     sizes = {"factors": n, "width": width, "batch_size": batch_size}
     shape = {"beta": generator.beta, "sigma": generator.sigma.tolist()}
-    folder = RunFolder.at(out, settings | sizes | shape | options | asdict(schedule))
-    model = nn.ModuleDict({"encoder": encoder, "loss": criterion}).to(place)
-    finished = folder.finished()
-    watched = generator.sample(_WATCHED_SAMPLES, [seed, _WATCHED])
+    with RunFolder.at(out, settings | sizes | shape | options | asdict(schedule)) as folder:
+        model = nn.ModuleDict({"encoder": encoder, "loss": criterion}).to(place)
+        finished = folder.finished()
+        watched = generator.sample(_WATCHED_SAMPLES, [seed, _WATCHED])
 
-    def evaluate() -> Readings:
-        return _scores(embedded(watched), watched)
+        def evaluate() -> Readings:
+            return _scores(embedded(watched), watched)
 
-    reporting = evaluate, folder.checkpoint, loss if progress else None
-    history = fit(model, loss_at, schedule, *reporting, max_gradient_norm=_MAX_GRADIENT_NORM)
-    if finished:
-        return replace(finished, encoder=encoder)
-    s = generator.sample(_TEST_SAMPLES, [seed, _TEST])
-    z = embedded(s)
-    metrics: Any = {"test": _scores(z, s)}
-    arrays = {"test_embeddings": z, "test_labels": s}
-    run = Run(folder.settings, metrics, arrays, as_series(history), {}, encoder=encoder)
-    folder.keep(run)
+        reporting = evaluate, folder.checkpoint, loss if progress else None
+        history = fit(model, loss_at, schedule, *reporting, max_gradient_norm=_MAX_GRADIENT_NORM)
+        if finished:
+            return replace(finished, encoder=encoder)
+        s = generator.sample(_TEST_SAMPLES, [seed, _TEST])
+        z = embedded(s)
+        metrics: Any = {"test": _scores(z, s)}
+        arrays = {"test_embeddings": z, "test_labels": s}
+        run = Run(folder.settings, metrics, arrays, as_series(history), {}, encoder=encoder)
+        folder.keep(run)
     return run
 
 

@@ -81,10 +81,23 @@ def train_recommender(
     chosen, place = settings_for(model, parts, settings), processes.start(device)
     progress = progress and processes.rank() == 0
     head = {"model": model, "data": parts.description, "seed": seed, "k": cutoffs}
-    folder = RunFolder.at(out, head | asdict(chosen) | parts.fingerprints())
-    if finished := folder.finished():
-        return Recommender(**vars(finished))
+    with RunFolder.at(out, head | asdict(chosen) | parts.fingerprints()) as folder:
+        if finished := folder.finished():
+            return Recommender(**vars(finished))
+        recommender = _scored(_fitted(model, parts, chosen, folder, place, progress))
+        folder.keep(recommender)
+    return recommender
 
+
+def _fitted(
+    model: str,
+    parts: InteractionSplit,
+    chosen: Any,
+    folder: RunFolder,
+    place: torch.device,
+    progress: bool,
+) -> Recommender:
+    cutoffs, seed = folder.settings["k"], folder.settings["seed"]
     history: History = {}
     prediction: dict[str, str] = {}
     if isinstance(chosen, LightGCNSettings):
@@ -105,9 +118,7 @@ def train_recommender(
         arrays = {"item_scores": baselines.popularity(parts)}
     arrays |= {"user_ids": parts.user_ids, "item_ids": parts.item_ids}
     arrays |= {f"{name}_pairs": getattr(parts, name) for name in SPLITS}
-    recommender = _scored(Recommender(folder.settings, {}, arrays, as_series(history), prediction))
-    folder.keep(recommender)
-    return recommender
+    return Recommender(folder.settings, {}, arrays, as_series(history), prediction)
 
 
 def as_split(
