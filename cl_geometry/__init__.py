@@ -1,6 +1,7 @@
 """The geometry that a contrastive loss asks for: whether it exists, and the true optimum."""
 
 from cl_geometry import metrics, weights
+from cl_geometry.base.printing import make_results_printable
 from cl_geometry.core.compare.comparison import Comparison, compare
 from cl_geometry.core.compare.loss import entropic_bound, entropic_gap, weighted_infonce
 from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
@@ -40,3 +41,5 @@ __all__ = [
     "weighted_infonce",
     "weights",
 ]
+
+make_results_printable()

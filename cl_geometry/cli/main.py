@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import io
 import os
 import pkgutil
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cl_geometry import __version__
+from cl_geometry.base.printing import spell_out_on
 from cl_geometry.cli import analysis_options, notes, train
 from cl_geometry.cli.options import Options, add_command
 from cl_geometry.core.solvers.reference import SolverFailure
@@ -58,8 +58,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # some consoles have no τ
+    spell_out_on(sys.stdout, sys.stderr)
     options = vars(build_parser().parse_args(argv))
     try:
         options.pop("command")(**options)

@@ -1,5 +1,6 @@
 """Real data as arrays. Files are read from ``$CL_GEOMETRY_DATA`` or the user's cache."""
 
+from cl_geometry.base.printing import make_results_printable
 from cl_geometry.datasets.cifar import load_cifar100
 from cl_geometry.datasets.factors.generator import FactorGenerator
 from cl_geometry.datasets.factors.ident3d import Ident3D, load_3dident
@@ -31,3 +32,5 @@ __all__ = [
     "split_interactions",
     "step_imbalance",
 ]
+
+make_results_printable()

@@ -8,6 +8,7 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
+from cl_geometry.base.printing import make_results_printable
 from cl_geometry.training.experiment import train_encoder
 from cl_geometry.training.losses.functional import weighted_infonce
 from cl_geometry.training.losses.modules import (
@@ -48,3 +49,5 @@ __all__ = [
     "train_encoder",
     "weighted_infonce",
 ]
+
+make_results_printable()
