@@ -1,4 +1,4 @@
-"""What ``sweep`` finds over temperatures and dimensions."""
+"""What ``sweep`` finds over one setting or two."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from cl_geometry.base.arguments import as_rows
-from cl_geometry.core.design.sweep import Sweep
+from cl_geometry.core.design.sweep import Sweep, setting_text
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SKY, panels
 
 _VERDICTS = {"realizable": GREEN, "degenerate": SKY, "inconsistent": ORANGE, "saturated": "0.8"}
@@ -22,11 +22,20 @@ def _as_sweep(sweep: object) -> Sweep:
     return sweep
 
 
+def _values(sweep: Sweep, name: str) -> list[Any]:
+    values = {getattr(row, name) for row in sweep.rows}
+    return sorted(values, key=lambda value: value if isinstance(value, tuple) else (value,))
+
+
+def _axis_name(setting: str) -> str:
+    return "dimension" if setting == "dim" else setting.replace("_", " ")
+
+
 def verdict_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
-    """Draw the verdict at each temperature and dimension, with the gap written in up to 80 cells.
+    """Draw the verdict at each pair of two settings, with the gap written in up to 80 cells.
 
     Args:
-        sweep: What ``cl_geometry.sweep`` returns.
+        sweep: What ``cl_geometry.sweep`` returns, over at most two arguments.
         ax: The Matplotlib axes to draw on, or None for a new figure.
 
     Returns:
@@ -41,20 +50,24 @@ def verdict_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
         ['realizable', 'inconsistent']
     """
     rows = _as_sweep(sweep).rows
-    temperatures, dims = sorted({r.temperature for r in rows}), sorted({r.dim for r in rows})
+    if len(sweep.varied) > 2:
+        raise ValueError(f"sweep varies {', '.join(sweep.varied)}; a map shows two of them")
+    names = [*dict.fromkeys([*sweep.varied, "temperature", "dim"])][:2]
+    up, across = names[::-1] if names[0] == "dim" else names
+    heights, places = (_values(sweep, name) for name in (up, across))
     (ax,) = panels(ax, 1, width=7)
-    cells = np.full((len(temperatures), len(dims)), np.nan)
+    cells = np.full((len(heights), len(places)), np.nan)
     for row in rows:
-        y, x = temperatures.index(row.temperature), dims.index(row.dim)
+        y, x = heights.index(getattr(row, up)), places.index(getattr(row, across))
         cells[y, x] = list(_VERDICTS).index(row.verdict)
         if cells.size <= _WRITTEN_CELLS:
             gap = "0" if row.verdict in ("realizable", "degenerate") else f"{row.gap:.2g}"
             ax.text(x, y, gap, ha="center", va="center", fontsize="small")
     colours = ListedColormap(list(_VERDICTS.values()))
     ax.imshow(cells, colours, vmin=-0.5, vmax=len(_VERDICTS) - 0.5, origin="lower", aspect="auto")
-    ax.set_xticks(range(len(dims)), [str(dim) for dim in dims])
-    ax.set_yticks(range(len(temperatures)), [f"{tau:g}" for tau in temperatures])
-    ax.set(xlabel="dimension", ylabel="temperature", title="verdict, and gap in nats")
+    ax.set_xticks(range(len(places)), [*map(setting_text, places)])
+    ax.set_yticks(range(len(heights)), [*map(setting_text, heights)])
+    ax.set(xlabel=_axis_name(across), ylabel=_axis_name(up), title="verdict, and gap in nats")
     met = {row.verdict for row in rows}
     keys = [Patch(color=colour, label=name) for name, colour in _VERDICTS.items() if name in met]
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -65,7 +78,7 @@ def gap_sweep(sweep: Sweep, measured: Any = None, *, ax: Axes | None = None) -> 
     """Draw the predicted gap along a sweep, with ``max_temperature`` or ``min_dim`` marked.
 
     Args:
-        sweep: What ``cl_geometry.sweep`` returns, over temperature or dimension but not both.
+        sweep: What ``cl_geometry.sweep`` returns, over one argument.
         measured: The entropic gaps of trained encoders, of shape (settings,) or (settings, runs).
         ax: The Matplotlib axes to draw on, or None for a new figure.
 
@@ -81,24 +94,28 @@ def gap_sweep(sweep: Sweep, measured: Any = None, *, ax: Axes | None = None) -> 
         ['predicted', 'trained', 'max_temperature = 0.326']
     """
     rows, first = _as_sweep(sweep).rows, sweep.geometries[0]
-    by_temperature = len({row.temperature for row in rows}) > 1
-    if by_temperature and len({row.temperature for row in rows}) < len(rows):
-        raise ValueError("sweep varies both temperature and dim; use verdict_map, or vary one")
+    varied, *others = sweep.varied or ("dim",)
+    if others:
+        raise ValueError(
+            f"sweep varies both {varied} and {others[0]}; use verdict_map, or vary one"
+        )
     gaps = None if measured is None else as_rows(measured, "measured")
     if gaps is not None and len(gaps) != len(rows):
         raise ValueError(f"sweep has {len(rows)} settings, but measured has {len(gaps)} rows")
-    settings = np.array([row.temperature if by_temperature else row.dim for row in rows])
+    values = [getattr(row, varied) for row in rows]
+    are_numbers = not any(isinstance(value, str | tuple) for value in values)
+    settings = np.array(values if are_numbers else [*map(setting_text, values)])
     (ax,) = panels(ax, 1)
     predicted = sorted(zip(settings, (row.gap for row in rows), strict=True))
-    ax.plot(*np.transpose(predicted), "--", color=ORANGE, marker="x", label="predicted")
+    ax.plot(*zip(*predicted, strict=True), "--", color=ORANGE, marker="x", label="predicted")
     if gaps is not None:
         repeated = settings.repeat(gaps.shape[1])
         ax.plot(repeated, gaps.ravel(), "o", color=BLUE, ms=4, label="trained")
-    name = "max_temperature" if by_temperature else "min_dim"
-    if (limit := getattr(first, name)) is not None and np.isfinite(limit):
+    name = {"temperature": "max_temperature", "dim": "min_dim"}.get(varied, "")
+    if (limit := getattr(first, name, None)) is not None and np.isfinite(limit):
         ax.axvline(limit, color=GREY, ls=":", label=f"{name} = {limit:.3g}")
     ax.set_yscale("symlog", linthresh=_LINEAR_BELOW)
     ax.set_ylim(-0.2 * _LINEAR_BELOW, 2 * max(ax.dataLim.y1, _LINEAR_BELOW))
-    ax.set(xlabel="temperature" if by_temperature else "dimension", ylabel="entropic gap (nats)")
+    ax.set(xlabel=_axis_name(varied), ylabel="entropic gap (nats)")
     ax.legend(frameon=False)
     return ax

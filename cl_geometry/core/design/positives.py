@@ -14,7 +14,7 @@ from cl_geometry.core.design.loss_range import checked_batches
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights, as_weights
-from cl_geometry.core.weights.settings import SETTINGS, setting_of, with_setting
+from cl_geometry.core.weights.settings import SETTINGS, setting_of, with_settings
 
 _ROWS = 6_400  # The mean entropy of so many anchors is steady to about 1%.
 _DECADES = 12  # The search goes this far to each side of the setting that W has.
@@ -131,11 +131,17 @@ def calibrate(
     decades = _root(lambda at: count({name: value_at(at)}), wanted, name)
     values = [_rounded(one, name) for one in np.ravel(value_at(decades))]
     value = tuple(values) if len(values) > 1 else values[0]
-    return Calibration(name, value, count({name: value}), with_setting(weights, name, value))
+    return Calibration(name, value, count({name: value}), with_settings(weights, {name: value}))
 
 
 def positives_counter(
-    W: Any, batch_size: Any, views: Any, sampler: Any, per_class: Any, queue: Any, seed: Any
+    W: Any,
+    batch_size: Any,
+    views: Any = 1,
+    sampler: Any = None,
+    per_class: Any = None,
+    queue: Any = 0,
+    seed: Any = 0,
 ) -> Callable[[dict[str, Any]], float]:
     """Draw batches once, and return a function from changed settings to their positives."""
     weights, batching = checked_batches(W, batch_size, views, sampler, per_class, queue)
@@ -148,10 +154,7 @@ def positives_counter(
         scored = replace(scored, batches=scored.batches[:count_of_batches])
 
     def count(settings: dict[str, Any]) -> float:
-        changed = weights
-        for name, value in settings.items():
-            changed = with_setting(changed, name, value)
-        problem = replace(scored.problem, weights=changed)
+        problem = replace(scored.problem, weights=with_settings(weights, settings))
         floors = replace(scored, problem=problem, rng=np.random.default_rng(0)).floors()
         if np.isnan(floors).all():
             raise ValueError(
@@ -180,12 +183,12 @@ def _root(positives_at: Callable[[float], float], wanted: float, name: str) -> f
     near, step = 0, 1 if short(0) else -1
     while abs(near) < _DECADES and short(near + step) == short(0):
         near += step
-    low, high = sorted((near, near + step))
+    low, high = map(float, sorted((near, near + step)))
     for _ in range(20):  # The lower end may lie where a kernel that is cut off leaves no pair.
         if not math.isnan(surplus(low)):
             break
         middle = (low + high) / 2
-        low, high = (middle, high) if short(middle) else (low, middle)  # type: ignore[assignment]
+        low, high = (middle, high) if short(middle) else (low, middle)
     if surplus(low) <= 0 <= surplus(high):
         return float(brentq(surplus, low, high, xtol=1e-4))
     nearest = positives_at(high)

@@ -1,5 +1,7 @@
-"""One objective over a range of temperatures or dimensions."""
+"""One objective over a range of temperatures, dimensions, metrics or settings of its weights."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,6 +12,7 @@ from cl_geometry.base.arguments import is_tensor
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.compare.r2 import r2_of
+from cl_geometry.core.design.positives import positives_counter
 from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.result import Geometry
@@ -22,6 +25,7 @@ from cl_geometry.core.solvers.optimum import unlimited_optimum
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Job, Solution
 from cl_geometry.core.weights.blocks import with_blocks
+from cl_geometry.core.weights.settings import SETTINGS, setting_of, with_settings
 from cl_geometry.core.weights.zeros import as_objective
 
 _DISTORTION_SAMPLES = 1_500
@@ -44,22 +48,43 @@ class SweepRow(NamedTuple):
     certified: bool
 
 
+class SettingsRow(NamedTuple):
+    """A row of a sweep that goes beyond temperature and dimension. It begins as a ``SweepRow``."""
+
+    temperature: float
+    dim: int
+    verdict: Verdict
+    loss: float
+    gap: float
+    distortion: float | None
+    certified: bool
+    metric: str
+    sigma: Any
+    """The σ of the weights, or None if they have none. The next two fields are alike."""
+    label_temperature: float | None
+    epsilon: float | None
+    positives: float
+    """How many positives an anchor effectively has in a batch, or else in the whole set."""
+
+
 @dataclass(frozen=True, repr=False)
 class Sweep:
     """A table with a row, and a geometry, for each setting. ``pandas.DataFrame(rows)`` reads it."""
 
-    rows: tuple[SweepRow, ...]
+    rows: tuple[SweepRow | SettingsRow, ...]
     """A named tuple for each setting."""
     geometries: tuple[Geometry, ...]
     """The geometry of each row."""
+    varied: tuple[str, ...] = ()
+    """The names of the arguments that had several values."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __iter__(self) -> Iterator[SweepRow]:
+    def __iter__(self) -> Iterator[SweepRow | SettingsRow]:
         return iter(self.rows)
 
-    def __getitem__(self, index: int) -> SweepRow:
+    def __getitem__(self, index: int) -> SweepRow | SettingsRow:
         return self.rows[index]
 
     def __repr__(self) -> str:
@@ -70,25 +95,54 @@ class Sweep:
             numbers = f"{row.loss:.4f}", f"{row.gap:.4f}", distortion
             certified = "yes" if row.certified else "no"
             lines.append(layout(f"{row.temperature:g}", row.dim, row.verdict, *numbers, certified))
+        more = [name for name in self.varied if name not in SweepRow._fields]
+        for name in ["positives", *more[::-1]] if isinstance(self.rows[0], SettingsRow) else ():
+            cells = [name, *(setting_text(getattr(row, name)) for row in self.rows)]
+            cells = [cell.rjust(max(map(len, cells))) for cell in cells]
+            lines = [f"{cell}  {line}" for cell, line in zip(cells, lines, strict=True)]
         return "\n".join(lines)
 
 
-def sweep(
-    W: Any, metric: str = "cosine", temperature: Any = 0.1, dim: Any = None, seed: int = 0
-) -> Sweep:
-    """Run ``realize`` at each of several temperatures, dimensions or both.
+def setting_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(setting_text, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
-    The weights are analysed once, and each solve starts from the one before.
+
+def sweep(
+    W: Any,
+    metric: Any = "cosine",
+    temperature: Any = 0.1,
+    dim: Any = None,
+    seed: int = 0,
+    *,
+    sigma: Any = None,
+    label_temperature: Any = None,
+    epsilon: Any = None,
+    batch_size: int | None = None,
+) -> Sweep:
+    """Run ``realize`` at every combination of several settings.
+
+    Each weighting is analysed once, and each solve starts from the one before. The loops are, from
+    the outermost: σ, label temperature, ε, metric, temperature and dimension.
 
     Args:
         W: ``Weights``, or a matrix of shape (n, n).
-        metric: ``"cosine"`` or ``"euclidean"``.
-        temperature: One temperature, or a sequence of them. It is the outer loop.
+        metric: ``"cosine"``, ``"euclidean"``, or a sequence of them.
+        temperature: One temperature, or a sequence of them.
         dim: One width, or a sequence of them. None sets no limit.
         seed: The seed of the random starting points.
+        sigma: One σ or a sequence of them, in place of that of y-Aware weights. An item may have a
+            value for each column of the labels.
+        label_temperature: The same for X-CLR's τ′.
+        epsilon: The same for the ε of SupCon, Soft SupCon or Jaccard weights. 0 is SupCon.
+        batch_size: The size of the uniform batches in which positives are counted. None counts
+            them in the whole set.
 
     Returns:
-        A table with a row and a geometry for each setting, in the order given.
+        A table with a row and a geometry for each setting, in the order given. The rows are
+        ``SweepRow``, or ``SettingsRow`` if there is a sequence of metrics or any of the last four
+        arguments.
 
     Examples:
         >>> W = clg.weights.soft_supcon([0] * 10 + [1] * 5 + [2] * 3 + [3] * 2)
@@ -97,27 +151,55 @@ def sweep(
                 0.2       4  realizable      1.7840    0.0000      0.0000  yes
                 0.5       3  inconsistent    1.8985    0.1145      0.0153  yes
     """
-    similarities = [Similarity.checked(metric, tau) for tau in _listed(temperature, "temperature")]
+    changes = {"sigma": sigma, "label_temperature": label_temperature, "epsilon": epsilon}
+    changes = {name: _listed(one, name) for name, one in changes.items() if one is not None}
+    metrics, taus = _listed(metric, "metric"), _listed(temperature, "temperature")
+    similarities = [[Similarity.checked(name, tau) for tau in taus] for name in metrics]
     dims, options = [*map(as_dim, _listed(dim, "dim"))], SolveOptions.checked(seed)
     weights = with_blocks(as_objective(W))
-    analysis = analyse(weights)
-    asked = _unlimited(Problem(weights, Similarity("euclidean", 1.0)), analysis, options, None)
+    settings = [
+        dict(zip(changes, one, strict=True)) for one in itertools.product(*changes.values())
+    ]
+    weightings = [as_objective(with_settings(weights, one)) for one in settings]
+    count = None if batch_size is None else positives_counter(weights, batch_size, seed=seed)
 
+    geometries: list[Geometry] = []
+    rows: list[SweepRow | SettingsRow] = []
+    for weighting, changed in zip(weightings, settings, strict=True):
+        analysis, positives = analyse(weighting), count(changed) if count else None
+        own = [setting_of(weighting, name) for name in SETTINGS]
+        flat = Problem(weighting, Similarity("euclidean", 1.0))
+        asked = _unlimited(flat, analysis, options, None)
+        for g in (g for same in similarities for g in _grid(analysis, same, dims, options)):
+            distortion = _distortion(g, asked)
+            row = SweepRow(g.temperature, g.dim, g.verdict, g.loss, g.gap, distortion, g.certified)
+            more = g.metric, *own, positives or math.exp(g.entropic_bound)
+            is_plain = isinstance(metric, str) and not changes and count is None
+            rows.append(row if is_plain else SettingsRow._make((*row, *more)))
+            geometries.append(g)
+    lists = changes | {"metric": metrics, "temperature": taus, "dim": dims}
+    varied = tuple(name for name, values in lists.items() if len(values) > 1)
+    return Sweep(tuple(rows), tuple(geometries), varied)
+
+
+def _grid(
+    analysis: WeightAnalysis,
+    similarities: list[Similarity],
+    dims: list[int | None],
+    options: SolveOptions,
+) -> list[Geometry]:
+    """Solve one weighting under one metric, at each temperature and dimension."""
     geometries: list[Geometry] = []
     unlimited = None
     for similarity in similarities:
-        unlimited = _unlimited(Problem(weights, similarity), analysis, options, unlimited)
+        unlimited = _unlimited(Problem(analysis.weights, similarity), analysis, options, unlimited)
         for width in dims:
             # A solve starts from the same dimension at the last temperature, or the last dimension.
             back = len(dims) if len(geometries) >= len(dims) else 1
             starts = (geometries[-back].solution.embedding,) if geometries else ()
-            problem = Problem(weights, similarity, width)
+            problem = Problem(analysis.weights, similarity, width)
             geometries.append(solve(problem, analysis, options, unlimited, starts))
-    rows = (
-        SweepRow(g.temperature, g.dim, g.verdict, g.loss, g.gap, _distortion(g, asked), g.certified)
-        for g in geometries
-    )
-    return Sweep(tuple(rows), tuple(geometries))
+    return geometries
 
 
 def _listed(values: Any, name: str) -> list[Any]:

@@ -10,7 +10,7 @@ from cl_geometry.core.distance.tight_shape import TightShape
 from cl_geometry.core.distance.verdict import Verdict, rounded, verdict_of
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.settings import with_setting
+from cl_geometry.core.weights.settings import with_settings
 
 DEFAULT_EPSILON, _LEAST_EPSILON = 0.01, 1e-300
 _CHECKED_LABELS = 500  # Up to here, analysing the softened weights too costs next to nothing.
@@ -69,7 +69,7 @@ def _softened(weights: Weights, similarity: Similarity, dim: int | None) -> list
     remedies = [Remedy(epsilon=DEFAULT_EPSILON, metric="euclidean", text=words + flat)]
     if similarity.spherical and weights.class_count <= _CHECKED_LABELS:
         # Some sets of tags fit on the sphere too, and keeping the metric is the smaller change.
-        softer = analyse(with_setting(weights, "epsilon", DEFAULT_EPSILON))
+        softer = analyse(with_settings(weights, {"epsilon": DEFAULT_EPSILON}))
         fit = softer.fit(similarity)
         if softer.shape and verdict_of(softer.shape, fit, dim) is Verdict.REALIZABLE:
             remedies.insert(0, Remedy(epsilon=DEFAULT_EPSILON, text=words))

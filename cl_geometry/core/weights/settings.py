@@ -1,5 +1,6 @@
 """Read and change a setting, such as σ, of weights that are built already."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -25,12 +26,14 @@ def setting_of(weights: Weights, name: str) -> Any:
     return value[0] if isinstance(value, tuple) and len(value) == 1 else value
 
 
-def with_setting(weights: Weights, name: str, value: Any) -> Weights:
-    """The same labels, with this value in each factor that has the setting."""
-    if setting_of(weights, name) is None:
-        raise ValueError(f"{name} is a setting of {_SCHEMES_WITH[name]}, but W is {weights!r}")
-    factors = (_changed(one, name, value) if _has(one, name) else one for one in weights.factors)
-    return replace(weights, factors=tuple(factors))
+def with_settings(weights: Weights, settings: Mapping[str, Any]) -> Weights:
+    """The same labels, with each of these values in every factor that has that setting."""
+    for name, value in settings.items():
+        if setting_of(weights, name) is None:
+            raise ValueError(f"{name} is a setting of {_SCHEMES_WITH[name]}, but W is {weights!r}")
+        factors = (_changed(f, name, value) if _has(f, name) else f for f in weights.factors)
+        weights = replace(weights, factors=tuple(factors))
+    return weights
 
 
 def _has(factor: Factor, name: str) -> bool:

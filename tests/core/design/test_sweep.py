@@ -51,3 +51,25 @@ def test_warm_starts_save_steps(monkeypatch):
 def test_every_setting_is_checked(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         clg.sweep(SOFT, **options)
+
+
+def test_a_sweep_over_settings_equals_realize_on_each_weighting():
+    y = np.random.default_rng(0).normal(size=(12, 2))
+    sigmas, metrics = [0.7, (1, 2)], ["euclidean", "cosine"]
+    table = clg.sweep(clg.weights.y_aware(y, 9), metrics, 0.5, sigma=sigmas, batch_size=6)
+    assert [(row.sigma, row.metric) for row in table] == [(s, m) for s in sigmas for m in metrics]
+    for row in table:
+        W = clg.weights.y_aware(y, row.sigma)
+        assert row.loss == pytest.approx(clg.realize(W, row.metric, 0.5).loss, abs=1e-6)
+        assert row.positives == pytest.approx(clg.effective_positives(W, 6))
+    assert str(table).split()[:4] == ["sigma", "metric", "positives", "temperature"]
+
+
+def test_epsilon_softens_supcon_and_plain_sweeps_keep_their_seven_fields():
+    W = clg.weights.supcon(list("aaabbb"))
+    hard, soft = clg.sweep(W, epsilon=[0, 0.1])
+    assert (hard.verdict, hard.positives) == ("saturated", pytest.approx(2))
+    assert soft.loss == pytest.approx(clg.entropic_bound(clg.weights.soft_supcon([*"aaabbb"], 0.1)))
+    assert {len(row) for row in clg.sweep(W, "euclidean", [0.1, 1], [2, 3])} == {7}
+    with pytest.raises(ValueError, match="sigma is a setting of y_aware, but W is"):
+        clg.sweep(W, sigma=[1, 2])
