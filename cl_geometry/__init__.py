@@ -2,9 +2,10 @@
 
 from cl_geometry import metrics, weights
 from cl_geometry.base.printing import make_results_printable
-from cl_geometry.core.compare.comparison import Comparison, compare
+from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.loss import entropic_bound, entropic_gap, weighted_infonce
 from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
+from cl_geometry.core.compare.scoring import compare
 from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.design.loss_range import loss_range
 from cl_geometry.core.design.positives import calibrate, effective_positives

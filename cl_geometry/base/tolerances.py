@@ -38,8 +38,8 @@ COLLAPSED = 1e-2
 SMALL_GAP = 0.05
 """A part of the loss below this share of a collapsed embedding's gap is too small to act on."""
 
-AS_GOOD = 0.1
-"""Another shape is as good as the optimum if its gap is larger by less than this share."""
+AS_GOOD = 0.1, 0.005
+"""A shape is as good as the optimum within these shares of its gap and of a collapsed one's."""
 
 ALIKE = 0.9
 """Two shapes are unlike if the Procrustes r² between them is below this."""

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 _LISTED = 5
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str, plural: str = "") -> str:
     """A count with its noun, such as ``1 row`` or ``1,000 rows``."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def listed(items: Sequence[Any] | np.ndarray, most: int = _LISTED) -> str:
@@ -36,6 +36,12 @@ def shortened(text: str, most: int) -> str:
 
 def label_text(label: Any) -> str:
     """A label as text, whether it is a value, a vector or the parts of a product."""
-    if isinstance(label, np.ndarray):
-        return np.array2string(label, precision=3, threshold=6)
+    if isinstance(label, np.ndarray | list):
+        return np.array2string(np.asarray(label), precision=3, threshold=6)
     return ", ".join(map(label_text, label)) if isinstance(label, tuple) else str(label)
+
+
+def short_label(label: Any, most: int = 40) -> str:
+    """A label that fits on one line of a table or a figure."""
+    text = f"{label:.6g}" if isinstance(label, float) and label % 1 else label_text(label)
+    return shortened(" ".join(text.split()), most)

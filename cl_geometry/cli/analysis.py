@@ -1,5 +1,6 @@
 """``cl-geometry realize``, ``compare`` and ``loss-range``: read the files, call, and print."""
 
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import fields, replace
@@ -9,14 +10,18 @@ from typing import Any, TypeVar
 import cl_geometry as clg
 from cl_geometry.base.wording import counted
 from cl_geometry.cli import results
-from cl_geometry.cli.inputs.embeddings import read_embeddings
 from cl_geometry.cli.inputs.label_options import LabelOptions, scheme_settings
 from cl_geometry.cli.inputs.objective import LoadedWeights, read_objective
+from cl_geometry.cli.inputs.other_samples import SampleReader
 from cl_geometry.cli.inputs.sampler import read_chances
 from cl_geometry.cli.notes import as_flag, recording_warnings, texts
+from cl_geometry.cli.suggestions import speller, suggested_command
+from cl_geometry.core.compare.diagnosis import SUGGESTION
+from cl_geometry.core.compare.scoring import compare_samples
+from cl_geometry.core.design.sweep import setting_text
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.io.atomic import atomic_write, writable
-from cl_geometry.io.notes import Keyword
+from cl_geometry.io.notes import Keyword, worded
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions
 
@@ -24,6 +29,7 @@ Settings = TypeVar("Settings", LabelOptions, ReadOptions, ColumnOptions)
 
 
 def realize(file: Path, json: bool = False, **options: Any) -> None:
+    given = dict(options)
     out, prototypes, report = (options.pop(name, None) for name in ("out", "prototypes", "report"))
     _check_outputs([file, options.get("label_embeddings")], [out, prototypes, report])
     with recording_warnings() as notes:
@@ -34,26 +40,39 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
             geometry.save(out)
         if prototypes:
             _write(prototypes, results.prototypes_csv(geometry))
-        _report(report, geometry, file.name, about, notes)
-        found = results.geometry_fields(geometry) if json else None
-        _show("realize", f"{file.name}: {about}", geometry, found, notes)
+        command = suggested_command(geometry, file, given)
+        _report(report, geometry, file.name, about, notes, command)
+        found = results.geometry_fields(geometry) | {"suggestion": command} if json else None
+        _show("realize", f"{file.name}: {about}", geometry.described(command), found, notes)
 
 
 def compare(embeddings: Path, geometry: Path, json: bool = False, **options: Any) -> None:
-    ids, report = options.pop("ids", None), options.pop("report", None)
-    _check_outputs([embeddings, geometry, ids], [report])
+    ids, labels, report = (options.pop(name, None) for name in ("ids", "labels", "report"))
+    held_out = options.pop("held_out", ())
+    _check_outputs([embeddings, geometry, ids, labels, *held_out], [report])
     with recording_warnings() as notes:
-        optimum = clg.load(geometry)
-        given = _take(ReadOptions, options), _take(ColumnOptions, options), ids
-        Z, matched_by, read_notes = read_embeddings(embeddings, optimum, *given)
+        optimum, columns = clg.load(geometry), _take(ColumnOptions, options)
+        labelling = _take(LabelOptions, options | {"settings": {}})
+        reader = SampleReader(optimum, _take(ReadOptions, options), columns, labelling)
+        (first, matched_by, read_notes), second = reader.read(embeddings, labels, ids), None
         notes += read_notes
-        comparison = clg.compare(Z, optimum)
-        title = f"{embeddings.name} against {geometry.name}"
-        size = f"{counted(len(Z), 'sample')} in {counted(Z.shape[1], 'dimension')}"
-        about = f"{size}, matched by {matched_by}; {_similarity(optimum)}"
-        _report(report, optimum, title, about, notes, (Z, comparison))
-        found = results.comparison_fields(comparison) | {"matched_by": matched_by}
-        _show("compare", f"{title}: {about}", comparison, found if json else None, notes)
+        samples, width = first.points.shape
+        about = f"{counted(samples, 'sample')} in {counted(width, 'dimension')}"
+        about += f", matched by {matched_by}"
+        if held_out:
+            second, second_by, read_notes = reader.read(held_out[0], held_out[1], None)
+            notes += read_notes
+            about += f"; {len(second.points):,} held out, matched by {second_by}"
+        comparison, spell = compare_samples(optimum, first, second), speller(optimum)
+        title, about = (
+            f"{embeddings.name} against {geometry.name}",
+            f"{about}; {_similarity(optimum)}",
+        )
+        suggestion = spell(Keyword(SUGGESTION)) if optimum.advice else None
+        _report(report, optimum, title, about, notes, suggestion, (first.points, comparison))
+        text = comparison.described(worded(comparison.diagnosis, spell))
+        found = results.comparison_fields(comparison, spell) | {"matched_by": matched_by}
+        _show("compare", f"{title}: {about}", text, found if json else None, notes)
 
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
@@ -61,12 +80,32 @@ def loss_range(file: Path, json: bool = False, **options: Any) -> None:
         loaded = _read_weights(file, options, notes)
         if options.get("sampler", "balanced") != "balanced":
             options["sampler"] = read_chances(options["sampler"], loaded.source, notes)
+        loaded, chosen = _calibrated(loaded, options, notes)
         found = clg.loss_range(loaded.weights, **options)
         about = f"{file.name}: {_described(loaded)}"
-        shown = (
-            results.loss_range_fields(found, with_blocks(loaded.weights).classes) if json else None
-        )
+        classes = with_blocks(loaded.weights).classes
+        shown = results.loss_range_fields(found, classes) | chosen if json else None
         _show("loss_range", about, found, shown, notes)
+
+
+def _calibrated(
+    loaded: LoadedWeights, options: dict[str, Any], notes: list[Any]
+) -> tuple[LoadedWeights, dict[str, Any]]:
+    """Choose the setting that --positives asks for. Returns the weights, and it by its name."""
+    positives, setting = options.pop("positives", None), options.pop("setting", None)
+    if positives is None:
+        notes += ["--setting has no effect without --positives"] * (setting is not None)
+        return loaded, {}
+    batches = {k: v for k, v in options.items() if k not in ("metric", "temperature", "dim")}
+    setting = setting and setting.replace("-", "_")
+    found = clg.calibrate(loaded.weights, positives, setting=setting, **batches)
+    flag = as_flag(Keyword(found.setting, setting_text(found.value)))
+    symbol = scheme_settings()[found.setting][0].symbol
+    about = re.sub(
+        rf"{symbol} = [^)]*", f"{symbol} = {setting_text(found.value)}", loaded.description
+    )
+    about += f"; {flag} gives {positives:g} positives"
+    return loaded._replace(weights=found.weights, description=about), {found.setting: found.value}
 
 
 def _read_weights(
@@ -74,11 +113,14 @@ def _read_weights(
 ) -> LoadedWeights:
     """Read the file, take the options for that out of ``options``, and add to ``notes``."""
     options["settings"] = {name: options.pop(name) for name in scheme_settings() if name in options}
-    labels = _take(LabelOptions, options)
+    labels, epsilon = _take(LabelOptions, options), options.pop("soften", None)
     notes += [f"{as_flag(Keyword(n))} has no effect under this --scheme" for n in labels.unused()]
     loaded = read_objective(file, labels, _take(ReadOptions, options), ids_too)
     notes += loaded.notes
-    return loaded
+    if epsilon is None:
+        return loaded
+    about = f"{loaded.description}, softened with ε = {epsilon:g}"
+    return loaded._replace(weights=clg.weights.soften(loaded.weights, epsilon), description=about)
 
 
 def _take(kind: type[Settings], options: dict[str, Any]) -> Settings:
@@ -119,7 +161,7 @@ def _report(
     if path:
         from cl_geometry.report.contents import html_report  # Matplotlib is slow to load
 
-        _write(path, html_report(geometry, title, about, texts(notes), as_flag, *more))
+        _write(path, html_report(geometry, title, about, texts(notes), speller(geometry), *more))
 
 
 def _show(

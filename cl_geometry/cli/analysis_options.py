@@ -15,6 +15,10 @@ _ID: Options = {
     "id": (_COLUMN, "The column that holds the ids (default: one with a usual name, such as id)."),
     "no-id": ({"action": "store_false", "dest": "id"}, "Use no ids, and match rows by order."),
 }
+_LABEL_CELLS: Options = {
+    "drop-missing": (FLAG, "Leave out the rows that have no label, and say which they are."),
+    "verbatim": (FLAG, "Take classes as written, so that NA is one, and Cat and cat are two."),
+}
 _JSON: Options = {"json": (FLAG, "Print the result as JSON.")}
 _REPORT: Options = {"report": (_FILE, "Write a self-contained HTML page, with pictures.")}
 
@@ -44,8 +48,11 @@ def _objective_options() -> Options:
         ),
         **settings,
         "label-embeddings": (_FILE, "The file that has each class's vector, by name or by row."),
-        "drop-missing": (FLAG, "Leave out the rows that have no label, and say which they are."),
-        "verbatim": (FLAG, "Take classes as written, so that NA is one, and Cat and cat are two."),
+        "soften": (
+            {"type": float, "metavar": "EPSILON"},
+            "Make the weights symmetric, and give every pair at least this share of a row's peak.",
+        ),
+        **_LABEL_CELLS,
         **TABLE,
         **METRIC,
         "temperature": (float, "The temperature τ that divides the similarities (default 0.1)."),
@@ -73,6 +80,16 @@ def compare_options() -> Options:
         "columns|key": (REPEATED, "The columns that hold the coordinates, or their array's name."),
         **_ID,
         "ids": (_FILE, "The file that has each row's id, if the embeddings' own file has none."),
+        "labels": (_FILE, "The labels of the embeddings, if those are not the geometry's samples."),
+        "held-out": (
+            {"type": Path, "nargs": 2, "metavar": ("EMBEDDINGS", "LABELS")},
+            "A second set to score beside the first, as for validation. One file may be both.",
+        ),
+        "label": (
+            REPEATED | _COLUMN,
+            "The columns of those files of labels (default: the ones that the geometry came from).",
+        ),
+        **_LABEL_CELLS,
     } | (TABLE | _JSON | _REPORT)
 
 
@@ -87,5 +104,10 @@ def loss_range_options() -> Options:
         ),
         "per-class": (int, "Draw classes uniformly, with this many samples of each in a batch."),
         "queue": (int, "The number of further rows that serve only as candidates (default 0)."),
+        "positives": (
+            float,
+            "First find the σ, label temperature or ε that gives an anchor this many positives.",
+        ),
+        "setting": (str, "Which one --positives finds: sigma, label_temperature or epsilon."),
         **_JSON,
     }

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -15,15 +15,17 @@ from cl_geometry.base.wording import label_text
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.design.loss_range import LossRange
 from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.io.notes import Keyword, worded
 
 VERSION = 1
 _LISTED_CLASSES, _LISTED_NUMBERS = 1_000, 20_000
 _GEOMETRY_FIELDS = (
     *("verdict", "reason", "metric", "temperature", "seed", "dim", "min_dim", "max_temperature"),
-    *("loss", "entropic_bound", "gap", "standard_error", "lower_bound"),
+    *("loss", "entropic_bound", "gap", "relative_gap", "standard_error", "lower_bound"),
     *("lower_bound_in_dim", "upper_bound_in_dim", "certified_in_dim"),
     *("certified", "converged", "unique", "method"),
 )
+_UNLISTED_FIELDS = ("by_sample", "placed", "class_means")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -48,9 +50,16 @@ def geometry_fields(geometry: Geometry) -> dict[str, Any]:
     }
 
 
-def comparison_fields(comparison: Comparison) -> dict[str, Any]:
-    optimum = {name: getattr(comparison.optimum, name) for name in _GEOMETRY_FIELDS}
-    return {f.name: getattr(comparison, f.name) for f in fields(comparison)} | {"optimum": optimum}
+def comparison_fields(comparison: Comparison, spell: Callable[[Keyword], str]) -> dict[str, Any]:
+    """``by_class`` is cut to the classes with the largest excess when it is too long to read."""
+    names = [f.name for f in fields(comparison) if f.name not in _UNLISTED_FIELDS]
+    held_out = comparison.held_out
+    return {name: getattr(comparison, name) for name in [*names, "generalisation"]} | {
+        "optimum": {name: getattr(comparison.optimum, name) for name in _GEOMETRY_FIELDS},
+        "diagnosis": worded(comparison.diagnosis, spell),
+        "by_class": comparison.by_class and comparison.by_class[:_LISTED_CLASSES],
+        "held_out": held_out and comparison_fields(held_out, spell),
+    }
 
 
 def loss_range_fields(found: LossRange, classes: Labels) -> dict[str, Any]:
@@ -59,6 +68,7 @@ def loss_range_fields(found: LossRange, classes: Labels) -> dict[str, Any]:
     narrow = few and len(classes) * (found.dim or len(classes)) <= _LISTED_NUMBERS
     scalars = {f.name: getattr(found, f.name) for f in fields(found) if not f.name.startswith("_")}
     return scalars | {
+        "positives": found.positives,
         "classes": classes if few else None,
         "prototypes": found.prototypes if narrow else None,
     }
@@ -89,6 +99,8 @@ def _strict(value: Any) -> Any:
     """JSON has no infinity, so it is the string "inf", as in a saved geometry."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

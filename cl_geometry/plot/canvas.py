@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from cl_geometry.base.wording import shortened
+
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
 VERMILION, SKY, GREY = "#D55E00", "#56B4E9", "0.55"
@@ -22,7 +24,8 @@ def panels(given: Any, count: int, width: float = 4.4, height: float = 3.7) -> S
         _, given = pyplot.subplots(1, count, figsize=(width * count, height), layout="constrained")
     axes = list(np.ravel(given))
     if len(axes) != count or not all(isinstance(one, Axes) for one in axes):
-        raise ValueError(f"this figure needs {count} Matplotlib axes, got {given!r}")
+        got = shortened(repr(given), 200)
+        raise ValueError(f"this figure needs {count} Matplotlib axes, got {got}")
     return axes
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from cl_geometry.base.arguments import as_rows
+from cl_geometry.base.wording import listed
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, literal_legend, panels
 
 _POINTS = 100  # Each point is the mean of a run of steps, as single batches are noisy.
@@ -24,12 +25,13 @@ _SCORES = {  # The keys are axis labels. A recommender's names end in "@k".
 _SCORE_STYLES = (BLUE, "o"), (GREEN, "s")
 
 
-def training_curves(history: Mapping[str, Any], *, axes: Any = None) -> Sequence[Axes]:
+def training_curves(history: Any, *, axes: Any = None) -> Sequence[Axes]:
     """Draw the batch loss with its floor and optimum, and any recorded scores over time.
 
     Args:
         history: A run's ``history``, or any mapping with ``"loss"`` for each step and perhaps
-            ``"floor"`` and ``"optimum"``.
+            ``"floor"`` and ``"optimum"``. It may also be a list of a loss's ``last_batch`` at each
+            step, or of plain losses.
         axes: The Matplotlib axes to draw on, or None for a new figure. A history with scores
             needs two, and any other needs one.
 
@@ -44,8 +46,9 @@ def training_curves(history: Mapping[str, Any], *, axes: Any = None) -> Sequence
         >>> [line.get_label() for line in ax.lines]
         ['loss', 'floor (entropic bound)']
     """
+    history = history if hasattr(history, "keys") else _as_history(history)
     if "loss" not in history:
-        raise ValueError(f"history must have a 'loss', but has only {list(history)}")
+        raise ValueError(f"history must have a 'loss', but has only {listed(list(history))}")
     steps, (axis, scores) = len(as_rows(history["loss"], "the loss")), _scores_in(history)
     row = panels(axes, 1 + bool(scores))
     runs = np.array_split(np.arange(steps), min(_POINTS, steps))
@@ -63,6 +66,22 @@ def training_curves(history: Mapping[str, Any], *, axes: Any = None) -> Sequence
         row[1].set(xlabel="step", ylabel=axis, ylim=(0, 1.03))
         row[1].legend(frameon=False)
     return row
+
+
+def _as_history(steps: Any) -> dict[str, Any]:
+    """Turn a list of what each step reported into a series for each name."""
+    if isinstance(steps, str) or not np.iterable(steps):
+        raise TypeError(f"history must be a mapping or a list, got {type(steps).__name__}")
+    steps = list(steps)
+    if missing := [step for step, report in enumerate(steps) if report is None]:
+        raise ValueError(
+            f"history is None at step {listed(missing)}; read last_batch after calling the loss"
+        )
+    reports = [step._asdict() if hasattr(step, "_asdict") else step for step in steps]
+    if not reports or not all(isinstance(report, Mapping) for report in reports):
+        return {"loss": reports}
+    names = [name for name in reports[0] if all(name in report for report in reports)]
+    return {name: [report[name] for report in reports] for name in names}
 
 
 def _scores_in(history: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, Indices, Labels
-from cl_geometry.base.wording import label_text, shortened
+from cl_geometry.base.wording import short_label
 
 _NAMED_CLASSES = 20  # Up to this many classes are named, and get equal shares of the samples.
-_NAME_LENGTH = 24
+NAME_LENGTH = 24
 _HORIZONTAL_CHARACTERS = 30  # Names that together are longer than this are drawn upright.
 
 
@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     def of(cls, classes: Labels, index: Indices, samples: int) -> "Sample":
         few = len(classes) <= _NAMED_CLASSES
         rows = _spread_evenly(index, as_integer(samples, "samples", least=2), few)
-        names = [_name(label) for label in classes] if few else None
+        names = [short_label(label, NAME_LENGTH) for label in classes] if few else None
         return cls(rows, index[rows], names, _values(classes[index[rows]], index[rows]))
 
     def name_axes(self, ax: Axes) -> None:
@@ -45,11 +45,6 @@ class Sample(NamedTuple):
         for rank, name in enumerate(self.names or []):
             place = points[self.ranks == rank].mean(axis=0)
             ax.annotate(name, place, (5, 5), textcoords="offset points", parse_math=False)
-
-
-def _name(label: Any) -> str:
-    text = f"{label:.4g}" if isinstance(label, float) and label % 1 else label_text(label)
-    return shortened(" ".join(text.split()), _NAME_LENGTH)
 
 
 def _values(labels: Labels, ranks: Indices) -> Any:

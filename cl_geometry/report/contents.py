@@ -10,10 +10,10 @@ from cl_geometry.base.wording import counted, label_text, shortened
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.distance.verdict import Verdict, dimensions
-from cl_geometry.core.geometry.result import Geometry, interval_text, nats
-from cl_geometry.io.notes import Keyword
-from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
+from cl_geometry.core.geometry.result import Geometry, gap_text, interval_text, nats
+from cl_geometry.io.notes import Keyword, worded
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
+from cl_geometry.report import comparison
 from cl_geometry.report.page import Page, add
 
 _TABULATED_CLASSES, _SHOWN_CLASSES = 1_000, 30
@@ -31,77 +31,44 @@ def html_report(
     about: str,
     notes: Sequence[str],
     spell: Callable[[Keyword], str],
+    suggestion: str | None,
     compared: tuple[Any, Comparison] | None = None,
 ) -> bytes:
     """Describe a geometry and, if ``compared`` has embeddings and their comparison, those too.
 
-    ``spell`` writes a setting in the way that the page's reader would give it.
+    ``spell`` writes a setting in the way that the page's reader would give it, and
+    ``suggestion`` is the geometry's in that spelling.
     """
     page = Page(f"{title}: {geometry.verdict}")
     add(page.body, "h1", title)
     page.paragraph(about, "quiet")
-    verdict = add(page.body, "section", kind=f"verdict {geometry.verdict}")
-    add(verdict, "strong", f"The objective is {geometry.verdict}")
-    add(verdict, "p", geometry.reason[:1].upper() + geometry.reason[1:])
-    add(verdict, "p", _EXPECTED[geometry.verdict].format(dim=spell(Keyword("dim"))))
-    if geometry.advice:
-        page.heading("To make it realizable")
-        page.paragraph("Any one of these is enough." if geometry.advice[1:] else "Use:")
-        page.items(map(str, geometry.advice))
+    if compared:
+        comparison.opening(page, compared[1], worded(compared[1].diagnosis, spell))
+    else:
+        _objective(page, geometry, spell(Keyword("dim")), suggestion)
     if notes:
         page.heading("Notes on the input")
         page.items(notes)
     if compared:
-        _blame(page, compared[1])
-        _agreement(page, *compared)
+        comparison.details(page, *compared)
+        page.heading("The objective")
+        _objective(page, geometry, spell(Keyword("dim")), suggestion)
     _optimum(page, geometry)
     return page.content()
 
 
-def _blame(page: Page, found: Comparison) -> None:
-    page.heading("How close the embedding came")
-    if found.collapsed:
-        page.paragraph("The embedding has collapsed: it is nearly one point.", "verdict")
-    proof = "" if found.optimum.certified_in_dim else "; the optimum is not certified"
-    rows = [
-        ("entropic bound", found.entropic_bound, "no embedding goes below it"),
-        ("from the objective", found.gap, "only another objective removes it"),
-        ("from the dimension", found.dimension_cost, "a wider encoder removes it"),
-        ("from training", found.excess, f"better training removes it{proof}"),
-        ("loss", found.loss, "their sum"),
-    ]
-    cells = ((name, nats(value), meaning) for name, value, meaning in rows)
-    page.table(("part of the loss", "nats", ""), cells, range(1, 2))
-
-
-def _agreement(page: Page, Z: Any, found: Comparison) -> None:
-    optimum = found.optimum
-    page.heading(f"Against the optimum in {dimensions(optimum.dim)}")
-    rows: list[tuple[str, float | None, float]] = [
-        ("similarity r²", found.similarity_r2, 1),
-        ("Procrustes r²", found.procrustes_r2, 1),
-        ("within-class spread", found.within_class_spread, found.predicted_within_class_spread),
-        ("effective rank", found.effective_rank, found.predicted_effective_rank),
-    ]
-    if found.nearest_procrustes_r2 is not None:
-        rows.insert(2, ("similarity r², nearest optimum", found.nearest_similarity_r2, 1))
-        rows.insert(3, ("Procrustes r², nearest optimum", found.nearest_procrustes_r2, 1))
-    cells = (
-        (name, "undefined" if learned is None else f"{learned:.4f}", f"{best:.4f}")
-        for name, learned, best in rows
-    )
-    page.table(("measure", "learned", "at the optimum"), cells, range(1, 3))
-    caption = "Similarities between samples, learned and predicted, on one scale."
-    page.figure(caption, 2, lambda axes: similarity_maps(Z, optimum, axes=axes))
-    page.figure(
-        "Learned against predicted. Left, each pair's similarity; right, the embedding after the "
-        "rigid motion that fits best.",
-        2,
-        lambda axes: (
-            similarity_scatter(Z, optimum, ax=axes[0]),
-            aligned_embeddings(Z, optimum, ax=axes[1]),
-        ),
-    )
+def _objective(page: Page, geometry: Geometry, dim: str, suggestion: str | None) -> None:
+    verdict = add(page.body, "section", kind=f"verdict {geometry.verdict}")
+    add(verdict, "strong", f"The objective is {geometry.verdict}")
+    add(verdict, "p", geometry.reason[:1].upper() + geometry.reason[1:])
+    add(verdict, "p", _EXPECTED[geometry.verdict].format(dim=dim))
+    if geometry.relative_gap:
+        add(verdict, "p", f"Its own gap is {gap_text(geometry)}.")
+    if geometry.advice:
+        page.heading("To make it realizable")
+        page.paragraph("Any one of these is enough." if geometry.advice[1:] else "Use:")
+        page.items(map(str, geometry.advice))
+        add(add(page.body, "p", "For example: "), "code", suggestion or "")
 
 
 def _optimum(page: Page, geometry: Geometry) -> None:

@@ -51,15 +51,21 @@ class Page:
             for place, cell in enumerate(cells):
                 add(row, tag, cell, "number" if place in numeric else None)
 
-    def figure(self, caption: str, panels: int, draw: Callable[[Any], object]) -> None:
+    def figure(
+        self,
+        caption: str,
+        panels: int,
+        draw: Callable[[Any], object],
+        size: tuple[float, float] | None = None,
+    ) -> None:
         """``draw`` is given one axes, or several in a row. The picture is pixels, not markup."""
-        picture = io.BytesIO()
+        picture, size = io.BytesIO(), size or (5.4 if panels == 1 else 9.6, 4.2)
         with style.context("default"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|.*does not support|.*constrained_layout")
-            figure = Figure(figsize=(5.4 if panels == 1 else 9.6, 4.2), layout="constrained")
+            figure = Figure(figsize=size, layout="constrained")
             draw(figure.subplots(1, panels))
             figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH)
-        holder = add(self.body, "figure", kind="narrow" if panels == 1 else None)
+        holder = add(self.body, "figure", kind="narrow" if size[0] < 6.5 else None)
         source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
         SubElement(holder, "img", src=source, alt=caption.partition(".")[0])
         add(holder, "figcaption", caption)

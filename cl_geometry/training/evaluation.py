@@ -15,17 +15,20 @@ from cl_geometry.base.arrays import (
     Indices,
     means_by,
     row_blocks,
-    squared_norms,
     unit_rows,
 )
 from cl_geometry.base.labels import encode_labels
-from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
+from cl_geometry.core.compare.class_means import ClassMeans
+from cl_geometry.core.compare.placing import at_labels, moved
+from cl_geometry.core.compare.r2 import Rows, procrustes_r2, similarity_r2
 from cl_geometry.core.design.batches.drawn import Batching
 from cl_geometry.core.design.batches.samplers import Sampler, Uniform
 from cl_geometry.core.design.loss_range import batch_range
 from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.realize import realize
+from cl_geometry.core.weights.other_labels import UnknownLabels, with_labels
 from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.training.losses.report import BatchReport
 from cl_geometry.training.objective import Objective
@@ -49,8 +52,6 @@ class Prediction:
     split: Split
     geometry: Geometry
     optimum: Array
-    prototypes: Floats | None = None
-    """The point of each class, where batches put it elsewhere than the geometry does."""
 
     @classmethod
     def solve(cls, objective: Objective, split: Split, dim: int, progress: bool) -> "Prediction":
@@ -63,10 +64,7 @@ class Prediction:
             max_iterations=_SOLVER_STEPS if is_small and not objective.for_classes else None,
             progress=progress,
         )
-        optimum = np.empty((len(split), dim), _precision(len(split) * dim))
-        for block in row_blocks(len(split), dim):
-            optimum[block] = geometry.rows(block)
-        return cls(objective, split, geometry, optimum)
+        return cls(objective, split, geometry, _rows_of(geometry))
 
     def for_batches(self, sampler: Sampler) -> "Prediction":
         """The optimum for a sampler's batches. Uniform ones keep that of the whole split."""
@@ -77,18 +75,22 @@ class Prediction:
         prototypes = batch_range(problem, Batching(sampler, 1, 0), options).prototypes
         if prototypes is None:  # the whole split's optimum was the better
             return self
-        optimum = prototypes.astype(self.optimum.dtype)[self.split.weights.class_index]
-        return replace(self, optimum=optimum, prototypes=prototypes)
+        geometry = moved(
+            self.geometry, BlockEmbedding.of_points(prototypes, problem.weights.class_index)
+        )
+        return replace(self, geometry=geometry, optimum=_rows_of(geometry))
 
     def for_held_out(self, split: Split, progress: bool) -> "Prediction":
-        """Predict a held-out split. A class stays where training put it, whatever its size here."""
-        classes = self.geometry.classes.tolist() if self.objective.for_classes else []
-        known = {label: row for row, label in enumerate(classes)}
-        if not known or not known.keys() >= set(split.weights.classes.tolist()):
+        """Predict a held-out split from the training optimum, as ``compare`` does.
+
+        A split with a label that the optimum has no place for is solved by itself.
+        """
+        try:
+            weights = with_labels(self.geometry.weights, split.labels, len(split), "test")
+            placed = at_labels(self.geometry, weights, "test")
+        except UnknownLabels:
             return self.solve(self.objective, split, self.geometry.dim, progress)
-        rows = [known[label] for label in split.labels.tolist()]
-        prototypes = self.geometry.prototypes if self.prototypes is None else self.prototypes
-        return replace(self, split=split, optimum=prototypes.astype(self.optimum.dtype)[rows])
+        return replace(self, split=split, optimum=_rows_of(placed))
 
     def sample(self, size: int) -> Indices:
         return np.random.default_rng(0).permutation(len(self.split))[:size]
@@ -135,6 +137,14 @@ class Prediction:
         return {f"label_{name}": r2 for name, r2 in _both_r2(z, labels, scale=True).items()}
 
 
+def _rows_of(geometry: Geometry) -> Array:
+    shape = len(geometry.weights), geometry.dim
+    rows = np.empty(shape, _precision(shape[0] * shape[1]))
+    for block in row_blocks(*shape):
+        rows[block] = geometry.rows(block)
+    return rows
+
+
 def points(embeddings: Floats, objective: Objective) -> Floats:
     """Return the embeddings as the loss sees them, which under cosine is at unit length."""
     wide = embeddings.astype(_precision(embeddings.size))
@@ -171,14 +181,12 @@ def linear_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
 
 def _nearest_mean_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
     names, index = encode_labels(classes)
-    means = means_by(index, z)
-    offsets = squared_norms(means) / 2
+    means = ClassMeans.of(Rows.of_array(z, unit=False), index, spherical=False)
+    row_of = {name: row for row, name in enumerate(names.tolist())}
 
     def accuracy(others: Floats, truth: Any) -> float:
-        rows = np.random.default_rng(0).permutation(len(others))[:LOSS_SAMPLES]
-        blocks = row_blocks(len(rows), len(means), least=64)
-        nearest = [(others[rows[block]] @ means.T - offsets).argmax(axis=1) for block in blocks]
-        return float(np.mean(names[np.concatenate(nearest)] == truth[rows]))
+        known = np.array([row_of.get(label, -1) for label in truth.tolist()])
+        return means.accuracy(Rows.of_array(others, unit=False), known)
 
     return accuracy
 

@@ -29,10 +29,12 @@ def with_ids(people, name="participant_id"):
 def test_the_json_has_the_fields_of_the_comparison(program, loss):
     np.save("z.npy", Z)
     found, expected = program.json("compare z.npy g.npz"), clg.compare(Z, clg.load("g.npz"))
-    for field in fields(expected)[:-1]:
-        assert found[field.name] == getattr(expected, field.name)
+    for field in fields(expected):
+        if isinstance(value := getattr(expected, field.name), float | bool):
+            assert found[field.name] == value
+    assert found["by_class"] == [row._asdict() for row in expected.by_class]
     assert (found["loss"], found["optimum"]["verdict"]) == (loss, "realizable")
-    assert program.text("compare z.npy g.npz").endswith(f"{expected}\n")
+    assert program.text("compare z.npy g.npz").endswith(f"{expected}\n".partition("\nloss")[2])
     assert "matched by their order, as the embeddings have no ids" in program.stderr
 
 

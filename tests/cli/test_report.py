@@ -63,7 +63,26 @@ def test_a_comparison_adds_the_blame(program, people, show):
     found, page = program.json("compare z.npy g.npz --report r.html"), show("r.html")
     row = page.locator("tr", has_text="from training").inner_text()
     assert f"{found['excess']:.4f}" in row
-    assert page.locator("img").count() == 4
+    assert page.locator(".verdict p").first.inner_text() == found["diagnosis"].split("\n")[0]
+    assert page.locator("img").count() == 5
+
+
+@pytest.mark.slow
+def test_a_held_out_set_leads_the_page_of_a_saturated_objective(program, people, show):
+    program.text("realize people.csv --label site --scheme supcon --out g.npz")
+    Z = np.eye(3)[people.site.factorize()[0]]
+    np.save("z.npy", Z)
+    np.save("unseen.npy", Z[::-1])
+    program.text("compare z.npy g.npz --held-out unseen.npy people.csv --report r.html")
+    page = show("r.html")
+    headlines = ["Generalisation is the limit", "The objective is saturated"]
+    assert page.locator(".verdict strong").all_inner_texts() == headlines
+    drawn = {image.get_attribute("alt") for image in page.locator("img").all()}
+    assert drawn >= {
+        "Training beside held-out samples",
+        "The excess by class size",
+        "The cosines between class means",
+    }
 
 
 def test_labels_and_names_stay_text(program, show):
@@ -99,4 +118,4 @@ def test_every_kind_of_geometry_has_its_pages(options, program, people, show):
     assert found["verdict"] in show("r.html").title()
     np.save("z.npy", np.ones((24, 1)))
     assert program.json("compare z.npy g.npz --report r.html")["notes"][1:] == []
-    assert show("r.html").locator("img").count() == 4
+    assert show("r.html").locator("img").count() >= 4

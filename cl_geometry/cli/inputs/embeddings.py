@@ -18,19 +18,27 @@ from cl_geometry.io.tables.ids import find_ids, id_texts, rows_of
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors
 
+GEOMETRY = "the geometry"
+_OTHER_SAMPLES = "; if they are other samples, such as a validation set, pass --labels FILE"
+
 
 def read_embeddings(
-    path: Path, geometry: Geometry, options: ReadOptions, chosen: ColumnOptions, ids: Path | None
+    path: Path,
+    geometry: Geometry,
+    options: ReadOptions,
+    chosen: ColumnOptions,
+    ids: Path | None,
+    owner: str = GEOMETRY,
 ) -> tuple[NDArray[Any], str, list[str]]:
     """Return the rows, what they were matched by ("id" or "order"), and the notes.
 
-    ``ids`` is a separate file that holds the id of each row.
+    ``ids`` is a separate file that holds the id of each row. ``owner`` is what messages call the
+    source of the samples.
     """
     source = geometry.source or Source(len(geometry.weights))
     if source.ids is None and (chosen.id or ids):
-        raise ValueError(
-            "the geometry has no ids to match; write it with cl-geometry realize --id COLUMN"
-        )
+        remedy = "; write it with cl-geometry realize --id COLUMN" * (owner == GEOMETRY)
+        raise ValueError(f"{owner} has no ids to match{remedy}")
     chosen = replace(chosen, id_like=source.id_column, labels=source.columns)
     own_ids, notes = (None, []) if ids is None else _read_ids(ids, chosen)
     chosen = chosen if ids is None else replace(chosen, id=False)
@@ -43,9 +51,9 @@ def read_embeddings(
             )
         column = vectors.ids if own_ids is None else own_ids
         if column is not None and source.ids is not None:
-            rows, by = _by_id(column, source.ids, source.kept, vectors.notes), "id"
+            rows, by = _by_id(column, source.ids, source.kept, vectors.notes, owner), "id"
         else:
-            rows, by = _by_order(vectors, source, quietly=chosen.id is False), "order"
+            rows, by = _by_order(vectors, source, chosen.id is False, owner), "order"
         if geometry.metric == "cosine":
             vectors.require_nonzero(rows)
     as_it_is = np.array_equal(rows, np.arange(len(vectors.rows)))
@@ -61,7 +69,7 @@ def _read_ids(path: Path, chosen: ColumnOptions) -> tuple[Column, list[str]]:
         return column if table.names else replace(column, name=path.name), table.notes
 
 
-def _by_id(column: Column, ids: list[str], kept: Indices, notes: list[str]) -> Indices:
+def _by_id(column: Column, ids: list[str], kept: Indices, notes: list[str], owner: str) -> Indices:
     found, wanted = id_texts(column), [ids[row] for row in kept.tolist()]
     if found == ids:
         return kept
@@ -69,23 +77,30 @@ def _by_id(column: Column, ids: list[str], kept: Indices, notes: list[str]) -> I
         return np.arange(len(found))
     if len(set(wanted)) < len(wanted):
         raise ValueError(
-            "the geometry's ids repeat, and these are not the same in the same order; realize "
+            f"{owner}'s ids repeat, and these are not the same in the same order; realize "
             "with an --id that tells the rows apart, or pass --no-id to match them by order"
         )
-    rows, known = rows_of(wanted, column, "the geometry's ids"), set(ids)
+    known = set(ids)
+    try:
+        rows = rows_of(wanted, column, f"{owner}'s ids")
+    except ValueError as error:
+        if owner != GEOMETRY or known.issuperset(found):
+            raise
+        raise ValueError(f"{error}{_OTHER_SAMPLES}") from error
     if extra := [one for one in found if one not in known]:
         notes.append(f"left out {counted(len(extra), 'row')} with no label: {listed(extra)}")
     return rows
 
 
-def _by_order(vectors: Vectors, source: Source, quietly: bool) -> Indices:
+def _by_order(vectors: Vectors, source: Source, quietly: bool, owner: str) -> Indices:
     count, kept = len(vectors.rows), source.kept
     if count not in (source.rows, len(kept)):
         turned = "; it may be transposed" if vectors.rows.shape[1] == len(kept) else ""
+        hint = turned or _OTHER_SAMPLES * (owner == GEOMETRY)
         raise ValueError(
-            f"it has {counted(count, 'row')}, but the geometry has {len(kept):,} samples{turned}"
+            f"it has {counted(count, 'row')}, but {owner} has {len(kept):,} samples{hint}"
         )
     if not quietly and (source.ids is None) != (vectors.ids is None):
-        side = "the geometry has" if source.ids is None else "the embeddings have"
+        side = f"{owner} has" if source.ids is None else "the embeddings have"
         vectors.notes.append(f"rows are matched by their order, as {side} no ids")
     return kept if count == source.rows else np.arange(count)

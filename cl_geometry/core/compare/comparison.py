@@ -1,30 +1,30 @@
-"""``compare``: how close an embedding came to the optimum, and what is to blame for the rest."""
+"""``Comparison``: what ``compare`` found, and how it prints."""
 
-from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
+import math
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arrays import squared_norms
-from cl_geometry.base.budget import Budget
-from cl_geometry.core.compare.loss import as_embedding
-from cl_geometry.core.compare.r2 import Moments, Rows
-from cl_geometry.core.distance.analysis import analyse
+from cl_geometry.base.arrays import Floats
+from cl_geometry.base.wording import short_label
+from cl_geometry.core.compare.class_means import ClassMeans
+from cl_geometry.core.compare.excess import ClassExcess, RangeExcess, SampleExcess
 from cl_geometry.core.distance.verdict import dimensions
-from cl_geometry.core.geometry.result import Geometry, as_geometry, interval_text, nats
-from cl_geometry.core.problem.pairwise import Pairs, standard_error_of, total
-from cl_geometry.core.realize import solve
-from cl_geometry.core.solvers.large.search import LargeSearch
-from cl_geometry.core.solvers.limited import Search
-from cl_geometry.core.solvers.options import SolveOptions
+from cl_geometry.core.geometry.result import Geometry, interval_text, nats
+from cl_geometry.core.weights.other_labels import has_classes
+
+_PRINTED_ROWS = 5
+_VISIBLE = 5e-5  # A smaller excess would print as 0.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """A learned embedding beside the optimum: ``entropic_gap = gap + dimension_cost + excess``.
 
-    An r² is None where the optimum has no variance to explain.
+    An r² is None where the optimum has no variance to explain. A field about classes is None for
+    continuous labels, and past the sizes in the manual's page of limits.
     """
 
     loss: float
@@ -38,7 +38,10 @@ class Comparison:
     dimension_cost: float
     """What the optimum loses by being no wider than the embedding."""
     excess: float
-    """What training left. It can be negative if ``optimum`` is not certified, or is narrower."""
+    """The loss less that of ``optimum``'s points, which is what the encoder is to blame for.
+
+    It can be negative if ``optimum`` is not certified, is narrower, or is that of other samples.
+    """
     standard_error: float
     """The standard error of ``excess``, which is 0 unless the losses were estimated."""
     similarity_r2: float | None
@@ -48,14 +51,15 @@ class Comparison:
     nearest_similarity_r2: float | None
     """The similarity r² against the optimum that descent reaches from Z.
 
-    It is None if the optimum is unique, or if there are more than 10,000 distinct labels.
+    It is None if the optimum is unique, if Z has other samples than the geometry, or if there are
+    more than 10,000 distinct labels.
     """
     nearest_procrustes_r2: float | None
     """The Procrustes r² against that nearest optimum."""
     within_class_spread: float
-    """The share of the variance that lies within classes."""
+    """The share of the variance that lies among samples with equal labels."""
     predicted_within_class_spread: float
-    """The share of the variance that lies within classes at the optimum."""
+    """That share at the optimum."""
     effective_rank: float
     """The effective rank of the embedding."""
     predicted_effective_rank: float
@@ -64,113 +68,258 @@ class Comparison:
     """Whether the embedding has less than 1% of the optimum's variance."""
     optimum: Geometry
     """What the r² and ``excess`` are against: the geometry, or the one at the embedding's width."""
+    diagnosis: str = ""
+    """What limits this model most and what to change, in one or two sentences."""
+    limited_by: str = ""
+    """The subject of ``diagnosis``, for programs.
+
+    It is ``"objective"``, ``"dimension"``, ``"training"``, ``"generalisation"``, ``"temperature"``,
+    ``"classes"``, ``"collapse"`` or ``"nothing"``. For other samples than the geometry's, with no
+    second set to tell training from generalisation, ``"encoder"`` stands for the two.
+    """
+    excess_from_spread: float | None = None
+    """The loss that goes when each class is moved onto its mean."""
+    excess_from_placement: float | None = None
+    """The rest of ``excess``, which is due to where the class means lie."""
+    by_class: tuple[ClassExcess, ...] | None = None
+    """A named tuple for each class, with the largest excess first."""
+    by_range: tuple[RangeExcess, ...] | None = None
+    """For y-Aware labels of up to eight columns, the excess in each tenth of each column."""
+    by_sample: Floats | None = None
+    """Each row's loss less its loss at the optimum, or NaN if it is no anchor.
+
+    It is None past 65,536 samples, where ``by_class`` and ``by_range`` are estimates.
+    """
+    worst_samples: tuple[SampleExcess, ...] | None = None
+    """The 20 samples with the largest excess. They are often mislabelled."""
+    accuracy: float | None = None
+    """The share of the samples that lie nearest to their own class's mean in Z."""
+    class_mean_r2: float | None = None
+    """The Procrustes r² of the class means, in which every class counts the same."""
+    chance_similarity_r2: float | None = None
+    """The similarity r² that Z scores with its rows shuffled."""
+    chance_procrustes_r2: float | None = None
+    """The Procrustes r² that Z scores with its rows shuffled. It is often far below 0."""
+    chance_class_mean_r2: float | None = None
+    """What the class means score when they are shuffled."""
+    shape_is_pinned: bool = True
+    """False if an unlike shape was found to be as good, so that neither r² says anything."""
+    best_temperature: float | None = None
+    """The τ at which Z has its least loss, estimated from up to 1,000 anchors.
+
+    It is 0 or inf if the loss keeps falling towards that end, and None if Z is one point.
+    """
+    held_out: "Comparison | None" = None
+    """The comparison of the second set. Its ``accuracy`` is by the class means of Z."""
+    placed: Geometry | None = None
+    """The points of ``optimum`` for the rows of Z, if those are other samples than its own."""
+    class_means: ClassMeans | None = None
+
+    @property
+    def generalisation(self) -> float | None:
+        """The held-out excess less the excess of Z, or None if there is no second set."""
+        return None if self.held_out is None else self.held_out.excess - self.excess
+
+    @property
+    def target(self) -> Geometry:
+        """The geometry that has a point for each row of Z."""
+        return self.placed or self.optimum
 
     def __repr__(self) -> str:
-        def r2(value: float | None, nearest: float | None) -> str:
-            text = "undefined, as the optimum is constant" if value is None else f"{value:.4f}"
-            return (
-                text if nearest is None else f"{text} ({nearest:.4f} against the nearest optimum)"
-            )
+        return self.described(self.diagnosis)
 
-        proof = "" if self.optimum.certified_in_dim else ", against an uncertified optimum"
-        lines = [
+    def described(self, diagnosis: str) -> str:
+        """The text of the result, with the diagnosis as its reader would write its settings."""
+        sentences = diagnosis.split("\n")  # A call has a line to itself, so that it can be pasted.
+        lines = [*map(_wrapped, sentences[:1]), *(f"  {call}" for call in sentences[1:])]
+        lines.append(
             f"loss {nats(self.loss)} = entropic bound {nats(self.entropic_bound)}"
-            f" + gap {nats(self.entropic_gap)}",
-            f"  from the objective   {nats(self.gap)}",
-            f"  from the dimension   {nats(self.dimension_cost)}"
-            f" (optimum in {dimensions(self.optimum.dim)})",
-            f"  from training        {nats(self.excess)}{proof}",
-            f"  similarity r²        {r2(self.similarity_r2, self.nearest_similarity_r2)}",
-            f"  Procrustes r²        {r2(self.procrustes_r2, self.nearest_procrustes_r2)}",
-            f"  within-class spread  {self.within_class_spread:.4f}"
-            f" (predicted {self.predicted_within_class_spread:.4f})",
-            f"  effective rank       {self.effective_rank:.2f}"
-            f" (predicted {self.predicted_effective_rank:.2f})",
-        ]
-        if not self.optimum.certified:
-            lines.insert(4, f"  {interval_text(self.optimum)}")
-        if self.collapsed:
-            plateau = np.log(len(self.optimum.weights) - 1)
-            lines.insert(
-                0,
-                f"the embedding has collapsed: one point scores log(n - 1) = {plateau:.4f}",
-            )
+            f" + gap {nats(self.entropic_gap)}"
+        )
+        header = [Measure("", ["training", "held out"])] if self.held_out else []
+        measures = [*header, *blame(self), *agreement(self)]
+        for line, one in zip(
+            _aligned([(m.name, *m.cells) for m in measures]), measures, strict=True
+        ):
+            lines.append(f"{line} ({one.remark})" if one.remark else line)
+        lines += [_wrapped(f"  {remark}") for remark in caveats(self)]
+        for listing in listings(self, _PRINTED_ROWS):
+            lines += [f"{listing.title}:", *_aligned([listing.header, *listing.rows])]
         return "\n".join(lines)
 
 
-def compare(Z: Any, geometry: Geometry) -> Comparison:
-    """Compare an embedding of the samples with the optimum that ``realize`` found for them.
+class Measure(NamedTuple):
+    """A line of a table, with a cell for Z and one for the held-out set if there is one."""
 
-        L(Z) - H = gap + dimension_cost + excess
-
-    The objective is to blame for the first term, the width of Z for the second, and training for
-    the third. If Z is narrower than the geometry, the optimum is solved again at Z's width.
-
-    Args:
-        Z: The embedding, of shape (n, d), in the order of the geometry's samples. Under cosine its
-            rows are normalised.
-        geometry: What ``realize`` or ``load`` returned.
-
-    Returns:
-        The three terms, and how alike the two shapes are. Print it to read them.
-
-    Examples:
-        >>> geometry = clg.realize(clg.weights.supcon([0, 0, 1, 1]), temperature=1)
-        >>> comparison = clg.compare([[1, 0], [1, 0], [0, 1], [0, 1]], geometry)
-        >>> round(comparison.gap, 4), round(comparison.excess, 4)
-        (0.2395, 0.3119)
-    """
-    weights, similarity = as_geometry(geometry).weights, geometry.problem.similarity
-    points = as_embedding(Z, len(weights), similarity)
-    optimum, options = geometry, SolveOptions(geometry.seed, progress=geometry.options.progress)
-    at_width = replace(geometry.problem, dim=points.shape[1])
-    if points.shape[1] < geometry.dim:
-        optimum = solve(at_width, analyse(weights), options, wider=geometry.solution)
-
-    learned = Rows.of_array(points, similarity.spherical)
-    moments = Moments.of(learned, Rows.of(optimum, "geometry", False))
-    nearest = _against_nearest(learned, optimum)
-    entropic_gap = Pairs.of_embedding(weights, points, similarity).mean(geometry.options.progress)
-    variance, predicted_variance = moments.variance(0), moments.variance(1)
-    shares = weights.class_sizes / len(weights)
-    between = sum(
-        shares[classes] @ squared_norms(means - moments.mean)
-        for classes, means in learned.class_means(weights.class_index)
-    )
-    predicted_within = shares @ optimum.groups.class_variances()
-    return Comparison(
-        loss=total(geometry.entropic_bound, entropic_gap),
-        entropic_bound=geometry.entropic_bound,
-        entropic_gap=entropic_gap,
-        gap=geometry.gap,
-        dimension_cost=optimum.gap - geometry.gap,
-        excess=entropic_gap - optimum.gap,
-        standard_error=standard_error_of(entropic_gap, optimum.gap),
-        similarity_r2=moments.similarity_r2(),
-        procrustes_r2=moments.procrustes_r2(),
-        nearest_similarity_r2=nearest.similarity_r2() if nearest else None,
-        nearest_procrustes_r2=nearest.procrustes_r2() if nearest else None,
-        within_class_spread=max(1 - float(between) / variance, 0.0) if variance else 0.0,
-        predicted_within_class_spread=float(predicted_within) / (predicted_variance or 1.0),
-        effective_rank=moments.effective_rank(0),
-        predicted_effective_rank=moments.effective_rank(1),
-        collapsed=variance <= tolerances.COLLAPSED * predicted_variance,
-        optimum=optimum,
-    )
+    name: str
+    cells: list[str]
+    remark: str = ""
 
 
-def _against_nearest(learned: Rows, optimum: Geometry) -> Moments | None:
-    """Compare with the optimum that descent reaches from Z, where there may be several."""
-    weights, width = optimum.weights, learned.shape[1]
-    has_rivals = optimum.solution.loose and width >= len(weights) - 1
-    if (optimum.unique and not has_rivals) or weights.class_count > limits.NEAREST_LABELS:
-        return None
-    problem, few = replace(optimum.problem, dim=width), len(weights) <= limits.SPLIT_POINTS
-    cells = np.arange(len(weights)) if few else weights.class_index
-    start = np.concatenate([means for _, means in learned.class_means(cells)])
-    with Budget(progress=optimum.options.progress) as budget:
-        if few or limits.is_small(len(start), width):
-            points = Search.of(problem, optimum.seed, budget).nearest(start, cells).centres
-        else:
-            points = LargeSearch.of(problem, optimum.seed, budget).nearest(start)
-    return Moments.of(learned, Rows(learned.shape, lambda block: points[cells[block]]))
+class Listing(NamedTuple):
+    title: str
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    numeric: range  # the columns that hold numbers
+
+
+def _measure(
+    found: Comparison, name: str, cell: Callable[[Comparison], str], remark: str = ""
+) -> Measure:
+    return Measure(name, [cell(one) for one in (found, found.held_out) if one], remark)
+
+
+def _number(value: float | None, style: str = ".4f") -> str:
+    return "-" if value is None else f"{value:z{style}}"
+
+
+def blame(found: Comparison) -> Iterator[Measure]:
+    """The parts of the gap, and then those of the excess."""
+    width = f"optimum in {dimensions(found.optimum.dim)}"
+    proof = "" if found.optimum.certified_in_dim else "against an uncertified optimum"
+    culprit = "the encoder" if found.placed and not found.held_out else "training"
+    yield _measure(found, "from the objective", lambda one: nats(one.gap))
+    yield _measure(found, "from the dimension", lambda one: nats(one.dimension_cost), width)
+    yield _measure(found, f"from {culprit}", lambda _: nats(found.excess), proof)
+    if found.generalisation is not None:
+        yield Measure("from generalisation", ["-", nats(found.generalisation)])
+    if found.excess_from_spread is not None:
+        yield _measure(found, "excess from spread", lambda one: _number(one.excess_from_spread))
+        placement = "excess from placement"
+        yield _measure(found, placement, lambda one: _number(one.excess_from_placement))
+
+
+def agreement(found: Comparison) -> Iterator[Measure]:
+    """The measures of shape. Those that would mislead are left out."""
+
+    def beside(name: str, field: str, other: str, style: str = ".4f") -> Measure:
+        def cell(one: Comparison) -> str:
+            value, level = getattr(one, field), getattr(one, f"{other}_{field}")
+            return "-" if value is None else f"{value:z{style}} ({other} {_number(level, style)})"
+
+        return _measure(found, name, cell)
+
+    if found.accuracy is not None:
+        rule = "by the nearest class mean"
+        yield _measure(found, "accuracy", lambda one: _number(one.accuracy, ".1%"), rule)
+    if found.shape_is_pinned and found.procrustes_r2 is not None:
+        yield beside("similarity r²", "similarity_r2", "chance")
+        yield beside("Procrustes r²", "procrustes_r2", "chance")
+        if found.class_mean_r2 is not None:
+            yield beside("class means' r²", "class_mean_r2", "chance")
+    if has_classes(found.target.weights):
+        yield beside("within-class spread", "within_class_spread", "predicted")
+    yield beside("effective rank", "effective_rank", "predicted", ".2f")
+    yield _measure(found, "best temperature", lambda one: _temperature(one.best_temperature))
+
+
+def _temperature(value: float | None) -> str:
+    words = {None: "-", 0.0: "the lower the better", math.inf: "the higher the better"}
+    return words.get(value) or f"{value:.3g}"
+
+
+def caveats(found: Comparison) -> Iterator[str]:
+    """What a reader must know of the numbers, in sentences."""
+    optimum = found.optimum
+    if not optimum.certified:
+        yield f"{interval_text(optimum).capitalize()}."
+    if found.procrustes_r2 is None:
+        yield "Each r² is undefined, as the optimum is constant."
+    elif not found.shape_is_pinned:
+        yield (
+            "The shape is not pinned: many unlike shapes are as good as this optimum, so an r² "
+            "against it says nothing. Judge by the excess."
+        )
+    elif found.procrustes_r2 < tolerances.ALIKE and found.excess < negligible(found) / 5:
+        yield (
+            "The loss is flat here: Z is nearly as good as the optimum with another shape, so "
+            "the low r² is no fault."
+        )
+    if found.nearest_procrustes_r2 is not None and found.nearest_similarity_r2 is not None:
+        yield (
+            f"Against the nearest optimum, which descent reaches from Z, the two r² are "
+            f"{found.nearest_similarity_r2:.4f} and {found.nearest_procrustes_r2:.4f}."
+        )
+    if found.worst_samples is None:
+        yield (
+            "There are too many samples to score each one. To list the worst, compare up to "
+            f"{math.isqrt(limits.EXACT_PAIRS):,} of them, with their labels."
+        )
+    elif found.by_sample is None:
+        yield "The excess of each class or range is estimated from some of its samples."
+
+
+def listings(found: Comparison, most: int) -> Iterator[Listing]:
+    """The classes, ranges and samples that carry the excess, of the held-out set if any."""
+    last, which = found.held_out or found, "held-out " * bool(found.held_out)
+    if last.by_class and (last.by_class[0].excess or 0) >= _VISIBLE:
+        trained = {_key(row): row.excess for row in found.by_class or ()}
+        header = "class", "samples", "excess", "in training", "spread", "cosine", "predicted"
+        rows = [
+            (
+                short_label(row.label),
+                f"{row.samples:,}",
+                *map(_number, (row.excess, trained.get(_key(row)), row.spread)),
+                *(_number(cosine, ".2f") for cosine in (row.rival_cosine, row.predicted_cosine)),
+                "-" if row.rival_cosine is None else short_label(row.rival),
+            )
+            for row in last.by_class[:most]
+        ]
+        table = [row if which else row[:3] + row[4:] for row in [(*header, "rival"), *rows]]
+        title = f"{which}classes with the largest excess"
+        yield Listing(title, table[0], table[1:], range(1, len(table[0]) - 1))
+    if last.by_range and max(abs(part.excess or 0) for part in last.by_range) >= _VISIBLE:
+        yield _ranges(last.by_range, which, most)
+    for one, name in ((found, "training " * bool(which)), (found.held_out, which)):
+        if one and (samples := _outliers(one)[:most]):
+            yield _samples(samples, name)
+
+
+def _key(row: ClassExcess) -> str:
+    return repr(row.label)  # A label that is a vector is a list, which has no hash.
+
+
+def _ranges(ranges: Sequence[RangeExcess], which: str, most: int) -> Listing:
+    several = ranges[-1].column > 0
+    if several:
+        ranges = sorted(ranges, key=lambda part: -(part.excess or 0))[: 2 * most]
+    rows: list[tuple[str, ...]] = [
+        (
+            f"column {part.column}: " * several + f"{part.low:.6g} to {part.high:.6g}",
+            f"{part.samples:,}",
+            _number(part.excess),
+        )
+        for part in ranges
+    ]
+    title = "ranges of the labels with the largest excess" if several else "excess along the label"
+    return Listing(which + title, ("label", "samples", "excess"), rows, range(1, 3))
+
+
+def negligible(found: Comparison) -> float:
+    """The nats up to which a part of this loss is too small to act on."""
+    return tolerances.SMALL_GAP * found.target.collapsed_gap + tolerances.CERTIFIED
+
+
+def _outliers(found: Comparison) -> list[SampleExcess]:
+    least = max(found.excess, 0) + negligible(found)
+    return [sample for sample in found.worst_samples or () if sample.excess > least]
+
+
+def _samples(samples: Sequence[SampleExcess], which: str) -> Listing:
+    header = "row" if samples[0].id is None else "id", "excess", "label", "nearest class"
+    rows = [
+        (short_label(one.id or one.row), _number(one.excess), *map(short_label, one[2::2]))
+        for one in samples
+    ]
+    columns = 3 if samples[0].nearest is None else 4
+    title = f"{which}samples with the largest excess, whose labels are worth checking"
+    return Listing(title, header[:columns], [row[:columns] for row in rows], range(1, 2))
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]

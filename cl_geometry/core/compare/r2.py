@@ -92,6 +92,10 @@ class Rows:
             return cls(array.shape, lambda block: directions(array[block]))
         return cls(array.shape, lambda block: array[block].astype(np.float64, copy=False))
 
+    def taken(self, samples: Indices) -> "Rows":
+        """These rows, in this order."""
+        return Rows((len(samples), self.shape[1]), lambda block: self.read(samples[block]))
+
     def class_means(self, class_index: Indices) -> Iterator[tuple[slice, Floats]]:
         """Yield the mean row of each class, for a block of classes at a time."""
         order, sizes = np.argsort(class_index, kind="stable"), np.bincount(class_index)

@@ -11,11 +11,15 @@ import numpy as np
 from cl_geometry.base.arguments import as_array, as_rows, directions
 from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import encode_labels, encode_rows, object_array
-from cl_geometry.base.wording import counted, label_text, listed, name_rows, quoted
+from cl_geometry.base.wording import counted, name_rows, quoted, short_label
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.scheme import LabelKind
 
 _NAMED_LABELS = 5
+
+
+class UnknownLabels(ValueError):
+    """Some labels have no place in a geometry."""
 
 
 def label_kind(factor: Factor) -> LabelKind:
@@ -42,13 +46,17 @@ def has_classes(weights: Weights) -> bool:
     )
 
 
-def with_labels(weights: Weights, labels: Any, samples: int, name: str) -> Weights:
-    """The same scheme on other samples. ``name`` is what messages call their labels."""
+def require_labels(weights: Weights, name: str) -> None:
     if any(factor.labels is None for factor in weights.factors):
         raise ValueError(
             f"{name} cannot be placed, as the geometry's weights came from a plain matrix, which "
             "has no labels; build them with a scheme of cl_geometry.weights"
         )
+
+
+def with_labels(weights: Weights, labels: Any, samples: int, name: str) -> Weights:
+    """The same scheme on other samples. ``name`` is what messages call their labels."""
+    require_labels(weights, name)
     columns = _by_factor(labels, len(weights.factors), samples, name)
     parts = [_relabelled(*pair, name) for pair in zip(weights.factors, columns, strict=True)]
     for part in parts:
@@ -73,16 +81,16 @@ def known_classes(other: Weights, weights: Weights) -> Indices:
     return class_of_code[codes[weights.class_count :]]
 
 
-def unknown_labels(name: str, labels: Labels, counts: Indices, why: str) -> ValueError:
-    """An error that names the commonest of these labels, each with its number of samples."""
+def unknown_labels(name: str, labels: Labels, counts: Indices, why: str) -> str:
+    """Name the commonest of these labels, each with its number of samples."""
     order = np.argsort(-counts, kind="stable")[:_NAMED_LABELS]
     shown = ", ".join(f"{_shown(labels[k])} ({counted(counts[k], 'sample')})" for k in order)
     more = f" and {len(labels) - len(order):,} more" if len(labels) > len(order) else ""
-    return ValueError(f"{name} has {counted(len(labels), 'label')} {why}: {shown}{more}")
+    return f"{name} has {counted(len(labels), 'label')} {why}: {shown}{more}"
 
 
 def _shown(label: Any) -> str:
-    return quoted(label) if isinstance(label, str) else quoted(label_text(label))[1:-1]
+    return quoted(label) if isinstance(label, str) else short_label(label)
 
 
 def _is_vector(factor: Factor) -> bool:
@@ -145,7 +153,7 @@ def _looked_up(factor: Factor, labels: Any, name: str) -> Weights:
     rows = _ids(replace(factor, labels=distinct), factor)
     if (lacked := rows < 0).any():
         counts = np.bincount(class_index)[lacked]
-        error = unknown_labels(name, distinct[lacked], counts, "that the geometry lacks")
-        known = listed([*dict.fromkeys(_hashable(factor.labels))], 3)
-        raise ValueError(f"{error}; its own are {known[:200]}")
+        text = unknown_labels(name, distinct[lacked], counts, "that the geometry lacks")
+        known = ", ".join(map(_shown, factor.labels[:: max(len(factor.labels) // 2, 1)][:2]))
+        raise UnknownLabels(f"{text}. Its own are such as {known}; leave the others' samples out")
     return Weights((factor.take(rows),), class_index)

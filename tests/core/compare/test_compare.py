@@ -107,9 +107,10 @@ def test_arguments_are_checked():
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_a_streamed_embedding_scores_as_a_copied_one(metric, dtype, monkeypatch):
     rng = np.random.default_rng(0)
-    labels = rng.integers(5, size=3_000)
-    Z = (rng.normal(size=(3_000, 6)) + np.eye(6)[labels] + 3).astype(dtype)
+    labels = rng.integers(5, size=1_200)
+    Z = (rng.normal(size=(1_200, 6)) + np.eye(6)[labels] + 3).astype(dtype)
     geometry = clg.realize(clg.weights.soft_supcon(labels), metric)
+    monkeypatch.setattr("cl_geometry.core.compare.temperature._MOST_ANCHORS", 20)
     copied = clg.compare(Z, geometry)
     points = oracle.unit(Z) if metric == "cosine" else Z.astype(float)
     within = sum(points[labels == k].var(axis=0).sum() * np.mean(labels == k) for k in range(5))
@@ -117,7 +118,10 @@ def test_a_streamed_embedding_scores_as_a_copied_one(metric, dtype, monkeypatch)
     monkeypatch.setattr("cl_geometry.core.problem.logits._COPIED_ENTRIES", 0)
     assert clg.compare(Z, geometry).loss == pytest.approx(copied.loss, abs=1e-10)
     monkeypatch.setattr("cl_geometry.base.limits.EXACT_PAIRS", 1_000**2)
-    monkeypatch.setattr("cl_geometry.core.problem.pairwise._SAMPLED_PAIRS", 10**6)
+    monkeypatch.setattr("cl_geometry.core.compare.sample_gaps._EXACT_PAIRS", 0)
+    assert clg.compare(Z, geometry).loss == pytest.approx(copied.loss, rel=1e-6)
+    monkeypatch.setattr("cl_geometry.base.limits.SCORED_PAIRS", 1_000**2)
+    monkeypatch.setattr("cl_geometry.core.problem.pairwise._SAMPLED_PAIRS", 4 * 10**5)
     estimated = clg.compare(Z, geometry)
     assert estimated.loss == pytest.approx(copied.loss, abs=4 * estimated.standard_error)
 
@@ -133,4 +137,4 @@ def test_many_classes_are_compared_without_a_copy_of_the_embedding():
     tracemalloc.stop()
     assert peak < Z.nbytes / 2
     assert 0 < found.excess < 0.02 < found.dimension_cost
-    assert "in 384 dimensions the optimum lies between" in str(found)
+    assert "In 384 dimensions the optimum lies between" in str(found)

@@ -1,0 +1,60 @@
+"""A geometry's suggestion as the command line would write it."""
+
+import shlex
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cl_geometry.cli.notes import as_flag
+from cl_geometry.core.compare.diagnosis import SUGGESTION
+from cl_geometry.core.distance.suggestion import scheme_to_soften, settings_under
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.io.notes import Keyword
+
+_OUTPUTS = {"out", "prototypes", "report"}  # A trial should not replace the user's files.
+
+
+def suggested_command(geometry: Geometry, file: Path, given: Mapping[str, Any]) -> str | None:
+    """The ``realize`` command with these options, changed to follow the first piece of advice."""
+    if not geometry.advice:
+        return None
+    options = {name: value for name, value in given.items() if name not in _OUTPUTS}
+    words = ["cl-geometry", "realize", str(file), *_words(options | _changes(geometry))]
+    return shlex.join(words)
+
+
+def speller(geometry: Geometry) -> Callable[[Keyword], str]:
+    """Spell a diagnosis. A geometry does not know its file of labels, so it gives options alone."""
+
+    def spell(keyword: Keyword) -> str:
+        if keyword.name == SUGGESTION:
+            return shlex.join(_words(_changes(geometry)))
+        return "--held-out EMBEDDINGS LABELS" if keyword.name == "held_out" else as_flag(keyword)
+
+    return spell
+
+
+def _changes(geometry: Geometry) -> dict[str, Any]:
+    settings = settings_under(geometry.advice[0], geometry.problem)
+    epsilon, scheme = settings.pop("epsilon"), scheme_to_soften(geometry.problem)
+    if settings["metric"] == geometry.metric == "cosine":
+        del settings["metric"]
+    if epsilon is None:
+        return settings
+    if scheme is None:
+        return {"soften": epsilon} | settings
+    return {"scheme": [scheme.replace("_", "-")], "epsilon": epsilon, "soften": None} | settings
+
+
+def _words(options: Mapping[str, Any]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif isinstance(value, list) and not all(isinstance(one, str) for one in value):
+            words += [f"--{flag}", ",".join(map(str, value))]
+        elif value is not None:
+            for one in map(str, value if isinstance(value, list) else [value]):
+                words += [f"--{flag}={one}"] if one.startswith("-") else [f"--{flag}", one]
+    return words

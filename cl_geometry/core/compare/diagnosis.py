@@ -1,0 +1,165 @@
+"""What limits a model most, and what to change, in one or two sentences."""
+
+import math
+from typing import NamedTuple
+
+from cl_geometry.base import tolerances
+from cl_geometry.base.wording import counted, short_label
+from cl_geometry.core.compare.comparison import Comparison, negligible
+from cl_geometry.core.compare.excess import ClassExcess
+from cl_geometry.core.compare.temperature import BestTemperature
+from cl_geometry.core.distance.verdict import dimensions
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.io.notes import Keyword, Message
+
+SUGGESTION = "suggestion"
+"""The name of the keyword that stands for the geometry's suggested call."""
+
+_HELD_OUT = Keyword("held_out", in_python="held_out=(Z2, labels2)")
+_OVERFITTING = 0.5  # Generalisation that costs this share of the training excess is overfitting.
+_STANDS_OUT = 2  # A class is named if it has this many times the mean excess.
+_EXPLAINED = 0.9  # Another temperature explains the gap if it removes this share of it.
+
+
+class Diagnosis(NamedTuple):
+    limited_by: str
+    text: Message
+
+
+def diagnose(found: Comparison, geometry: Geometry, best: BestTemperature | None) -> Diagnosis:
+    """``geometry`` is the one that the user passed, which may be wider than the embedding."""
+    small = negligible(found)
+    parts = {"objective": found.gap, "dimension": found.dimension_cost, "training": found.excess}
+    parts["generalisation"] = generalisation = found.generalisation or 0.0
+    largest = max(parts, key=parts.__getitem__)
+    if found.collapsed and found.excess > small:
+        return _diagnosis("collapse", _collapse(found))
+    if parts[largest] <= small:
+        return _nearly_done(found, small)
+    if largest == "generalisation":
+        return _diagnosis(largest, _generalisation(found))
+    if largest == "training" and best and _explains(best, found):
+        return _diagnosis("temperature", _temperature(found, best.temperature))
+
+    share = f"{parts[largest]:.3g} of the gap of {found.entropic_gap:.3g} nats"
+    also = f", and generalisation adds {generalisation:.3g}" * (generalisation > small)
+    if largest == "objective":
+        return _diagnosis(largest, _objective(found, geometry, share + also))
+    if largest == "dimension":
+        return _diagnosis(
+            largest,
+            f"The width limits this model most: having {dimensions(found.optimum.dim)} costs "
+            f"{share}{also}. Widen the embedding; the optimum uses {dimensions(geometry.dim)}.",
+        )
+    return _training(found, share, also)
+
+
+def _diagnosis(limited_by: str, text: str) -> Diagnosis:
+    return Diagnosis(limited_by, text if isinstance(text, Message) else Message(text))
+
+
+def _explains(best: BestTemperature, found: Comparison) -> bool:
+    """Weights with zeros gain from any lower temperature, so for them a gain shows no mistake."""
+    is_finite = 0 < best.temperature < math.inf and found.optimum.verdict != "saturated"
+    return is_finite and best.gain >= _EXPLAINED * found.entropic_gap
+
+
+def _collapse(found: Comparison) -> str:
+    plateau = math.log(len(found.target.weights) - 1)
+    return (
+        f"The embedding has collapsed: one point scores log(n - 1) = {plateau:.4f}. Lower the "
+        "learning rate, and check that the labels reach the loss in the order of the samples."
+    )
+
+
+def _nearly_done(found: Comparison, small: float) -> Diagnosis:
+    last = found.held_out or found
+    strays = [row for row in last.by_class or () if (row.excess or 0) > small]
+    if not strays:
+        unseen = Message("Pass ", _HELD_OUT, " to see whether it generalises.")
+        which = "training samples and held-out ones" if found.held_out else "these samples"
+        return _diagnosis(
+            "nothing",
+            Message(
+                f"Little limits this model on {which}: no part of the gap is over "
+                f"{tolerances.SMALL_GAP:.0%} of a collapsed embedding's.",
+                *([] if found.held_out or found.placed else [" ", unseen]),
+            ),
+        )
+    which = "held-out " * bool(found.held_out)
+    return _diagnosis(
+        "classes",
+        f"The model is near the optimum except in {counted(len(strays), 'class', 'classes')}, with "
+        f"up to {strays[0].excess:.3g} nats of {which}excess (the worst is {_named(strays[0])}). "
+        "Check the labels of those classes, and give them more samples or draw them more often.",
+    )
+
+
+def _named(row: ClassExcess) -> str:
+    name = repr(short_label(row.label))
+    if row.rival_cosine is None:
+        return name
+    return f"{name}, at a cosine of {row.rival_cosine:z.2f} with {short_label(row.rival)!r}"
+
+
+def _generalisation(found: Comparison) -> str:
+    assert found.held_out is not None
+    return (
+        f"Generalisation limits this model most: the excess is {found.held_out.excess:.3g} nats on "
+        f"held-out samples, against {found.excess:.3g} on those it was trained on. Stop earlier, "
+        "or add data, augmentation or weight decay, and judge each change by the held-out excess."
+    )
+
+
+def _temperature(found: Comparison, temperature: float) -> Message:
+    tau = f"{temperature:.3g}"
+    return Message(
+        f"The embedding has the right shape for another temperature: at τ = {tau}, not "
+        f"{found.optimum.temperature:g}, its gap of {found.entropic_gap:.3g} nats all but "
+        "vanishes. If it was trained at that τ, realize again with ",
+        Keyword("temperature", tau, in_python=f"temperature={tau}"),
+        ".",
+    )
+
+
+def _objective(found: Comparison, geometry: Geometry, share: str) -> Message:
+    cause = f"The objective limits this model most: even its optimum leaves {share}. "
+    if geometry.suggestion and (geometry.advice[0].dim or 0) <= geometry.dim:
+        call = Keyword(SUGGESTION, in_python=geometry.suggestion)
+        return Message(cause, "Train with one that can attain its bound, such as this:\n", call)
+    remedy = "Widen the embedding, or lower the temperature."
+    if needed := next((remedy.dim for remedy in geometry.advice if remedy.dim), None):
+        remedy = f"Widen the embedding from {dimensions(geometry.dim)} towards {needed:,}"
+        remedy += ", or lower the temperature." if geometry.metric == "cosine" else "."
+    return Message(cause, remedy)
+
+
+def _training(found: Comparison, share: str, also: str) -> Diagnosis:
+    spread, placement = found.excess_from_spread, found.excess_from_placement
+    if spread is not None and placement is not None:
+        share += ", mostly as classes are " + ("loose" if spread >= placement else "misplaced")
+    if found.by_class and (found.by_class[0].excess or 0) > _STANDS_OUT * found.excess:
+        share += f" (the worst is {_named(found.by_class[0])})"
+    if found.placed and not found.held_out:
+        return _diagnosis(
+            "encoder",
+            Message(
+                f"The encoder limits these samples most: it leaves {share}. To tell training from "
+                "generalisation, compare its training samples and pass these as ",
+                _HELD_OUT,
+                ".",
+            ),
+        )
+    cause = f"Training limits this model most: it leaves {share}{also}. "
+    if found.generalisation is None:
+        warning = (
+            "Overfitting lowers that number too, so pass ",
+            _HELD_OUT,
+            " before training longer.",
+        )
+        return _diagnosis("training", Message(cause, *warning))
+    if found.generalisation > _OVERFITTING * found.excess:
+        advice = "Held-out samples lag far behind, so add data, augmentation or better features."
+    else:
+        advice = "Train longer or with a larger encoder, for as long as the held-out excess falls."
+    return _diagnosis("training", cause + advice)

@@ -1,0 +1,129 @@
+"""Who carries the excess: which classes, which part of a label's range, and which samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cl_geometry.base.arrays import Floats, Indices, sums_by
+from cl_geometry.core.compare.class_means import ClassMeans
+from cl_geometry.core.compare.r2 import Rows
+from cl_geometry.core.weights.lazy import Weights
+
+LISTED_SAMPLES = 20
+_RANGES, _MOST_COLUMNS = 10, 8
+
+
+class ClassExcess(NamedTuple):
+    """How one class fares. Under euclidean, cosines are taken about the mean of the class means."""
+
+    label: Any
+    """The class."""
+    samples: int
+    """The number of its samples."""
+    excess: float | None
+    """The mean loss of its samples, less theirs at the optimum. None if none is an anchor."""
+    spread: float
+    """The mean squared distance of its samples from their mean."""
+    rival: Any
+    """The other class with the nearest mean, or None if there is no other."""
+    rival_cosine: float | None
+    """The cosine between the two means."""
+    predicted_cosine: float | None
+    """That cosine at the optimum."""
+
+
+class RangeExcess(NamedTuple):
+    """How the samples in one part of a continuous label's range fare."""
+
+    column: int
+    """The label's place among the y-Aware columns, from 0."""
+    low: float
+    """The least label in this part."""
+    high: float
+    """The greatest label in this part."""
+    samples: int
+    """The number of its samples."""
+    excess: float | None
+    """Their mean loss, less theirs at the optimum. None if no anchor was scored."""
+
+
+class SampleExcess(NamedTuple):
+    """A sample whose loss lies far above what it would be at the optimum."""
+
+    row: int
+    """Its row of the embedding, from 0. On the command line it is its row among the labels."""
+    id: str | None
+    """Its id, if the command line read one with its label."""
+    label: Any
+    """The label that it was given."""
+    excess: float
+    """Its loss, less its loss at the optimum."""
+    nearest: Any
+    """The class whose mean it lies nearest to, or None for continuous labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Excesses:
+    """The excess of each scored anchor, and the number of samples that it stands for."""
+
+    weights: Weights
+    rows: Indices
+    values: Floats
+    counts: Floats
+
+    def _means(self, codes: Indices, count: int) -> list[float | None]:
+        """The mean excess for each code, given a code for every sample."""
+        own = np.append(codes[self.rows], count)  # The further code gives each sum its length.
+        totals, counts = (
+            sums_by(own, np.append(terms, 0))[:count].tolist()
+            for terms in (self.values * self.counts, self.counts)
+        )
+        return [total / size if size else None for total, size in zip(totals, counts, strict=True)]
+
+    def by_class(self, learned: ClassMeans, predicted: ClassMeans) -> tuple[ClassExcess, ...]:
+        labels, sizes = self.weights.classes.tolist(), self.weights.class_sizes.tolist()
+        about: list[list[Any]] = [[None]] * 3
+        if len(labels) > 1:
+            rivals = learned.rivals()
+            about = [[labels[rival] for rival in rivals]] + [
+                np.einsum("ij,ij->i", unit, unit[rivals]).clip(-1, 1).tolist()
+                for unit in (learned.directions, predicted.directions)
+            ]
+        excesses = self._means(self.weights.class_index, len(labels))
+        rows = map(ClassExcess, labels, sizes, excesses, learned.spreads.tolist(), *about)
+        return tuple(sorted(rows, key=lambda row: np.inf if row.excess is None else -row.excess))
+
+    def by_range(self) -> tuple[RangeExcess, ...] | None:
+        """Cut each y-Aware column into ten parts of about as many samples."""
+        factors = [factor for factor in self.weights.factors if factor.name == "y_aware"]
+        columns = [
+            column
+            for factor in factors
+            if factor.labels is not None
+            for column in factor.labels.reshape(len(factor.labels), -1).T
+        ]
+        if not 0 < len(columns) <= _MOST_COLUMNS:
+            return None
+        found = []
+        for number, column in enumerate(columns):
+            labels = column[self.weights.class_index].astype(np.float64)
+            lows = np.unique(np.quantile(labels, np.arange(_RANGES) / _RANGES, method="higher"))
+            parts = np.searchsorted(lows, labels, side="right") - 1
+            for part, excess in enumerate(self._means(parts, len(lows))):
+                inside = labels[parts == part]
+                ends = float(inside.min()), float(inside.max())
+                found.append(RangeExcess(number, *ends, len(inside), excess))
+        return tuple(found)
+
+    def worst(
+        self, learned: Rows, means: ClassMeans | None, ids: Sequence[str] | None
+    ) -> tuple[SampleExcess, ...]:
+        order = np.argsort(-self.values, kind="stable")[:LISTED_SAMPLES]
+        rows, classes = self.rows[order], self.weights.classes
+        labels = classes[self.weights.class_index[rows]].tolist()
+        nearest = classes[means.nearest(learned, rows)].tolist() if means else [None] * len(rows)
+        names = [None if ids is None else ids[row] for row in rows]
+        excesses = self.values[order].tolist()
+        return tuple(map(SampleExcess, rows.tolist(), names, labels, excesses, nearest))

@@ -1,0 +1,127 @@
+"""The part of the page that says how close an embedding came, and who carries the excess."""
+
+import functools
+from typing import Any
+
+from cl_geometry.core.compare.comparison import (
+    Comparison,
+    Measure,
+    agreement,
+    blame,
+    caveats,
+    listings,
+)
+from cl_geometry.core.distance.verdict import dimensions
+from cl_geometry.core.geometry.result import nats
+from cl_geometry.plot import comparisons
+from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
+from cl_geometry.report.page import Page, add
+
+_LISTED_ROWS, _DRAWN_COLUMNS = 12, 3
+_HEADLINES = {
+    "objective": "The objective is the limit",
+    "dimension": "The width is the limit",
+    "training": "Training is the limit",
+    "generalisation": "Generalisation is the limit",
+    "encoder": "The encoder is the limit",
+    "temperature": "The temperature does not match",
+    "classes": "Some classes are off",
+    "collapse": "The embedding has collapsed",
+    "nothing": "The embedding is near the optimum",
+}
+_MEANINGS = {
+    "from the objective": "only another objective removes it",
+    "from the dimension": "a wider encoder removes it",
+    "from training": "a closer fit removes it, and so does overfitting",
+    "from the encoder": "training and generalisation together",
+    "from generalisation": "what the held-out samples lose beyond the training ones",
+    "excess from spread": "it goes when each class is moved onto its mean",
+    "excess from placement": "it is due to where the class means lie",
+}
+
+
+def opening(page: Page, found: Comparison, diagnosis: str) -> None:
+    box = add(page.body, "section", kind=f"verdict {found.limited_by}")
+    sentences, *calls = diagnosis.split("\n")
+    add(box, "strong", _HEADLINES[found.limited_by])
+    add(box, "p", sentences)
+    for call in calls:
+        add(add(box, "p"), "code", call)
+
+
+def details(page: Page, Z: Any, found: Comparison) -> None:
+    _parts_of_the_loss(page, found)
+    _carriers(page, found)
+    _shape(page, Z, found)
+
+
+def _table(page: Page, found: Comparison, subject: str, measures: list[Measure]) -> None:
+    columns = ["training", "held out"] if found.held_out else ["value"]
+    rows = (
+        (one.name, *one.cells, "; ".join(filter(None, [_MEANINGS.get(one.name), one.remark])))
+        for one in measures
+    )
+    page.table((subject, *columns, ""), rows, range(1, 1 + len(columns)))
+
+
+def _parts_of_the_loss(page: Page, found: Comparison) -> None:
+    page.heading("How close the embedding came")
+    sets = [one for one in (found, found.held_out) if one]
+    bound = [nats(one.entropic_bound) for one in sets]
+    measures = [
+        Measure("loss", [nats(one.loss) for one in sets]),
+        Measure("entropic bound", bound, "no embedding goes below it"),
+        *blame(found),
+    ]
+    _table(page, found, "in nats", measures)
+    if found.held_out:
+        caption = "Training beside held-out samples. Each bar is the loss above the bound."
+        page.figure(caption, 1, lambda ax: comparisons.beside_held_out(found, ax=ax))
+
+
+def _carriers(page: Page, found: Comparison) -> None:
+    for listing in listings(found, _LISTED_ROWS):
+        page.heading(listing.title.capitalize())
+        page.table(listing.header, listing.rows, listing.numeric)
+    if found.by_range:
+        for column in range(min(found.by_range[-1].column + 1, _DRAWN_COLUMNS)):
+            page.figure(
+                "The excess along the label. Each bar spans about a tenth of the samples.",
+                1,
+                functools.partial(_draw_column, found, column),
+            )
+    if found.by_class and len(found.by_class) > 1:
+        page.heading("Every class")
+        caption = "The excess by class size. Each point is a class, and the worst are named."
+        page.figure(caption, 1, lambda ax: comparisons.excess_by_size(found, ax=ax))
+        page.figure(
+            "The cosines between class means. Similar classes are next to each other, so groups "
+            "show as blocks and merged classes as dark cells beside the diagonal.",
+            1,
+            lambda ax: comparisons.class_map(found, ax=ax),
+            comparisons.map_size(len(found.by_class)),
+        )
+
+
+def _draw_column(found: Comparison, column: int, ax: Any) -> None:
+    comparisons.excess_by_label(found, column, ax=ax)
+
+
+def _shape(page: Page, Z: Any, found: Comparison) -> None:
+    page.heading(f"Against the optimum in {dimensions(found.optimum.dim)}")
+    _table(page, found, "measure", list(agreement(found)))
+    for caveat in caveats(found):
+        page.paragraph(caveat)
+    if not found.shape_is_pinned:  # Pictures of one shape among many would mislead as its r² does.
+        return
+    caption = "Similarities between samples, learned and predicted, on one scale."
+    page.figure(caption, 2, lambda axes: similarity_maps(Z, found.target, axes=axes))
+    page.figure(
+        "Learned against predicted. Left, each pair's similarity; right, the embedding after the "
+        "rigid motion that fits best.",
+        2,
+        lambda axes: (
+            similarity_scatter(Z, found.target, ax=axes[0]),
+            aligned_embeddings(Z, found.target, ax=axes[1]),
+        ),
+    )
