@@ -45,6 +45,7 @@ nav:
       - installing.md
       - command-line.md
       - guide.md
+      - diagnose.md
       - choosing.md
       - width.md
       - theory.md
