@@ -26,12 +26,15 @@ from cl_geometry.training.losses.pair_modules import (
     SpectralLoss,
 )
 from cl_geometry.training.losses.report import BatchReport
+from cl_geometry.training.losses.tower_modules import CLIPLoss, SigLIPLoss
+from cl_geometry.training.losses.weighted_module import WeightedInfoNCELoss
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.run import Run, load_run
 from cl_geometry.training.summary import summarise
 
 __all__ = [
     "BatchReport",
+    "CLIPLoss",
     "DeltaINCELoss",
     "DeltaNCELoss",
     "DeltaNWJLoss",
@@ -39,9 +42,11 @@ __all__ = [
     "NTXentLoss",
     "Objective",
     "Run",
+    "SigLIPLoss",
     "SoftSupConLoss",
     "SpectralLoss",
     "SupConLoss",
+    "WeightedInfoNCELoss",
     "XCLRLoss",
     "YAwareLoss",
     "load_run",

@@ -71,10 +71,11 @@ class Split:
 
     def inputs_at(self, rows: Indices, like: Tensor) -> Tensor:
         """Move rows to the device of ``like``. Bytes are scaled to [0, 1], and ids are kept."""
-        inputs = torch.from_numpy(self.inputs[rows]).to(like.device)
-        if inputs.dtype == torch.uint8:
-            return inputs.to(like.dtype) / 255
-        return inputs.to(like.dtype) if inputs.is_floating_point() else inputs
+        inputs = torch.from_numpy(self.inputs[rows])
+        if inputs.is_floating_point():  # The cast comes first, since Apple's MPS has no float64.
+            return inputs.to(like.dtype).to(like.device)
+        inputs = inputs.to(like.device)
+        return inputs.to(like.dtype) / 255 if inputs.dtype == torch.uint8 else inputs
 
     def labels_at(self, rows: Indices) -> Tensor:
         return torch.from_numpy(self.loss_labels[rows])

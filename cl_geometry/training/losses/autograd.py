@@ -1,28 +1,29 @@
-"""Hand autograd a gradient that has been computed already."""
+"""Hand autograd gradients that have been computed already."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 
-class _KnownGradient(torch.autograd.Function):
-    """Return a value that depends on x, and give autograd its precomputed gradient."""
+class _KnownGradients(torch.autograd.Function):
+    """Return a value that depends on some inputs, which are followed by their gradients."""
 
     @staticmethod
-    def forward(x: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
-        return value.clone()
+    def forward(value: Tensor, *tensors: Tensor) -> Tensor:
+        return value.clone() if torch.compiler.is_compiling() else value.detach()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(inputs[0], inputs[2])
+        ctx.save_for_backward(output, *inputs[1 + len(inputs) // 2 :])
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        x, gradient = ctx.saved_tensors
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        output, *gradients = ctx.saved_tensors
         if torch.is_grad_enabled():  # create_graph=True
-            gradient = _NotDifferentiable.apply(x, gradient)  # type: ignore[no-untyped-call]
-        return upstream * gradient, None, None
+            gradients = [_NotDifferentiable.apply(output, each) for each in gradients]  # type: ignore[no-untyped-call]
+        return None, *[upstream * gradient for gradient in gradients], *[None] * len(gradients)
 
 
 class _NotDifferentiable(torch.autograd.Function):
@@ -32,7 +33,7 @@ class _NotDifferentiable(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(x: Tensor, gradient: Tensor) -> Tensor:
+    def forward(value: Tensor, gradient: Tensor) -> Tensor:
         return gradient.clone()
 
     @staticmethod
@@ -47,12 +48,12 @@ class _NotDifferentiable(torch.autograd.Function):
         )
 
 
-def with_gradient(value: Tensor, x: Tensor, gradient: Tensor) -> Tensor:
-    """Return ``value`` as a function of x that has this gradient.
+def with_gradients(value: Tensor, inputs: Sequence[Tensor], gradients: Sequence[Tensor]) -> Tensor:
+    """Return ``value`` as a function of the inputs that has these gradients.
 
-    It does so even if x needs no gradient, so that a forward-mode derivative raises and is not 0.
+    It does so even if there are none, so that a forward-mode derivative raises and is not 0.
     """
-    if torch.compiler.is_compiling() and not x.requires_grad:
-        return value.clone()  # torch 2.4's compiler fails on the function if x needs no gradient
-    known: Tensor = _KnownGradient.apply(x, value, gradient)  # type: ignore[no-untyped-call]
-    return known
+    if torch.compiler.is_compiling() and not gradients:
+        return value.clone()  # torch 2.4's compiler fails on the function if nothing needs one
+    known: Tensor = _KnownGradients.apply(value, *inputs, *gradients)  # type: ignore[no-untyped-call]
+    return known.clone()  # The function has saved its output, and the caller may write `loss *= 2`.

@@ -1,8 +1,8 @@
 """The kernel as one operator, so that ``torch.compile`` neither breaks its graph nor unrolls it.
 
-An operator takes only tensors and plain values, so a scheme travels in two parts. Its layout is the
-text of a tuple of its kind and its fields, with None in place of each float. The floats travel in a
-list, because the compiler may make them symbolic, and it cannot write a symbol into text.
+An operator takes only tensors and plain values, so a loss's settings travel in two parts. One is
+the text of a tuple of them, with None in place of each float. The floats travel in a list, because
+the compiler may make them symbolic, and it cannot write a symbol into text.
 """
 
 import ast
@@ -13,24 +13,36 @@ import torch
 from torch import Tensor
 
 from cl_geometry.core.weights.scheme import KINDS, Scheme
-from cl_geometry.training.losses.kernel import Logits, sum_over_anchors
-from cl_geometry.training.losses.log_weights import Formula, LogWeights, Matrix
+from cl_geometry.training.losses.kernel import Batch, Result, evaluate
+from cl_geometry.training.losses.log_weights import Rule, weights_by
 from cl_geometry.training.losses.report import Monitor
 
 
-def described(scheme: Scheme | None) -> tuple[str, list[float]] | None:
-    """Return a scheme's layout and floats, or None if it holds something else, such as a function.
+def can_describe(rule: Rule) -> bool:
+    """Return whether a rule holds only plain values, and nothing such as a kernel function."""
+    return all([isinstance(value, (str, int, float, tuple)) for value in _fields(rule)])  # noqa: C419
 
-    A ``scheme`` of None stands for a matrix of weights.
-    """
-    if scheme is None:
-        return "matrix", []
-    # These are the dataclass's fields, as a plain tuple that the compiler can trace.
-    fields = [getattr(scheme, name) for name in scheme.__match_args__]  # type: ignore[attr-defined]
-    if not all(isinstance(value, (str, int, float, tuple)) for value in fields):
-        return None
+
+def evaluate_in_graph(
+    batch: Batch, rule: Rule, labels: Tensor | None, with_gradient: bool
+) -> Result:
+    numbers = [batch.temperature, batch.bias]
+    tensors = [value if isinstance(value, Tensor) else None for value in numbers]
+    plain = [value if isinstance(value, float) else "" for value in numbers]
     floats: list[float] = []
-    return repr(_without_floats((scheme.kind, *fields), floats)), floats
+    settings = batch.metric, batch.direction or "", tuple(plain), _fields(rule)
+    text = repr(_without_floats(settings, floats))
+    summary, *gradients = _operator(
+        list(batch.parts), labels, batch.present, *tensors, text, floats, with_gradient
+    )
+    return Result(summary, gradients)
+
+
+def _fields(rule: Rule) -> tuple[Any, ...]:
+    if not isinstance(rule, Scheme):
+        return (rule,)
+    # These are the dataclass's fields, as a plain tuple that the compiler can trace.
+    return rule.kind, *[getattr(rule, name) for name in rule.__match_args__]  # type: ignore[attr-defined]
 
 
 def _without_floats(value: Any, floats: list[float]) -> Any:
@@ -49,38 +61,51 @@ def _with_floats(value: Any, floats: Iterator[float]) -> Any:
     return next(floats) if value is None else value
 
 
-def _weights(layout: str, floats: list[float], labels: Tensor, x: Tensor) -> LogWeights:
-    if layout == "matrix":
-        return Matrix(labels, x)
-    kind, *fields = _with_floats(ast.literal_eval(layout), iter(floats))
-    return Formula(KINDS[kind](*fields), labels, x, views=len(x) // len(labels))
-
-
+_SUMMARY = 4
 _SCHEMA = (  # Older releases of torch cannot infer a schema from list[float].
-    "(Tensor x, Tensor labels, str layout, float[] floats, bool euclidean, float bound, "
-    "bool with_gradient) -> (Tensor, Tensor)"
+    "(Tensor[] parts, Tensor? labels, Tensor? present, Tensor? temperature, Tensor? bias, "
+    "str text, float[] floats, bool with_gradient) -> Tensor[]"
 )
 
 
-@torch.library.custom_op("cl_geometry::weighted_infonce", mutates_args=(), schema=_SCHEMA)
-def operator(
-    x: Tensor,
-    labels: Tensor,
-    layout: str,
+@torch.library.custom_op("cl_geometry::contrastive_loss", mutates_args=(), schema=_SCHEMA)
+def _operator(
+    parts: list[Tensor],
+    labels: Tensor | None,
+    present: Tensor | None,
+    temperature: Tensor | None,
+    bias: Tensor | None,
+    text: str,
     floats: list[float],
-    euclidean: bool,
-    bound: float,
     with_gradient: bool,
-) -> tuple[Tensor, Tensor]:
-    weights, logits = _weights(layout, floats, labels, x), Logits(euclidean, bound)
-    sums = sum_over_anchors(x, weights, logits, slice(0, len(x)), with_gradient)
-    summary, gradient = sums.means()
+) -> list[Tensor]:
+    metric, direction, plain, (kind, *fields) = _with_floats(ast.literal_eval(text), iter(floats))
+    tau = plain[0] if temperature is None else temperature
+    shift = bias if plain[1] == "" else plain[1]
+    batch = Batch(parts, metric, tau, direction or None, shift, present)
+    rule = KINDS[kind](*fields) if kind in KINDS else kind
+    weights = weights_by(rule, labels, parts[0], batch.layout().size)
+    summary, gradients = evaluate(batch, weights, with_gradient)
     if summary.device.type == "cpu":
         Monitor().watch(summary, weights.check)
-    return summary, gradient
+    if len(summary) < _SUMMARY:  # The compiler needs one length, so a missing entry becomes 0.
+        summary = torch.cat([summary[:-1], summary.new_zeros(1), summary[-1:]])
+    return [summary, *[gradient.contiguous() for gradient in gradients]]
 
 
-@operator.register_fake
-def _(x: Tensor, *arguments: object) -> tuple[Tensor, Tensor]:
-    with_gradient = arguments[-1]
-    return x.new_empty(3), x.new_empty(x.shape[0] if with_gradient else 0, x.shape[1])
+@_operator.register_fake
+def _(
+    parts: list[Tensor],
+    labels: Tensor | None,
+    present: Tensor | None,
+    temperature: Tensor | None,
+    bias: Tensor | None,
+    text: str,
+    floats: list[float],
+    with_gradient: bool,
+) -> list[Tensor]:
+    like, direction = parts[0], ast.literal_eval(text)[1] or None
+    rows = sum(part.shape[0] for part in Batch(parts, "", 1.0, direction).trained_parts())
+    numbers = [like.new_empty(()) for value in (temperature, bias) if value is not None]
+    gradients = [like.new_empty(rows, like.shape[1]), *numbers] if with_gradient else []
+    return [like.new_empty(_SUMMARY), *gradients]

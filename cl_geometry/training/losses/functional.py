@@ -6,26 +6,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cl_geometry.base.arguments import as_choice
+from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.core.weights.lazy import as_weights
 from cl_geometry.core.weights.matrix import require_square
-from cl_geometry.training.losses.batch import Batch, as_temperature
-from cl_geometry.training.losses.log_weights import log_weights_of
-from cl_geometry.training.losses.points import as_views
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
+from cl_geometry.training.losses.embeddings import as_towers, as_views
+from cl_geometry.training.losses.kernel import Batch
+from cl_geometry.training.losses.log_weights import between_towers, log_weights_of
 from cl_geometry.training.losses.report import Monitor
+from cl_geometry.training.losses.step import Step, as_temperature, step_of
 
 
 def weighted_infonce(
-    z: Tensor, W: Any, metric: str = "cosine", temperature: float | Tensor = 0.1
+    z: Tensor | tuple[Tensor, Tensor],
+    W: Any,
+    metric: str = "cosine",
+    temperature: float | Tensor = 0.1,
 ) -> Tensor:
     """Compute the weighted InfoNCE loss of a tensor, for any weights.
 
         L = mean over anchors i of  -Σ_j p_ij log q_ij
         p_ij = w_ij / Σ_k w_ik,   q_ij = exp(s_ij / τ) / Σ_k exp(s_ik / τ)
 
-    The sums leave out sample i itself, and an anchor is a row with a positive weight.
+    The sums leave out sample i itself, and an anchor is a row with a positive weight. The
+    weights of two towers bring their own loss, as ``weights.two_tower`` describes it.
 
     Args:
         z: The embeddings, of shape (n, d) or (batch, views, d). They need not be normalised.
+            For the weights of two towers, they are a pair (u, v) of shapes (m, d) and (n, d).
         W: ``Weights``, or a dense or sparse square matrix. With views, it has a row for each
             sample, or one for each view of each: view 1 of all samples, then view 2. No gradient
             flows into it.
@@ -42,22 +51,59 @@ def weighted_infonce(
         >>> weighted_infonce(torch.eye(2)[[0, 0, 1, 1]], W, temperature=1)
         tensor(0.5514)
     """
-    z = as_views(z)
-    view_by_view = z.transpose(0, 1).flatten(0, 1)
-    batch = Batch.of(view_by_view, metric, as_temperature(temperature), Monitor())
+    parts, metric = as_parts(z, W, metric), as_choice(metric, "metric", METRICS)
+    return loss_of_weights(list(parts.values()), W, metric, as_temperature(temperature), Monitor())
+
+
+def as_parts(z: Any, W: Any, metric: str) -> dict[str, Tensor]:
+    """Check that z suits W, and return it by name: as (batch, views, d), or as two towers."""
+    is_pair = isinstance(z, (tuple, list)) and len(z) == 2 and isinstance(z[0], Tensor)
+    if not isinstance(W, TwoTowerWeights):
+        if is_pair:
+            raise TypeError(
+                "z is a pair (u, v), but W is not the weights of two towers; pass "
+                "weights.two_tower(matrix), or for two views of one tower torch.stack(z, dim=1)"
+            )
+        return {"z": as_views(z)}
+    if not isinstance(z, (tuple, list)) or len(z) != 2:
+        raise TypeError(
+            f"W has two towers, so z must be a pair of tensors (u, v), got {type(z).__name__}"
+        )
+    if metric == "euclidean":
+        raise ValueError("two towers take only metric='cosine', got 'euclidean'")
+    return dict(zip("uv", as_towers(*z), strict=True))
+
+
+def loss_of_weights(
+    parts: list[Tensor], W: Any, metric: str, temperature: float | Tensor, monitor: Monitor
+) -> Tensor:
+    """Compute the loss of one process's checked embeddings."""
+    if isinstance(W, TwoTowerWeights):
+        step = step_of(Batch(parts, metric, temperature, W.direction, W.bias), monitor)
+        return loss_of_towers(step, W)  # type: ignore[no-any-return]
+    samples, views = parts[0].shape[:2]
+    step = step_of(Batch([parts[0].transpose(0, 1).flatten(0, 1)], metric, temperature), monitor)
     if isinstance(W, Tensor) and W.layout == torch.strided and not W.is_complex():
         require_square(W.shape, "W")
-        if len(W) == len(batch.x):
-            return batch.loss(W.detach(), scheme=None)
-    return _loss_through_the_core(batch, W, *z.shape[:2])  # type: ignore[no-any-return]
+        if len(W) == samples * views:
+            return step.loss("matrix", W.detach())
+    return _loss_through_the_core(step, W, samples, views)  # type: ignore[no-any-return]
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _loss_through_the_core(batch: Batch, W: Any, samples: int, views: int) -> Tensor:
+def loss_of_towers(step: Step, W: TwoTowerWeights) -> Tensor:
+    rows, columns = map(len, step.batch.parts)
+    if W.shape != (rows, columns):
+        raise ValueError(f"u has {rows} rows and v has {columns}, but W has shape {W.shape}")
+    return step.loss_with(between_towers(W, step.like()))
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _loss_through_the_core(step: Step, W: Any, samples: int, views: int) -> Tensor:
     weights = as_weights(W)
     if len(weights) not in (samples, samples * views):
         rows = f" in {views} views, so W needs {samples} or {samples * views} rows" * (views > 1)
         raise ValueError(f"z has {samples} samples{rows}, but W has {len(weights)}")
     if len(weights) < samples * views:
         weights = weights[np.tile(np.arange(samples), views)]
-    return batch.loss_with(log_weights_of(weights, batch.x.detach()))
+    return step.loss_with(log_weights_of(weights, step.like()))

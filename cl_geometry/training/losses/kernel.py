@@ -1,95 +1,152 @@
-"""The fused kernel: the loss and its gradient together, in two passes over the tiles.
+"""The fused kernel: a batch's loss and its gradients together, in two passes over the tiles.
 
-With G = Q - P, the gradient of the summed loss is (G + Gᵀ) x. A tile off the diagonal holds both
-G_ij and G_ji, so one batch costs two n × n × d matrix products, where autograd takes three.
+With G = Q - P, the gradient of the summed loss is (G + Gᵀ) x. A tile between two runs of anchors
+holds both G_ij and G_ji. So one tower costs two n × n × d matrix products where autograd takes
+three, and two towers cost three in either direction or in both.
 """
 
-import contextlib
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from cl_geometry.training.losses import targets, tower_targets
 from cl_geometry.training.losses import tiles as tiling
-from cl_geometry.training.losses.log_weights import LogWeights
-from cl_geometry.training.losses.softmax import BITS_PER_NAT, softmax_for
-from cl_geometry.training.losses.targets import target_of
+from cl_geometry.training.losses.criteria import Criterion, SigmoidCriterion, SoftmaxCriterion
+from cl_geometry.training.losses.layout import Layout, Share
+from cl_geometry.training.losses.log_weights import Among, LogWeights, Pairing
+from cl_geometry.training.losses.points import Points
+from cl_geometry.training.losses.precision import without_autocast, without_tf32
+from cl_geometry.training.losses.softmax import softmax_for
+from cl_geometry.training.losses.tiles import Tile, TileCache
 
 
-class Logits(NamedTuple):
-    """How the points give the logits: by their distances if ``euclidean``, or by their products."""
+class Batch(NamedTuple):
+    """A batch's embeddings, and the rule by which they give its loss."""
 
-    euclidean: bool
-    bound: float
-    """An upper bound on the logits' absolute value; inf under euclidean or a tensor temperature."""
+    parts: Sequence[Tensor]
+    """Matrices of one type: z and any queue for one tower, or u, v and any negatives for two."""
+    metric: str
+    temperature: float | Tensor
+    direction: str | None = None
+    """Which of two towers holds the anchors, or None for one tower."""
+    bias: float | Tensor | None = None
+    """The sigmoid loss's bias, or None for the softmax."""
+    present: Tensor | None = None
+    """A mask of the rows that count, if not all do. Only one tower has it."""
 
+    def layout(self) -> Layout:
+        first, *others = [part.shape[0] for part in self.parts]
+        return Layout(first, sum(others), self.direction)
 
-class Sums(NamedTuple):
-    """Sums over some of the anchors, which can be added to the sums of other processes."""
-
-    totals: Tensor
-    """The anchors' cross-entropy and entropy in nats, and their number."""
-    gradient: Tensor
-    """The cross-entropy's gradient at every point; empty if it was not asked for."""
-
-    def means(self) -> tuple[Tensor, Tensor]:
-        """Return a vector of the loss, the floor and the anchor count, and the loss's gradient."""
-        anchors = self.totals[2:].clamp(min=1)
-        summary = torch.cat([self.totals[:2].clamp(min=0) / anchors, self.totals[2:]])
-        return summary, self.gradient.div_(anchors)
-
-
-def sum_over_anchors(
-    x: Tensor, weights: LogWeights, logits: Logits, rows: slice, with_gradient: bool
-) -> Sums:
-    """Score the anchors among ``rows`` against all the points ``x``, which carry no grad."""
-    with _full_precision(x.device):
-        tiles = tiling.cut(len(x), rows, tiling.tile_edge(x.device))
-        left, right = _factors(x, logits.euclidean)
-        cache = tiling.TileCache(x)
-        target = target_of(weights, tiles, x, cache)  # weights cost more, so they are cached first
-        softmax, buffers = softmax_for(x, logits.bound), [cache.reserve(*t.shape) for t in tiles]
-        for tile, buffer in zip(tiles, buffers, strict=True):
-            table = torch.mm(left[tile.rows], right[tile.columns].T, out=buffer)
-            softmax.add(tile, [table, table])
-
-        anchor = target.is_anchor > 0
-        shares = torch.where(anchor, 1 / softmax.totals, 0)
-        losses = torch.where(anchor, softmax.totals.log2(), 0)
-        pull = torch.zeros_like(right if with_gradient else right[:0])
-        for tile, kept in zip(tiles, buffers, strict=True):
-            table = left[tile.rows] @ right[tile.columns].T if kept is None else kept
-            targets, terms = target.probabilities(tile), softmax.terms(tile, [table, table])
-            residuals = []
-            for side, p, (logs, exponentials) in zip(tile.sides, targets, terms, strict=True):
-                side.of(losses).sub_(side.sums(p * logs))
-                if with_gradient:
-                    residuals.append(p.addcmul_(exponentials, side.of(shares), value=-1))
-            if with_gradient:
-                residual = residuals[0].add_(residuals[1]) if tile.mirrored else residuals[0]
-                pull[tile.rows].addmm_(residual, right[tile.columns])
-                pull[tile.columns].addmm_(residual.T, right[tile.rows])
-
-        entropy = target.entropies[rows].sum() / BITS_PER_NAT
-        broken = 0 * (x.sum() + entropy)  # NaN if any input is, even one that no anchor reads
-        loss = losses[rows].sum() / BITS_PER_NAT + broken
-        totals = torch.stack([loss, entropy, target.is_anchor[rows].sum()])
-        if logits.euclidean and with_gradient:
-            return Sums(totals, pull[:, -2:-1] * x - pull[:, :-2])
-        return Sums(totals, pull[:, : x.shape[1]].neg().contiguous())
+    def trained_parts(self) -> Sequence[Tensor]:
+        """Return the parts that get a gradient, which are all but a queue."""
+        return self.parts[:1] if self.direction is None else self.parts
 
 
-def _factors(x: Tensor, euclidean: bool) -> tuple[Tensor, Tensor]:
-    """Return two matrices whose product is the logits in bits. The second starts with x."""
-    if not euclidean:
-        return x * BITS_PER_NAT, x
-    offsets = -0.5 * x.square().sum(dim=1, keepdim=True)
-    ones = torch.ones_like(offsets)
-    return torch.cat([x, offsets, ones], 1).mul_(BITS_PER_NAT), torch.cat([x, ones, offsets], 1)
+class Result(NamedTuple):
+    summary: Tensor
+    """The anchors' mean loss, entropy and any ``Criterion.collapse``, and then their number."""
+    gradients: list[Tensor]
+    """If asked for, the gradient in all trained rows, and then in τ and the bias if tensors."""
 
 
-def _full_precision(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """Turn autocast off, because half precision cannot hold cos / τ."""
-    if torch.amp.autocast_mode.is_autocast_available(device.type):
-        return torch.autocast(device.type, enabled=False)
-    return contextlib.nullcontext()
+def evaluate(
+    batch: Batch, weights: LogWeights | Pairing, with_gradient: bool, share: Share | None = None
+) -> Result:
+    """Score a batch whose tensors carry no grad. With a ``share``, each process scores its own."""
+    with without_autocast(batch.parts[0].device), without_tf32():
+        layout = batch.layout()
+        points = Points(batch.parts, batch.metric, batch.temperature, batch.present)
+        trained = sum(map(len, batch.trained_parts()))
+        moving = layout.size if isinstance(batch.temperature, Tensor) else trained
+        sums = _sums(batch, points, weights, share, moving if with_gradient else 0)
+        summary, slopes, *for_bias = share.add_up(sums) if share else sums
+
+        anchors = summary[-1].clamp(min=1)
+        summary[:-1].div_(anchors).clamp_(min=0)
+        if not with_gradient:
+            return Result(summary, [])
+        for_rows, for_temperature = points.gradients(slopes, anchors)
+        gradients = [for_rows[:trained]] + ([] if for_temperature is None else [for_temperature])
+        return Result(summary, gradients + [total / anchors for total in for_bias])
+
+
+def _sums(
+    batch: Batch, points: Points, weights: LogWeights | Pairing, share: Share | None, moving: int
+) -> list[Tensor]:
+    """Sum over this process's anchors: the summary, the first rows' slopes, and any bias's."""
+    x, layout = points.x, batch.layout()
+    tiles = layout.tiles(share, tiling.tile_edge(x.device))
+    cache = TileCache(tiles, x)
+    target = _target(batch, weights, tiles, x, cache, share)  # Weights cost more, so they go first.
+
+    def logits(tile: Tile, units_per_nat: float, buffer: Tensor | None = None) -> Tensor:
+        return target.leave_out(tile, points.logits(tile, units_per_nat, buffer))
+
+    criterion: Criterion
+    kept: dict[tuple[int, int], Tensor | None] = {}
+    if batch.bias is None:
+        softmax = softmax_for(tiles, x, points.bound)
+        for tile in tiles if softmax.needs_first_pass else ():
+            kept[tile.corner] = cache.reserve(*tile.shape)
+            softmax.add(tile, [logits(tile, softmax.units_per_nat, kept[tile.corner])] * 2)
+        criterion = SoftmaxCriterion(target, softmax)
+    else:
+        criterion = SigmoidCriterion(target, batch.bias)
+
+    slopes = torch.zeros_like(points.right[:moving])
+    for_bias = [x.new_zeros(())] if isinstance(batch.bias, Tensor) else []
+    for tile in tiles:
+        table = kept.pop(tile.corner, None)
+        table = logits(tile, criterion.units_per_nat) if table is None else table
+        residual = criterion.score(tile, table, with_gradient=moving > 0)
+        if residual is not None:
+            _add_slopes(slopes, tile, residual, points.right)
+            for total in for_bias:
+                total -= residual.sum()
+
+    collapse = [] if criterion.collapse is None else [criterion.collapse]
+    ledger = torch.stack([criterion.losses, target.entropies, *collapse, target.importance])
+    totals = functools.reduce(torch.add, [ledger[:, own].sum(1) for own in layout.anchors(share)])
+    return [totals, slopes, *for_bias]
+
+
+def _add_slopes(slopes: Tensor, tile: Tile, residual: Tensor, right: Tensor) -> None:
+    """Add a tile's part of (G + Gᵀ) @ right, given its -G. A queue may be past the last slope."""
+    if tile.rows == tile.columns:
+        slopes[tile.rows].addmm_(residual + residual.T, right[tile.rows], alpha=-1)
+        return
+    slopes[tile.rows].addmm_(residual, right[tile.columns], alpha=-1)
+    if count := len(slopes[tile.columns]):
+        slopes[tile.columns].addmm_(residual.T[:count], right[tile.rows], alpha=-1)
+
+
+def _target(
+    batch: Batch,
+    weights: LogWeights | Pairing,
+    tiles: list[Tile],
+    like: Tensor,
+    cache: TileCache,
+    share: Share | None,
+) -> targets.Target:
+    layout, present, sigmoid = batch.layout(), batch.present, batch.bias is not None
+    if isinstance(weights, Pairing):
+        ids = weights.ids_on(like)
+        if ids is None:
+            return tower_targets.PartnerTarget(layout, like)
+        if weights.masked:
+            return tower_targets.MaskedPartnerTarget(ids, layout, like)
+        return tower_targets.SharedIdTarget(ids, layout, like, sigmoid)
+    if sigmoid:
+        return tower_targets.SigmoidTarget(weights, like)
+    target: targets.Target
+    if classes := weights.classes():
+        target = targets.ClassTarget(*classes, like, present)
+    else:
+        weights = weights if present is None else Among(weights, present)
+        balanced = functools.partial(layout.balanced, share=share)
+        target = targets.TiledTarget(weights, tiles, like, cache, balanced)
+    return target if present is None else targets.PresentTarget(target, present)

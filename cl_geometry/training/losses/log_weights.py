@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -16,7 +16,8 @@ from cl_geometry.core.weights.lazy import Weights, as_weights
 from cl_geometry.core.weights.scheme import LabelKind, Scheme
 from cl_geometry.core.weights.schemes import XCLR, SameClass
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
-from cl_geometry.training.losses.points import unit_rows
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
+from cl_geometry.training.losses import precision
 
 
 class LogWeights(ABC):
@@ -38,9 +39,41 @@ class LogWeights(ABC):
         """Read the input on the host, and raise an error that names what is wrong with it."""
 
 
-def _moved(values: Tensor, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+def moved(values: Tensor, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     """Copy values to the device of ``like``. Only a copy to a GPU need not be waited for."""
-    return values.to(like.device, dtype, non_blocking=like.device.type == "cuda")
+    cast = values if dtype is None else values.to(dtype)  # The device may lack their own type.
+    return cast.to(like.device, non_blocking=like.device.type == "cuda")
+
+
+def _exact_type(values: Tensor, like: Tensor) -> torch.dtype:
+    return torch.float64 if values.dtype == torch.float64 else like.dtype
+
+
+def _class_labels(labels: Tensor, like: Tensor, name: str) -> Tensor:
+    """Move a column of class labels to the device, in a type that keeps them all apart."""
+    if labels.dtype == torch.float64 and not precision.has_float64(like.device):
+        labels = torch.from_numpy(encode_labels(labels, name)[1])[:, None]
+    return moved(
+        labels, like, _exact_type(labels, like) if labels.is_floating_point() else torch.int64
+    )
+
+
+def _measures(labels: Tensor, like: Tensor) -> Tensor:
+    """Place continuous labels where their differences keep their digits, as timestamps need."""
+    if labels.is_floating_point() and _exact_type(labels, like) == like.dtype:
+        placed = moved(labels, like, like.dtype)
+    elif precision.has_float64(like.device):
+        placed = moved(labels, like, torch.float64)
+    else:
+        placed = labels.cpu().double()
+    return placed.add(placed * 0)  # An infinite label becomes NaN.
+
+
+def _directions(labels: Tensor, like: Tensor) -> Tensor:
+    """Scale rows of any magnitude to length 1. A zero row becomes NaN."""
+    rows = labels.to(_exact_type(labels, like))
+    rows = rows / rows.abs().amax(dim=1, keepdim=True)  # so that no square overflows or underflows
+    return moved(rows.div_(torch.linalg.vector_norm(rows, dim=1, keepdim=True)), like, like.dtype)
 
 
 class Formula(LogWeights):
@@ -49,25 +82,21 @@ class Formula(LogWeights):
     symmetric = True
 
     def __init__(self, scheme: Scheme, labels: Tensor, like: Tensor, views: int = 1) -> None:
-        self._scheme, self._labels, self._dtype = scheme, labels, like.dtype
-        wide = like.dtype if like.device.type == "mps" else torch.float64  # MPS has no float64
-        exact = torch.promote_types(labels.dtype, like.dtype)
+        self._scheme, self._labels, self._like = scheme, labels, like.detach()[:0]
         if scheme.label_kind is LabelKind.CLASS:
-            features = _moved(labels, like, exact if labels.is_floating_point() else torch.int64)
-        elif scheme.label_kind is LabelKind.MEASURES:  # timestamps need more digits than z has
-            narrow = labels.is_floating_point() and exact == like.dtype
-            features = _moved(labels, like, like.dtype if narrow else wide)
-            features = features + 0 * features  # an infinite label becomes NaN
+            features = _class_labels(labels, like, "labels")
+        elif scheme.label_kind is LabelKind.MEASURES:
+            features = _measures(labels, like)
         elif scheme.label_kind is LabelKind.DIRECTION:
-            features = _moved(unit_rows(labels.to(exact), zero=math.nan), like, like.dtype)
+            features = _directions(labels, like)
             self.bound = 1 / scheme.label_temperature if isinstance(scheme, XCLR) else math.inf
         else:
-            features = _moved(labels, like, like.dtype)
+            features = moved(labels, like, like.dtype)
         self._features = features.repeat_interleave(views, dim=0) if views > 1 else features
 
     def table(self, anchors: slice, others: slice) -> Tensor:
         table: Tensor = self._scheme.log_weights(self._features[anchors], self._features[others])
-        return table.to(self._dtype)
+        return moved(table, self._like, self._like.dtype)
 
     def classes(self) -> tuple[SameClass, Tensor] | None:
         if isinstance(self._scheme, SameClass):
@@ -98,9 +127,8 @@ class Matrix(LogWeights):
     like: Tensor
 
     def table(self, anchors: slice, others: slice) -> Tensor:
-        exact = torch.promote_types(self.entries.dtype, self.like.dtype)
-        logs = self.entries[anchors, others].to(exact).log()
-        return _moved(logs, self.like, self.like.dtype).contiguous()
+        logs = self.entries[anchors, others].to(_exact_type(self.entries, self.like)).log()
+        return moved(logs, self.like, self.like.dtype).contiguous()
 
     def check(self) -> None:
         as_weights(self.entries)
@@ -119,7 +147,7 @@ class _OnHost(LogWeights):
         table = self.scheme.log_weights(rows, self.features[others])
         if isinstance(self.scheme, DenseTable):  # a row's scale is free, and would cost digits
             table -= np.nan_to_num(self.scheme.entries[rows, rows], neginf=0)[:, None]
-        return _moved(torch.from_numpy(table), self.like, self.like.dtype).contiguous()
+        return moved(torch.from_numpy(table), self.like, self.like.dtype).contiguous()
 
 
 class _Product(LogWeights):
@@ -133,6 +161,59 @@ class _Product(LogWeights):
         for factor in self._factors[1:]:
             table += factor.table(anchors, others)
         return table
+
+
+class Among(LogWeights):
+    """The weights among the rows that are present. Every other row's are zero."""
+
+    def __init__(self, weights: LogWeights, present: Tensor) -> None:
+        self._weights, self._absent, self.symmetric = weights, ~present, weights.symmetric
+
+    def table(self, anchors: slice, others: slice) -> Tensor:
+        table = self._weights.table(anchors, others).masked_fill_(self._absent[others], -math.inf)
+        return table.masked_fill_(self._absent[anchors, None], -math.inf)
+
+
+@dataclass(frozen=True)
+class _BetweenTowers(LogWeights):
+    """An m × n matrix W from the host, as the corners of [[0, W], [Wᵀ, 0]]."""
+
+    weights: TwoTowerWeights
+    like: Tensor
+    symmetric = True
+
+    def table(self, anchors: slice, others: slice) -> Tensor:
+        first = len(self.weights)
+        if anchors.start >= first:
+            return self.table(others, anchors).T.contiguous()
+        table = self.weights.log_tile(anchors, slice(others.start - first, others.stop - first))
+        return moved(torch.from_numpy(table), self.like, self.like.dtype).contiguous()
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The weights of two towers in which row i of each is one pair, with an optional id."""
+
+    ids: Tensor | None
+    masked: bool = False
+    """Whether the other pairs of an id are left out. Otherwise they are positives."""
+
+    def ids_on(self, like: Tensor) -> Tensor | None:
+        return None if self.ids is None else _class_labels(self.ids, like, "ids")[:, 0].contiguous()
+
+    def check(self) -> None:
+        if self.ids is not None:
+            encode_labels(self.ids, "ids")
+
+
+def between_towers(weights: TwoTowerWeights, like: Tensor) -> LogWeights | Pairing:
+    """Convert the core's weights of two towers. Those of plain pairs need nothing from the host."""
+    rows, columns = (tower.class_index for tower in weights.towers)
+    count, own, rest = weights.pair_count, columns[: len(rows)], columns[len(rows) :]
+    are_pairs = np.array_equal(rows, own) and rows.max() < count and (rest == count).all()
+    if not are_pairs or weights.log_scale:
+        return _BetweenTowers(weights, like)
+    return Pairing(None if count == len(rows) else torch.tensor(rows[:, None]))
 
 
 def log_weights_of(weights: Weights, like: Tensor) -> LogWeights:
@@ -151,3 +232,17 @@ def log_weights_of(weights: Weights, like: Tensor) -> LogWeights:
             labels = labels.to(like.dtype) if scheme.label_kind is LabelKind.CLASS else labels
             factors.append(Formula(scheme, labels, like))
     return _Product(factors)
+
+
+Rule = Scheme | Literal["matrix", "positive", "mask"]
+"""What a tensor of labels stands for: a scheme's labels, the weights themselves, or the ids of
+pairs, with what is done about their duplicates."""
+
+
+def weights_by(rule: Rule, labels: Tensor | None, like: Tensor, rows: int) -> LogWeights | Pairing:
+    """Return the weights that a rule gives to a batch of so many rows."""
+    if labels is None or rule in ("positive", "mask"):
+        return Pairing(labels, masked=rule == "mask")
+    if isinstance(rule, Scheme):
+        return Formula(rule, labels, like, views=rows // len(labels))
+    return Matrix(labels, like)

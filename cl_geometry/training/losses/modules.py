@@ -3,33 +3,39 @@
 A module that was pickled whole names its class's path and its attributes, so neither may change.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from cl_geometry.base.arguments import as_choice, as_positive
+from cl_geometry.base.arguments import as_choice, as_integer, as_real, as_scalar
 from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.core.weights.scheme import LabelKind, Scheme
 from cl_geometry.core.weights.schemes import XCLR, SameClass, YAware
 from cl_geometry.training.losses import ranks
-from cl_geometry.training.losses.batch import Batch, as_temperature
-from cl_geometry.training.losses.labels import as_classes, as_labels
-from cl_geometry.training.losses.points import as_views
-from cl_geometry.training.losses.report import BatchReport, Monitor
+from cl_geometry.training.losses.base_module import KernelLoss
+from cl_geometry.training.losses.embeddings import as_views
+from cl_geometry.training.losses.kernel import Batch
+from cl_geometry.training.losses.labels import Classes, LabelReader, LabelRows
+from cl_geometry.training.losses.log_weights import labels_name, moved
+from cl_geometry.training.losses.queue import Queue, QueuedRows
+from cl_geometry.training.losses.step import step_of
 
 _NO_LABELS = object()  # It stands in for labels where a sample's views are its only positives.
 
 
-class ContrastiveLoss(nn.Module):
+class ContrastiveLoss(KernelLoss):
     """The weighted InfoNCE loss of any scheme, and the base class of the named losses.
 
     Call it as ``loss(z, labels)``. ``Objective.loss`` returns one.
     """
 
     scheme_name: ClassVar[str | None] = None  # Objective returns this class for that name.
+    # A module that an earlier release pickled has neither of these.
+    _queue: Queue | None = None
+    _ignore_label: Any = None
 
     def __init__(
         self,
@@ -38,40 +44,17 @@ class ContrastiveLoss(nn.Module):
         metric: str,
         gather_distributed: bool,
         learn_temperature: bool,
+        queue: int = 0,
+        ignore_label: Any = None,
     ) -> None:
-        super().__init__()
+        super().__init__(temperature, gather_distributed, learn_temperature)
         self.metric = as_choice(metric, "metric", METRICS)
         """The similarity, which is ``"cosine"`` or ``"euclidean"``."""
-        self.gather_distributed = gather_distributed
-        self._scheme, self._monitor = scheme, Monitor()
-        self.log_temperature: nn.Parameter | None = None
-        if learn_temperature:
-            start = math.log(as_positive(temperature, "temperature"))
-            self.log_temperature = nn.Parameter(torch.tensor(start))
-        else:
-            self._temperature = as_temperature(temperature)
-
-    @property
-    def temperature(self) -> float | Tensor:
-        """The current temperature τ. Assign a number to it to follow a schedule."""
-        return self._temperature if self.log_temperature is None else self.log_temperature.exp()
-
-    @temperature.setter
-    def temperature(self, value: float | Tensor) -> None:
-        if self.log_temperature is not None:
-            self.log_temperature.detach().fill_(math.log(as_positive(value, "temperature")))
-        elif isinstance(self._temperature, nn.Parameter):  # an optimiser may hold it
-            self._temperature.detach().fill_(as_positive(value, "temperature"))
-        else:
-            self._temperature = as_temperature(value)
-
-    @property
-    def last_batch(self) -> BatchReport | None:
-        """The last call's loss with its floor and gap, or None before the first call.
-
-        Reading it waits for the device.
-        """
-        return self._monitor.report()
+        self._scheme = scheme
+        if size := as_integer(queue, "queue", least=0):
+            self._queue = Queue(size)
+        if ignore_label is not None:
+            self._ignore_label = _as_ignored(ignore_label, scheme.label_kind)
 
     def forward(self, z: Tensor, labels: Any) -> Tensor:
         """Compute the loss of a batch.
@@ -86,35 +69,88 @@ class ContrastiveLoss(nn.Module):
         """
         return self._loss((z,), labels)
 
-    def extra_repr(self) -> str:
-        own = {name: value for name, value in vars(self._scheme).items() if value}
-        settings = own | {"temperature": self.temperature, "metric": self.metric}
-        return ", ".join(f"{name}={value!r}" for name, value in settings.items())
+    def reset_queue(self) -> None:
+        """Empty the queue, as for a new encoder or a new data set."""
+        if self._queue is not None:
+            self._queue = Queue(self._queue.size)
+
+    def _settings(self) -> dict[str, object]:
+        settings = {name: value for name, value in vars(self._scheme).items() if value}
+        settings |= super()._settings() | {"metric": self.metric}
+        if self._queue is not None:
+            settings["queue"] = self._queue.size
+        if self._ignore_label is not None:
+            settings["ignore_label"] = self._ignore_label
+        return settings
 
     def _loss(self, views: tuple[Tensor, ...], labels: Any) -> Tensor:
-        gathered = None
-        if self.gather_distributed and ranks.is_distributed():
-            gathered = self._gather(views, labels)
-            z, rows = gathered.z, gathered.labels
+        temperature, share, others_need_gradient = self.temperature, None, False
+        if self._gathers():
+            gathered = ranks.gather(lambda: self._local_batch(views, labels), [temperature])
+            z, read = gathered.parts[0], self._gathered_labels(gathered)
+            share, others_need_gradient = gathered.share(z.shape[1]), gathered.needs_gradient
         else:
             z = as_views(*views)
-            rows = None if labels is _NO_LABELS else as_labels(labels, self._scheme, len(z))
-        if rows is None:
-            rows = torch.arange(len(z), device=z.device)[:, None]
-        batch = Batch.of(z.flatten(0, 1), self.metric, self.temperature, self._monitor)
-        return batch.loss(rows, self._scheme, gathered)
+            read = None if labels is _NO_LABELS else self._read(labels, len(z))
+        rows, present = read or (torch.arange(len(z), device=z.device)[:, None], None)
+        if present is not None:
+            present = moved(present, z).repeat_interleave(z.shape[1])
+
+        parts, own = [z.flatten(0, 1)], None
+        if self._queue is not None:
+            present = z.new_ones(len(parts[0]), dtype=torch.bool) if present is None else present
+            rows = rows.repeat_interleave(z.shape[1], dim=0)
+            # A row with no label is nobody's positive once its batch is over.
+            own = QueuedRows(parts[0], rows if read else torch.full_like(rows, -1), present)
+            if (queued := self._queue.beside(own)) is not None:
+                parts.append(queued.z)
+                rows, present = (
+                    torch.cat([rows, queued.labels]),
+                    torch.cat([present, queued.present]),
+                )
+
+        batch = Batch(parts, self.metric, temperature, present=present)
+        loss = step_of(batch, self._monitor, share, others_need_gradient).loss(self._scheme, rows)
+        if self._queue is not None and own is not None and self.training:
+            self._queue.push(own, loss)
+        return loss
+
+    def _reader(self) -> LabelReader:
+        kind, number = self._scheme.label_kind, None if self._queue is None else self._queue.number
+        return LabelReader(kind, labels_name(kind), self._ignore_label, number)
+
+    def _read(self, labels: Any, samples: int) -> LabelRows:
+        read = self._reader().rows(labels, samples)
+        if samples and hasattr(self._scheme, "require_columns"):
+            self._scheme.require_columns(read.rows.shape[1])
+        return read
+
+    def _local_batch(self, views: tuple[Tensor, ...], labels: Any) -> ranks.LocalBatch:
+        z = as_views(*views)
+        if labels is _NO_LABELS:
+            return ranks.LocalBatch({"z": z})
+        if self._scheme.label_kind is LabelKind.CLASS:
+            return ranks.LocalBatch({"z": z}, note=self._reader().classes(labels, len(z)))
+        rows, present = self._read(labels, len(z))
+        mask = {} if present is None else {"the mask": present}
+        return ranks.LocalBatch({"z": z}, {"the labels": rows} | mask)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _gather(self, views: tuple[Tensor, ...], labels: Any) -> ranks.GatheredBatch:
-        def read() -> ranks.LocalBatch:
-            z = as_views(*views)
-            if labels is _NO_LABELS:
-                return ranks.LocalBatch(z)
-            if self._scheme.label_kind is LabelKind.CLASS:
-                return ranks.LocalBatch(z, classes=as_classes(labels, len(z)))
-            return ranks.LocalBatch(z, values=as_labels(labels, self._scheme, len(z)))
+    def _gathered_labels(self, gathered: ranks.GatheredBatch) -> LabelRows | None:
+        if gathered.constants:
+            return LabelRows(*gathered.constants)
+        if gathered.notes[0] is None:
+            return None
+        return self._reader().numbered(Classes.joined(gathered.notes))  # type: ignore[no-any-return]
 
-        return ranks.gather(read, getattr(self.temperature, "requires_grad", False))
+
+def _as_ignored(label: Any, kind: LabelKind) -> Any:
+    label = label.item() if isinstance(label, np.generic) else as_scalar(label)
+    if kind is not LabelKind.CLASS:
+        as_real(label, "ignore_label")
+    elif isinstance(label, Tensor) or not isinstance(label, Hashable):
+        raise TypeError(f"ignore_label must be one label, got a {type(label).__name__}")
+    return label
 
 
 class SupConLoss(ContrastiveLoss):
@@ -130,6 +166,10 @@ class SupConLoss(ContrastiveLoss):
         metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
         gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
         learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+        queue: How many of the last rows that the module saw in training mode are candidates too.
+            They are detached, and are no anchors.
+        ignore_label: The label of samples to leave out altogether, such as -1 for unlabelled
+            ones. ``float("nan")`` leaves out the missing labels.
 
     Examples:
         >>> import torch
@@ -150,8 +190,18 @@ class SupConLoss(ContrastiveLoss):
         gather_distributed: bool = False,
         *,
         learn_temperature: bool = False,
+        queue: int = 0,
+        ignore_label: Any = None,
     ) -> None:
-        super().__init__(SameClass(0.0), temperature, metric, gather_distributed, learn_temperature)
+        super().__init__(
+            SameClass(0.0),
+            temperature,
+            metric,
+            gather_distributed,
+            learn_temperature,
+            queue,
+            ignore_label,
+        )
 
 
 class SoftSupConLoss(ContrastiveLoss):
@@ -168,6 +218,10 @@ class SoftSupConLoss(ContrastiveLoss):
         metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
         gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
         learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+        queue: How many of the last rows that the module saw in training mode are candidates too.
+            They are detached, and are no anchors.
+        ignore_label: The label of samples to leave out altogether, such as -1 for unlabelled
+            ones. ``float("nan")`` leaves out the missing labels.
 
     Examples:
         >>> import torch
@@ -186,9 +240,13 @@ class SoftSupConLoss(ContrastiveLoss):
         gather_distributed: bool = False,
         *,
         learn_temperature: bool = False,
+        queue: int = 0,
+        ignore_label: Any = None,
     ) -> None:
         scheme = SameClass.checked(epsilon=epsilon)
-        super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
+        super().__init__(
+            scheme, temperature, metric, gather_distributed, learn_temperature, queue, ignore_label
+        )
 
 
 class NTXentLoss(ContrastiveLoss):
@@ -204,6 +262,8 @@ class NTXentLoss(ContrastiveLoss):
         metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
         gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
         learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+        queue: How many of the last rows that the module saw in training mode are candidates too.
+            They are detached, and serve only as negatives.
 
     Examples:
         >>> import torch
@@ -219,8 +279,11 @@ class NTXentLoss(ContrastiveLoss):
         gather_distributed: bool = False,
         *,
         learn_temperature: bool = False,
+        queue: int = 0,
     ) -> None:
-        super().__init__(SameClass(0.0), temperature, metric, gather_distributed, learn_temperature)
+        super().__init__(
+            SameClass(0.0), temperature, metric, gather_distributed, learn_temperature, queue
+        )
 
     def forward(self, z1: Tensor, z2: Tensor | None = None, *more: Tensor) -> Tensor:
         """Compute the loss of two or more views of a batch.
@@ -257,6 +320,10 @@ class YAwareLoss(ContrastiveLoss):
         metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
         gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
         learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+        queue: How many of the last rows that the module saw in training mode are candidates too.
+            They are detached, and are no anchors.
+        ignore_label: The value, such as NaN, that marks an unknown label. A sample that has it in
+            any column is left out altogether.
 
     Examples:
         >>> import torch
@@ -276,9 +343,13 @@ class YAwareLoss(ContrastiveLoss):
         gather_distributed: bool = False,
         *,
         learn_temperature: bool = False,
+        queue: int = 0,
+        ignore_label: Any = None,
     ) -> None:
         scheme = YAware.checked(sigma=sigma, kernel=kernel)
-        super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
+        super().__init__(
+            scheme, temperature, metric, gather_distributed, learn_temperature, queue, ignore_label
+        )
 
     def forward(self, z: Tensor, y: Any) -> Tensor:
         """Compute the loss of a batch.
@@ -307,6 +378,10 @@ class XCLRLoss(ContrastiveLoss):
         metric: The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
         gather_distributed: Whether the batch is that of all ``torch.distributed`` ranks together.
         learn_temperature: Whether log τ is a parameter of the module, starting at ``temperature``.
+        queue: How many of the last rows that the module saw in training mode are candidates too.
+            They are detached, and are no anchors.
+        ignore_label: A value such as 0. A sample whose label embedding holds nothing else is left
+            out altogether; with NaN, so is one that holds any NaN.
 
     Examples:
         >>> import torch
@@ -329,9 +404,13 @@ class XCLRLoss(ContrastiveLoss):
         gather_distributed: bool = False,
         *,
         learn_temperature: bool = False,
+        queue: int = 0,
+        ignore_label: Any = None,
     ) -> None:
         scheme = XCLR.checked(label_temperature=label_temperature)
-        super().__init__(scheme, temperature, metric, gather_distributed, learn_temperature)
+        super().__init__(
+            scheme, temperature, metric, gather_distributed, learn_temperature, queue, ignore_label
+        )
 
     def forward(self, z: Tensor, label_embeddings: Any) -> Tensor:
         """Compute the loss of a batch.

@@ -4,8 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_integer, as_positive, as_real
-from cl_geometry.training.losses import points, ranks, ratios
+from cl_geometry.training.losses import ranks, ratios
+from cl_geometry.training.losses.embeddings import as_views
 from cl_geometry.training.losses.power_distance import power_distances
+from cl_geometry.training.losses.precision import without_autocast
 
 _OFFSET_WIDTH = 32
 _CONSTANT_SPEED = 10  # δ's constant must travel several nats, so it learns this much faster
@@ -29,12 +31,12 @@ class PairLoss(nn.Module):
             The loss, as a scalar tensor.
         """
         if self.gather_distributed and ranks.is_distributed():
-            z = ranks.gather(lambda: ranks.LocalBatch(points.as_views(z1, z2)), False).z
+            (z,) = ranks.gather(lambda: ranks.LocalBatch({"z": as_views(z1, z2)}), []).parts
         else:
-            z = points.as_views(z1, z2)
+            z = as_views(z1, z2)
         if len(z) < 2:
             raise ValueError(f"a batch needs 2 pairs, to be each other's negatives; got {len(z)}")
-        with torch.autocast(z.device.type, enabled=False):
+        with without_autocast(z.device):
             return self._loss(z[:, 0], z[:, 1])
 
     def _loss(self, z1: Tensor, z2: Tensor) -> Tensor:

@@ -1,45 +1,93 @@
-"""Embeddings as points whose products, or distances, are the logits."""
+"""Embeddings as points, whose products or distances are the logits, and the way back from them."""
+
+import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-
-def as_views(*views: object) -> Tensor:
-    """Return (batch, views, d) in at least float32, from such a tensor or from (batch, d) views."""
-    tensors = []
-    for place, view in enumerate(views):
-        name = "z" if len(views) == 1 else f"z{place + 1}"
-        if not isinstance(view, Tensor) or view.is_complex():
-            received = view.dtype if isinstance(view, Tensor) else type(view).__name__
-            raise TypeError(f"{name} must be a tensor of real numbers, got {received}")
-        if view.ndim not in ((2, 3) if len(views) == 1 else (2,)) or 0 in view.shape[1:]:
-            expected = "(batch, d) or (batch, views, d)" if len(views) == 1 else "(batch, d)"
-            raise ValueError(f"{name} must be {expected}, got {tuple(view.shape)}")
-        tensors.append(view.to(torch.promote_types(view.dtype, torch.float32)))
-        if view.shape != tensors[0].shape:
-            raise ValueError(
-                f"{name} must have the shape of z1, {tuple(tensors[0].shape)}, "
-                f"got {tuple(view.shape)}"
-            )
-    z = tensors[0] if len(tensors) == 1 else torch.stack(tensors, dim=1)
-    return z if z.ndim == 3 else z[:, None]
+from cl_geometry.training.losses.tiles import Tile
 
 
-def unit_rows(rows: Tensor, zero: float = 0.0) -> Tensor:
-    """Scale rows of any magnitude to length 1. Each entry of a zero row becomes ``zero``."""
-    largest = rows.detach().abs().amax(dim=1, keepdim=True)
-    blank = largest == 0
-    rows = rows / torch.where(blank, 1, largest)  # so that no square overflows or underflows
-    lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
-    unit: Tensor = rows / torch.where(blank, 1 + zero, lengths)
-    return unit
+class Points:
+    """All rows of a batch in one matrix x: of unit length under cosine, centred under euclidean.
+
+    The logits are ``left @ right.T / divisor``, where ``right`` starts with the columns of x.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[Tensor],
+        metric: str,
+        temperature: float | Tensor,
+        present: Tensor | None,
+    ) -> None:
+        self.x = x = torch.cat(list(parts))
+        self._temperature, self._euclidean = temperature, metric == "euclidean"
+        self._present = present
+        if present is not None:
+            x.masked_fill_(~present[:, None], 0)
+        if self._euclidean:
+            _centre(x, present)
+            offsets = x.square().sum(dim=1, keepdim=True).mul_(-0.5)
+            ones = torch.ones_like(offsets)
+            self._left = torch.cat([x, offsets, ones], dim=1)
+            self.right = torch.cat([x, ones, offsets], dim=1)
+            self._divisor = temperature / 2
+        else:
+            self._lengths = _normalise(x)
+            self._left = self.right = x
+            self._divisor = temperature
+
+    @property
+    def bound(self) -> float:
+        """An upper bound on the logits' absolute value; inf if only a device knows one."""
+        if self._euclidean or (isinstance(self._divisor, Tensor) and not self._divisor.is_cpu):
+            return math.inf
+        temperature = float(self._divisor)
+        return 1 / temperature if temperature > 0 else math.inf
+
+    def logits(self, tile: Tile, units_per_nat: float, out: Tensor | None = None) -> Tensor:
+        left, right, scale = self._left[tile.rows], self.right[tile.columns].T, units_per_nat
+        if isinstance(self._divisor, Tensor):
+            left = left / self._divisor
+        else:
+            scale /= self._divisor
+        unread = left[0, 0] if out is None else out
+        return torch.addmm(unread, left, right, beta=0, alpha=scale, out=out)
+
+    def gradients(self, slopes: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the mean loss's gradient in the first embeddings, and in τ if that is a tensor.
+
+        With G the summed loss's gradient in the logits, ``slopes`` is the first rows of
+        (G + Gᵀ) @ ``right``, and is overwritten. The gradient in τ needs all the rows.
+        """
+        x, divisor = self.x[: len(slopes)], anchors * self._divisor
+        if self._euclidean:
+            slopes = torch.addcmul(slopes[:, :-2], slopes[:, -2:-1], x, value=-1)
+        if self._present is not None:
+            slopes *= self._present[: len(slopes), None]
+        outward, for_temperature = torch.bmm(slopes[:, None], x[:, :, None])[:, 0], None
+        if isinstance(self._temperature, Tensor):  # Dividing τ by c² is stretching x by c.
+            for_temperature = outward.sum().div_(divisor).div_(self._temperature).mul_(-0.5)
+        if self._euclidean:
+            return slopes.div_(divisor), for_temperature
+        tangent = slopes.addcmul_(outward, x, value=-1)
+        return tangent.div_(self._lengths[: len(slopes)] * divisor), for_temperature
 
 
-def scaled_points(rows: Tensor, metric: str, temperature: float | Tensor) -> Tensor:
-    """Return x whose logits are x_i·x_j under cosine, and -‖x_i - x_j‖²/2 under euclidean."""
-    if isinstance(temperature, Tensor):
-        temperature = temperature.reshape(()).to(rows.dtype)
-    if metric == "cosine":
-        return unit_rows(rows) * temperature**-0.5
-    centred = rows - rows.detach().mean(dim=0)  # a far origin would cost digits
-    return centred * (temperature / 2) ** -0.5
+def _normalise(x: Tensor) -> Tensor:
+    """Scale rows of any magnitude to length 1, and return their lengths. A zero row's is 1."""
+    largest = torch.linalg.vector_norm(x, math.inf, dim=1, keepdim=True)
+    x /= largest.masked_fill_(largest == 0, 1)  # so that no square overflows or underflows
+    lengths: Tensor = torch.linalg.vector_norm(x, dim=1, keepdim=True).clamp_(min=1)
+    x /= lengths
+    return lengths.mul_(largest)
+
+
+def _centre(x: Tensor, present: Tensor | None) -> None:
+    """Move the mean of the present rows to the origin, since a far origin would cost digits."""
+    if present is None:
+        x -= x.mean(dim=0)
+    else:
+        x -= present[:, None] * (x.sum(dim=0) / present.sum().clamp_(min=1))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from cl_geometry.training.losses.layout import Layout
+
 
 class BatchReport(NamedTuple):
     """One batch's loss beside the values that it could take, in nats.
@@ -28,16 +30,19 @@ class BatchReport(NamedTuple):
     gap: float
     """The difference ``loss - floor``, which training reduces. It compares across batch sizes."""
     collapsed: float
-    """The loss if every row were the same point: log(rows - 1)."""
+    """The loss if every row were the same point, which is log(rows - 1) for one tower. For the
+    sigmoid loss it is taken at the best bias."""
     anchors: int
-    """The number of rows that have a positive weight. The loss is the mean over them."""
+    """The number of rows that the loss is a mean over. With ``direction="both"``, it counts the
+    rows of both towers."""
 
 
 class Monitor:
     """A monitor keeps the kernel's summary on its device, and reads it when that takes no wait."""
 
     def __init__(self) -> None:
-        self.last: tuple[Tensor, int] | None = None
+        self.last: tuple[Tensor, Layout, bool] | None = None
+        """The last summary, its batch's layout, and whether its loss was the sigmoid loss."""
         self._warned = False
         self._on_its_way: tuple[Tensor, Any, Callable[[], None]] | None = None
 
@@ -47,10 +52,15 @@ class Monitor:
     def report(self) -> BatchReport | None:
         if self.last is None:
             return None
-        summary, rows = self.last
-        loss, floor, anchors = summary.tolist()
-        collapsed = math.log(rows - 1) if anchors and rows > 1 else 0.0
-        return BatchReport(loss, floor, max(loss - floor, 0.0), collapsed, int(anchors))
+        summary, layout, sigmoid = self.last
+        loss, floor, *further, anchors = summary.tolist()
+        collapse = sum(further)
+        if sigmoid:  # Here `collapse` is a row's mean weight, which the best bias spreads evenly.
+            share = min(collapse / layout.second, 1.0)
+            collapsed = layout.second * sum(-p * math.log(p) for p in (share, 1 - share) if p)
+        else:
+            collapsed = max(layout.log_candidates() - collapse, 0.0) if anchors else 0.0
+        return BatchReport(loss, floor, max(loss - floor, 0.0), collapsed, round(anchors))
 
     def watch(self, summary: Tensor, check: Callable[[], None]) -> None:
         """Raise for bad weights, whose fault ``check`` names, and warn of a batch without pairs."""
@@ -72,7 +82,7 @@ class Monitor:
         self._on_its_way = copy, arrival, check
 
     def _inspect(self, summary: Tensor, check: Callable[[], None]) -> None:
-        _, floor, anchors = map(float, summary)  # torch 2.4 has no tolist() under torch.func
+        floor, anchors = float(summary[1]), float(summary[-1])
         if math.isnan(floor):
             check()
             raise ValueError("the weights must be finite and non-negative, but the batch's are NaN")

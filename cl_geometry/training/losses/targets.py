@@ -1,54 +1,92 @@
-"""The distribution p_i that the weights ask of each anchor, built tile by tile."""
+"""The target p that the weights ask of each anchor, built tile by tile."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.training.losses.log_weights import LogWeights
-from cl_geometry.training.losses.softmax import BITS_PER_NAT, negligible, softmax_for
+from cl_geometry.training.losses.softmax import BoundedSoftmax, left_out, negligible, softmax_for
 from cl_geometry.training.losses.tiles import Tile, TileCache
 
 
 class Target(ABC):
-    is_anchor: Tensor
-    """A vector that is 1 for each row with a positive weight, and 0 for any other."""
+    importance: Tensor
+    """How much each row counts in the mean: 0 if it has no positive weight, and otherwise 1,
+    unless two towers have unequal numbers of anchors."""
     entropies: Tensor
-    """The entropy of each p_i in bits, which is complete once every tile has been read."""
+    """Each row's entropy times its importance, which is complete once every tile has been read."""
+    narrowing: Tensor | None = None
+    """The logarithm of the factor by which ``leave_out`` cuts each row's candidates, if it does."""
 
     @abstractmethod
-    def probabilities(self, tile: Tile) -> Iterator[Tensor]:
-        """Yield a new table of p for each side of the tile. A row that is no anchor has zeros."""
+    def probabilities(self, tile: Tile) -> Iterator[Tensor | None]:
+        """Yield a new table of importance · p for each side, or None for a table of zeros."""
+
+    def leave_out(self, tile: Tile, logits: Tensor) -> Tensor:
+        """Sink the logits of the pairs that are no candidates, in place."""
+        return logits
+
+
+class Groups:
+    """The rows that have equal labels, found without waiting for the device."""
+
+    def __init__(self, labels: Tensor, like: Tensor, present: Tensor | None = None) -> None:
+        ordered, order = labels.sort()
+        first, last = (torch.searchsorted(ordered, labels, right=end) for end in (False, True))
+        self.ids = first.to(like.dtype)  # A float holds these exactly, but not a label of 2⁶⁰.
+        if present is None:
+            self.sizes = last - self.ids
+        else:  # Only the present rows count.
+            before = torch.nn.functional.pad(present[order].cumsum(0), (1, 0))
+            self.sizes = (before[last] - before[first]).to(like.dtype)
+        self._labels = labels
+
+    def marked(self, values: Tensor) -> Tensor:
+        """Put NaN in the rows whose label is NaN, so that it reaches the loss and the floor."""
+        if not self._labels.is_floating_point():
+            return values
+        return values.masked_fill(self._labels.isnan(), math.nan)
+
+
+def same_id(ids: Tensor, tile: Tile) -> Tensor:
+    """Return a table of ones where the ids agree. Floats are five times faster than booleans."""
+    return torch.eq(ids[tile.rows, None], ids[tile.columns], out=ids.new_empty(tile.shape))
 
 
 class ClassTarget(Target):
     """The target of class weights, which take two values, so that the class sizes give the sums."""
 
-    def __init__(self, scheme: SameClass, labels: Tensor, like: Tensor) -> None:
-        ordered = labels.sort().values
-        first = torch.searchsorted(ordered, labels)
-        sizes = (torch.searchsorted(ordered, labels, right=True) - first).to(like.dtype)
-        self._ids = first.to(like.dtype)  # a float holds these exactly, but not a label of 2⁶⁰
-        within, between = sizes - 1, len(labels) - sizes
-        totals = within + scheme.epsilon * between
-        self._within = torch.where(within > 0, 1 / totals, 0)
-        self._between = None
-        self.is_anchor = (within > 0).to(like.dtype)
-        entropies = within * torch.special.entr(self._within)
-        if scheme.positive and len(labels) > 1:
-            # A lone sample's weights are all ε, which may underflow.
-            self._between = torch.where(within > 0, scheme.epsilon / totals, 1 / between)
-            self.is_anchor = torch.ones_like(sizes)
-            entropies += between * torch.special.entr(self._between)
-        self.entropies = torch.where(labels == labels, entropies * BITS_PER_NAT, math.nan)
+    def __init__(
+        self, scheme: SameClass, labels: Tensor, like: Tensor, present: Tensor | None
+    ) -> None:
+        groups = Groups(labels, like, present)
+        self._ids, self._between = groups.ids, None
+        within = groups.sizes.sub_(1) if present is None else (groups.sizes - 1) * present
+        if not scheme.positive or len(labels) == 1:
+            self.importance = within.clamp(max=1)
+            positives = groups.marked(within.clamp_(min=1))
+            self._within, self.entropies = self.importance / positives, positives.log()
+            return
+        others = len(labels) - 1 if present is None else (present.sum() - 1) * present
+        between = groups.marked(others - within)
+        if isinstance(others, Tensor):
+            self.importance = others.clamp(max=1).to(like.dtype)
+        else:
+            self.importance = torch.ones_like(within)
+        # The second total is in units of ε, since a lone sample's weights are all ε, which may
+        # underflow. Both totals are at least 1 wherever they are read.
+        ratio = min(1 / scheme.epsilon, torch.finfo(like.dtype).max)
+        self._within = self.importance / within.add(between, alpha=scheme.epsilon).clamp_(min=1)
+        self._between = self.importance / between.add(within, alpha=ratio).clamp_(min=1)
+        self.entropies = within * torch.special.entr(self._within)
+        self.entropies.addcmul_(between, torch.special.entr(self._between))
 
     def probabilities(self, tile: Tile) -> Iterator[Tensor]:
-        rows, columns = self._ids[tile.rows, None], self._ids[tile.columns]
-        same = rows.new_empty(len(rows), len(columns))
-        torch.eq(rows, columns, out=same)  # floats are five times faster here than booleans
+        same = same_id(self._ids, tile)
         for side in tile.sides:
             if self._between is None:
                 table = same * side.of(self._within)
@@ -61,42 +99,62 @@ class TiledTarget(Target):
     """The target of any other weights. Its p_i is the softmax of log w_i, so nothing underflows."""
 
     def __init__(
-        self, weights: LogWeights, tiles: list[Tile], like: Tensor, cache: TileCache
+        self,
+        weights: LogWeights,
+        tiles: list[Tile],
+        like: Tensor,
+        cache: TileCache,
+        balanced: Callable[[Tensor], Tensor],
     ) -> None:
-        self._weights = weights
-        self._softmax = softmax_for(like, weights.bound if weights.symmetric else math.inf)
-        self._kept = {}
+        self._weights, self._kept = weights, {}
+        self._softmax = softmax_for(tiles, like, weights.bound if weights.symmetric else math.inf)
         for tile in tiles:
-            buffer = cache.reserve(*tile.shape)
-            self._softmax.add(tile, self._tables(tile, self._forward(tile, buffer)))
-            self._kept[tile.corner] = buffer
-        occupied = self._softmax.occupied()
-        self.is_anchor = occupied.to(like.dtype)
-        self._shares = torch.where(occupied, 1 / self._softmax.totals, 0)
-        self.entropies = torch.where(occupied, self._softmax.totals.log2(), 0)
+            buffer = cache.reserve(*tile.shape) if len(tiles) > 1 else None
+            table = self._table(tile.rows, tile.columns, buffer)
+            self._softmax.add(tile, self._tables(tile, table))
+            self._kept[tile.corner] = buffer if len(tiles) > 1 else table
+        self.importance = balanced(self._softmax.occupied().to(like.dtype))
+        self._shares, self.entropies = self._softmax.normalisers(self.importance)
 
     def probabilities(self, tile: Tile) -> Iterator[Tensor]:
         kept = self._kept[tile.corner]
-        forward = self._forward(tile, None) if kept is None else kept
-        terms = self._softmax.terms(tile, self._tables(tile, forward))
+        forward = self._table(tile.rows, tile.columns) if kept is None else kept
+        softmax = self._softmax
+        terms = softmax.terms(tile, self._tables(tile, forward))
         for side, (logs, weights) in zip(tile.sides, terms, strict=True):
-            table = weights * side.of(self._shares)
-            if self._softmax.shifted:
+            table = tile.fill_diagonal(weights * side.of(self._shares), 0)
+            if not isinstance(softmax, BoundedSoftmax):
                 logs.clamp_(min=negligible(logs.dtype))  # 0 log 0 is 0
-            side.of(self.entropies).sub_(side.sums(table * logs))
+            side.of(self.entropies).sub_(side.sums(table * logs), alpha=1 / softmax.units_per_nat)
             yield table
 
-    def _forward(self, tile: Tile, buffer: Tensor | None) -> Tensor:
-        table = self._weights.table(tile.rows, tile.columns)
-        return torch.mul(table, BITS_PER_NAT, out=table if buffer is None else buffer)
+    def _table(self, anchors: slice, others: slice, buffer: Tensor | None = None) -> Tensor:
+        table, units = self._weights.table(anchors, others), self._softmax.units_per_nat
+        if units == 1 and buffer is None:
+            return table
+        return torch.mul(table, units, out=table if buffer is None else buffer)
 
     def _tables(self, tile: Tile, forward: Tensor) -> list[Tensor]:
         if self._weights.symmetric or not tile.mirrored:
             return [forward, forward]
-        backward = self._weights.table(tile.columns, tile.rows).mul_(BITS_PER_NAT)
-        return [forward, backward.T.contiguous()]
+        return [forward, self._table(tile.columns, tile.rows).T.contiguous()]
 
 
-def target_of(weights: LogWeights, tiles: list[Tile], like: Tensor, cache: TileCache) -> Target:
-    classes = weights.classes()
-    return ClassTarget(*classes, like) if classes else TiledTarget(weights, tiles, like, cache)
+class PresentTarget(Target):
+    """A one-tower target in which only some rows are candidates. ``whole`` has no other anchors."""
+
+    def __init__(self, whole: Target, present: Tensor) -> None:
+        self._whole, self.importance, self.entropies = whole, whole.importance, whole.entropies
+        self._present = present.to(self.importance.dtype)
+        self._penalties = (1 - self._present) * left_out(self._present.dtype)
+        remaining = (self._present.sum() - 1).clamp_(min=1)
+        self.narrowing = (max(len(present) - 1, 1) / remaining).log()
+
+    def probabilities(self, tile: Tile) -> Iterator[Tensor | None]:
+        for side, table in zip(tile.sides, self._whole.probabilities(tile), strict=True):
+            yield None if table is None else table.mul_(side.across(self._present))
+
+    def leave_out(self, tile: Tile, logits: Tensor) -> Tensor:
+        for side in tile.sides:
+            logits += side.across(self._penalties)
+        return logits

@@ -1,6 +1,7 @@
-"""The n × n table of pairs, cut into tiles that are visited one at a time."""
+"""The table of pairs, cut into tiles that are visited one at a time."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import torch
@@ -10,17 +11,23 @@ _CACHED_EDGE = 512  # a float32 tile of 1 MiB stays in a processor's cache
 _ACCELERATOR_EDGE = 4_096  # on a GPU, a tile's work has to outlast the launch of its operations
 _THREADS_PER_TILE = 8  # more threads than this need a larger tile to stay busy
 _CACHE_BYTES = 30 * 2**20  # glibc reuses a block below 32 MiB, and maps a larger one afresh
+_WIDE, _WIDE_CACHE_BYTES = 256, 64 * 2**20  # from this width on, a product costs more than that
 
 
 class Side(NamedTuple):
-    """One way to read a tile: these anchors, against the samples that run along ``axis``."""
+    """One way to read a tile: these anchors, against the candidates that run along ``axis``."""
 
     anchors: slice
+    candidates: slice
     axis: int
 
     def of(self, values: Tensor) -> Tensor:
         """Return a view of the anchors' entries in a vector, shaped to broadcast over the tile."""
         return values[self.anchors].unsqueeze(self.axis)
+
+    def across(self, values: Tensor) -> Tensor:
+        """Return the same view for the anchors' candidates."""
+        return values[self.candidates].unsqueeze(1 - self.axis)
 
     def sums(self, table: Tensor) -> Tensor:
         """Sum each anchor's entries, shaped as in ``of``. ``torch.dot`` would lose two digits."""
@@ -35,7 +42,8 @@ class Tile(NamedTuple):
 
     @property
     def sides(self) -> list[Side]:
-        return [Side(self.rows, 1), Side(self.columns, 0)][: 1 + self.mirrored]
+        both = [Side(self.rows, self.columns, 1), Side(self.columns, self.rows, 0)]
+        return both[: 1 + self.mirrored]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,14 +63,22 @@ class Tile(NamedTuple):
 class TileCache:
     """Memory of a fixed size, where the first pass keeps tiles that the second need not rebuild."""
 
-    def __init__(self, like: Tensor) -> None:
-        self._free = like.new_empty(min(_CACHE_BYTES // like.element_size(), 2 * len(like) ** 2))
+    def __init__(self, tiles: list[Tile], like: Tensor) -> None:
+        budget = _CACHE_BYTES if like.shape[1] < _WIDE else _WIDE_CACHE_BYTES
+        self._like, self._needed = like, 2 * sum(math.prod(tile.shape) for tile in tiles)
+        self._budget = budget // like.element_size()
+        self._free = like[:0, 0]
 
     def reserve(self, rows: int, columns: int) -> Tensor | None:
         """Return a buffer of this shape, or None if the cache is full."""
-        if rows * columns > len(self._free):
-            return None
-        taken, self._free = self._free[: rows * columns], self._free[rows * columns :]
+        size = rows * columns
+        if size > len(self._free):
+            block = min(self._budget, self._needed, _CACHE_BYTES // self._like.element_size())
+            if size > self._budget:
+                return None
+            self._free = self._like.new_empty(max(block, size))
+            self._budget -= len(self._free)
+        taken, self._free = self._free[:size], self._free[size:]
         return taken.view(rows, columns)
 
 
@@ -72,14 +88,38 @@ def tile_edge(device: torch.device) -> int:
     return _CACHED_EDGE * (1 if torch.get_num_threads() <= _THREADS_PER_TILE else 2)
 
 
-def cut(samples: int, anchors: slice, edge: int) -> list[Tile]:
-    """Cut tiles that hold each pair of an anchor and a sample once; two anchors share an entry."""
-    own = _blocks(anchors.start, anchors.stop, edge)
-    others = _blocks(0, anchors.start, edge) + _blocks(anchors.stop, samples, edge)
-    triangle = itertools.combinations_with_replacement(own, 2)
-    among_anchors = [Tile(rows, columns, rows != columns) for rows, columns in triangle]
-    return among_anchors + [Tile(rows, columns, False) for rows in own for columns in others]
+def cut_among(anchors: slice, rows: slice, edge: int) -> list[Tile]:
+    """Cut tiles that hold each pair of an anchor and a row once; two anchors share an entry."""
+    triangle = itertools.combinations_with_replacement(_blocks(anchors, edge), 2)
+    among_anchors = [Tile(first, second, first != second) for first, second in triangle]
+    return among_anchors + _against_the_rest(anchors, rows, anchors, edge)
 
 
-def _blocks(start: int, stop: int, edge: int) -> list[slice]:
-    return [slice(first, min(first + edge, stop)) for first in range(start, stop, edge)]
+def cut_between(anchors: list[slice], towers: list[slice], edge: int) -> list[Tile]:
+    """Cut tiles that hold each pair of an anchor and a row of the other tower once.
+
+    ``anchors`` has a run of the first tower's rows, and may have one of the second's.
+    """
+    if len(anchors) == 1:
+        return _rectangle(anchors[0], towers[1], False, edge)
+    return [
+        *_rectangle(anchors[0], anchors[1], True, edge),
+        *_against_the_rest(anchors[0], towers[1], anchors[1], edge),
+        *_against_the_rest(anchors[1], towers[0], anchors[0], edge),
+    ]
+
+
+def _against_the_rest(anchors: slice, rows: slice, done: slice, edge: int) -> list[Tile]:
+    rest = slice(rows.start, done.start), slice(done.stop, rows.stop)
+    return [tile for columns in rest for tile in _rectangle(anchors, columns, False, edge)]
+
+
+def _rectangle(rows: slice, columns: slice, mirrored: bool, edge: int) -> list[Tile]:
+    """Cut a rectangle into tiles of about edge² entries, so few rows make wide tiles."""
+    width = edge * max(edge // max(rows.stop - rows.start, 1), 1)
+    blocks = itertools.product(_blocks(rows, edge), _blocks(columns, width))
+    return [Tile(first, second, mirrored) for first, second in blocks]
+
+
+def _blocks(run: slice, edge: int) -> list[slice]:
+    return [slice(first, min(first + edge, run.stop)) for first in range(run.start, run.stop, edge)]

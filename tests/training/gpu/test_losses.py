@@ -10,22 +10,18 @@ from torch.testing import assert_close
 
 import cl_geometry as clg
 from cl_geometry.training import SupConLoss, YAwareLoss, weighted_infonce
-from tests.training.losses.cases import SCHEMES, case, dense_loss, small_tiles, value_and_gradient
+from tests.training.gpu.checks import assert_close_in_float32, expected_warnings, never_waiting
+from tests.training.losses.cases import (
+    SCHEMES,
+    ages_near_the_optimum,
+    case,
+    dense_loss,
+    small_tiles,
+    tf32_allowed,
+    value_and_gradient,
+)
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore:Synchronization debug mode"),
-    # torch's own compiler imports and calls parts of torch that are deprecated.
-    pytest.mark.filterwarnings("ignore::DeprecationWarning"),
-]
-
-
-@contextlib.contextmanager
-def never_waiting():
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+pytestmark = expected_warnings
 
 
 def batch(scheme, samples, **settings):
@@ -40,11 +36,6 @@ def result(module, z, labels):
 
 def on_gpu(labels):
     return [y.cuda() for y in labels]
-
-
-def assert_close_in_float32(ours, expected):
-    assert ours[0].item() == pytest.approx(expected[0].item(), rel=1e-5)
-    assert (ours[1].cpu() - expected[1].cpu()).norm() < 1e-4 * expected[1].norm().item()
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -166,3 +157,59 @@ def test_65536_rows_take_under_a_gibibyte(scheme):
     before = torch.cuda.memory_allocated()
     assert result(module, z, labels)[0].isfinite()
     assert torch.cuda.max_memory_allocated() - before < 2**30
+
+
+@pytest.mark.parametrize("samples", [1_000, 5_000], ids=["one tile", "several"])
+@pytest.mark.parametrize(
+    "allow",
+    [
+        lambda: torch.set_float32_matmul_precision("high"),
+        lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", True),
+        lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32"),
+    ],
+    ids=["precision", "allow_tf32", "fp32_precision"],
+)
+def test_real_tf32_reaches_the_encoder_but_not_the_loss(allow, samples):
+    if torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("needs a GPU with TF32")
+    module, z, ages = ages_near_the_optimum(samples)
+    z = torch.nn.functional.pad(z, (0, 62))  # cuBLAS uses tensor cores only for wide products.
+    z, ages, factor = z.cuda(), ages.cuda(), torch.randn(512, 512).cuda()
+    _, exact = result(module, z.double(), [ages])
+    gap, product = module.last_batch.gap, factor @ factor
+    with tf32_allowed(allow):
+        _, ours = result(module, z, [ages])
+        assert (factor @ factor - product).norm() > 1e-5 * product.norm()
+    assert (ours - exact).norm() < 1e-3 * exact.norm()
+    assert module.last_batch.gap == pytest.approx(gap, rel=1e-3)
+
+
+@pytest.mark.parametrize("scheme", ["wide", "sharp xclr"])
+def test_real_tf32_changes_no_weight_in_a_compiled_loss(scheme):
+    module, [labels], z = batch(scheme, 700, temperature=0.01)
+    z, labels = z.float().cuda(), [labels.float().cuda()]
+    expected = result(module, z, labels)
+    with tf32_allowed():
+        ours = result(torch.compile(module, fullgraph=True), z, labels)
+    assert_close(ours, expected, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("on_host", [False, True])
+@pytest.mark.parametrize("scheme", ["supcon", "soft_supcon", "gaussian", "xclr"])
+def test_a_queue_and_an_ignored_label_never_wait(scheme, on_host):
+    (ours, [labels], z), (plain, _, _) = (
+        batch(scheme, 300, queue=900, ignore_label=-1) for _ in "ab"
+    )
+    labels[5::7] = -1
+    for step in range(4):
+        placed, held = (z + step).cuda(), labels if on_host else labels.cuda()
+        with contextlib.nullcontext() if on_host else never_waiting():
+            found = result(ours, placed, [held])
+        assert_close(found, result(plain, z + step, [labels]), check_device=False)
+        assert ours.last_batch == pytest.approx(plain.last_batch)
+
+
+def test_a_queue_refuses_to_be_captured(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    with pytest.raises(RuntimeError, match="CUDA graph"):
+        SupConLoss(queue=8)(torch.randn(4, 3).cuda(), torch.zeros(4).cuda())

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from cl_geometry.training import SupConLoss, train_encoder
+from cl_geometry.training import CLIPLoss, SigLIPLoss, SupConLoss, train_encoder
 from cl_geometry.training.identify import train_identify
 from cl_geometry.training.vision import train_mnist
 from tests.training.test_experiment import SOFT, assert_same, blobs, encoder, train
@@ -74,9 +74,15 @@ def test_a_batch_is_gathered_through_nccl(labels, tmp_path, monkeypatch):
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
     monkeypatch.setattr("cl_geometry.training.losses.ranks.is_distributed", lambda: True)
     z = torch.randn(6, 3, device="cuda", requires_grad=True)
+
+    def gradients(**options):
+        loss = SupConLoss(**options)(z, labels) + CLIPLoss(**options)(z, z.exp(), labels, -z)
+        siglip = SigLIPLoss(learn_temperature=True, **options).cuda()
+        return torch.autograd.grad(loss + siglip(z, z.exp()), [z, *siglip.parameters()])
+
     dist.init_process_group("nccl", f"file://{tmp_path}/store", rank=0, world_size=1)
     try:
-        gathered = torch.autograd.grad(SupConLoss(gather_distributed=True)(z, labels), z)
+        gathered = gradients(gather_distributed=True)
     finally:
         dist.destroy_process_group()
-    torch.testing.assert_close(gathered, torch.autograd.grad(SupConLoss()(z, labels), z))
+    torch.testing.assert_close(gathered, gradients())

@@ -4,7 +4,9 @@ import contextlib
 from unittest import mock
 
 import numpy as np
+import pytest
 import torch
+from torch.nn.functional import logsigmoid
 
 import cl_geometry as clg
 from cl_geometry import training
@@ -13,6 +15,14 @@ from cl_geometry.training.losses import tiles
 PAIRS, PAIR_LABELS, PAIRS_LOSS = torch.eye(3)[[0, 0, 1, 1]], [0, 0, 1, 1], 0.551445
 SCHEMES = ["supcon", "soft_supcon", "ntxent", "gaussian", "exponential", "cauchy"]
 SCHEMES += ["epanechnikov", "wide", "xclr", "sharp xclr"]
+TOWERS = [
+    direction + ids
+    for direction in ("rows", "columns", "both")
+    for ids in ("", ", ids", ", masked ids")
+] + ["siglip", "siglip, ids"]
+
+# torch's own compiler imports and calls parts of torch that are deprecated.
+compiles = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 def case(scheme, samples, rng, **settings):
@@ -38,24 +48,69 @@ def case(scheme, samples, rng, **settings):
     return training.YAwareLoss(sigma, kernel, **settings), [torch.tensor(y)], W
 
 
-def dense_loss(z, W, metric, temperature):
-    """For (n, d) rows and a dense matrix, with none of the package's code."""
+def dense_loss(z, W, metric, temperature, anchors=None):
+    """For (n, d) rows and a dense matrix, with none of the package's code.
+
+    Only the first ``anchors`` rows are scored, if that is given.
+    """
     W = torch.as_tensor(np.array(W), dtype=z.dtype).fill_diagonal_(0)
     if metric == "cosine":
-        unit = z / z.norm(dim=1, keepdim=True)
-        logits = unit @ unit.T / temperature
+        logits = cosines(z, z) / temperature
     else:
         logits = -(z[:, None] - z).square().sum(dim=2) / temperature
-    log_sums = logits.masked_fill(torch.eye(len(z), dtype=torch.bool), -torch.inf).logsumexp(1)
-    anchors = W.sum(dim=1) > 0
+    return _cross_entropy(logits[:anchors], W[:anchors], torch.eye(len(z)).bool()[:anchors])
+
+
+def dense_towers(u, v, W, temperature, direction="both", bias=None, left_out=None):
+    """The same for two towers and an m × n matrix. ``left_out`` masks pairs."""
+    W, logits = torch.tensor(np.asarray(W), dtype=u.dtype), cosines(u, v) / temperature
+    if bias is not None:
+        match, mismatch = logsigmoid(logits + bias), logsigmoid(-logits - bias)
+        return -(W * match + (1 - W) * mismatch).sum() / len(u)
+    left_out = torch.zeros_like(W).bool() if left_out is None else left_out
+    rows, columns = _cross_entropy(logits, W, left_out), _cross_entropy(logits.T, W.T, left_out.T)
+    return {"rows": rows, "columns": columns, "both": (rows + columns) / 2}[direction]
+
+
+def cosines(u, v):
+    return (u / u.norm(dim=1, keepdim=True)) @ (v / v.norm(dim=1, keepdim=True)).T
+
+
+def _cross_entropy(logits, W, left_out):
+    log_sums, anchors = logits.masked_fill(left_out, -torch.inf).logsumexp(1), W.sum(dim=1) > 0
     p = W[anchors] / W[anchors].sum(dim=1, keepdim=True)
     return (p * (log_sums[:, None] - logits)[anchors]).sum(dim=1).mean()
 
 
+def tower_case(name, pairs, rng, **settings):
+    """One of ``TOWERS`` as a module, and the ids of its pairs, if it takes any."""
+    ids = torch.tensor(rng.integers(pairs // 2 + 1, size=pairs)) if "ids" in name else None
+    if name.startswith("siglip"):
+        return training.SigLIPLoss(bias=-2.0, **settings), ids
+    direction, duplicates = name.split(",")[0], "mask" if "masked" in name else "positive"
+    return training.CLIPLoss(direction=direction, duplicates=duplicates, **settings), ids
+
+
+def dense_pairs(name, u, v, ids, temperature, bias=-2.0):
+    """The loss of a ``tower_case``. Rows of v beyond those of u are hard negatives."""
+    partners = torch.eye(len(u), len(v)).bool()
+    same = partners.clone()
+    if ids is not None:
+        same[:, : len(u)] = ids[:, None] == ids
+    if name.startswith("siglip"):
+        return dense_towers(u, v, same, temperature, bias=bias)
+    W, left_out = (partners, same & ~partners) if "masked" in name else (same, None)
+    return dense_towers(u, v, W, temperature, name.split(",")[0], left_out=left_out)
+
+
+def value_and_gradients(loss, *inputs):
+    inputs = [each.detach().requires_grad_() for each in inputs]
+    value = loss(*inputs)
+    return value.detach(), *torch.autograd.grad(value, inputs)
+
+
 def value_and_gradient(loss, z):
-    z = z.detach().requires_grad_()
-    value = loss(z)
-    return value.detach(), torch.autograd.grad(value, z)[0]
+    return value_and_gradients(loss, z)
 
 
 @contextlib.contextmanager
@@ -66,3 +121,23 @@ def small_tiles(edge, cache_bytes=200):
         mock.patch.object(tiles, "_CACHE_BYTES", cache_bytes),
     ):
         yield
+
+
+@contextlib.contextmanager
+def tf32_allowed(allow=lambda: torch.set_float32_matmul_precision("high")):
+    allow()
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        for backend in torch.backends, torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:
+            backend.fp32_precision = "none"
+
+
+def ages_near_the_optimum(samples):
+    """y-Aware under euclidean, whose optimum is so long a line that logits lose their digits."""
+    rng = np.random.default_rng(0)
+    ages = torch.tensor(rng.uniform(18, 88, samples), dtype=torch.float32)
+    noise = torch.tensor(rng.normal(scale=0.1, size=(samples, 2)), dtype=torch.float32)
+    z = (ages - 53)[:, None] * torch.tensor([0.6, 0.8]) / 2**0.5 + noise
+    return training.YAwareLoss(temperature=1, metric="euclidean"), z, ages

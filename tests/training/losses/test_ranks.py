@@ -15,8 +15,24 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
-from cl_geometry.training import DeltaNWJLoss, SupConLoss, YAwareLoss
-from tests.training.losses.cases import PAIR_LABELS, PAIRS, PAIRS_LOSS, case, small_tiles
+import cl_geometry as clg
+from cl_geometry.training import (
+    CLIPLoss,
+    DeltaNWJLoss,
+    NTXentLoss,
+    SupConLoss,
+    WeightedInfoNCELoss,
+    YAwareLoss,
+)
+from tests.training.losses.cases import (
+    PAIR_LABELS,
+    PAIRS,
+    PAIRS_LOSS,
+    TOWERS,
+    case,
+    small_tiles,
+    tower_case,
+)
 from tests.training.two_ranks import torchrun
 
 pytestmark = pytest.mark.slow
@@ -35,19 +51,95 @@ def classes(z, labels, split):
     return SupConLoss(1, gather_distributed=True), z.double(), [labels], split
 
 
+class Calling(torch.nn.Module):
+    """A loss under the call ``(z, *labels)``, which ``call`` turns into the loss's own."""
+
+    def __init__(self, loss, call):
+        super().__init__()
+        self.loss, self.call = loss, call
+
+    def forward(self, z, *labels):
+        return self.call(self.loss, z, *labels)
+
+    @property
+    def last_batch(self):
+        return self.loss.last_batch
+
+
+def towers(name, split):
+    settings = {"gather_distributed": True, "learn_temperature": split == 4}
+    module, ids = tower_case(name, 9, np.random.default_rng(0), **settings)
+    hard = torch.arange(9) > 6  # Only the second rank has hard negatives, and then not always.
+
+    def call(loss, z, hard, *ids):
+        negatives = {"negatives": z[hard, 0].flip(1)} if hard.any() and name[0] != "s" else {}
+        return loss(z[:, 0], z[:, 1], *ids, **negatives)
+
+    return Calling(module, call), NOISE, [hard] + [ids] * (ids is not None), split
+
+
+def weighted(call, *labels):
+    module = WeightedInfoNCELoss(gather_distributed=True, learn_temperature=True)
+    return Calling(module, call), NOISE, labels, 4
+
+
+def weighted_scenarios():
+    rng, weights = np.random.default_rng(0), clg.weights
+    square, judged = rng.uniform(size=(18, 18)), rng.uniform(size=(9, 9)) * np.tri(9, k=-3)
+    judged[3:5] = 0  # The towers have unequal numbers of anchors.
+    own = {
+        "a product of own labels": weighted(
+            lambda loss, z, site, tags: loss(z, weights.soft_supcon(site) * weights.jaccard(tags)),
+            list("abcabddce"),
+            rng.integers(2, size=(9, 3)),
+        ),
+        "own views": weighted(lambda loss, z: loss(z, weights.ntxent(len(z)))),
+        "the whole matrix": weighted(lambda loss, z: loss(z, torch.tensor(square))),
+        "the whole labels": weighted(lambda loss, z: loss(z, weights.supcon(list("abcabddce")))),
+    }
+    for options in {"direction": "both"}, {"direction": "columns"}, {"bias": -1}:
+        W = weights.two_tower(judged, **options)
+        own[f"judgements, {options}"] = weighted(lambda loss, z, W=W: loss(z.unbind(1), W))
+    return own
+
+
+def queue_scenarios():
+    """``step`` calls a loss three times, so the later calls meet the rows of the earlier ones."""
+    options = {"gather_distributed": True, "queue": 7}
+    ages = torch.tensor([1, 2, math.nan, 3, 2, 1, math.nan, 4, 2])
+    return {
+        "a queue of classes": (
+            SupConLoss(ignore_label="?", **options),
+            NOISE,
+            [list("???abcab?")],
+            3,
+        ),
+        "a queue of ages": (YAwareLoss(ignore_label=math.nan, **options), NOISE, [ages], 3),
+        "a queue of views": (NTXentLoss(learn_temperature=True, **options), NOISE, [], 5),
+    }
+
+
 def scenarios():
     """A loss, the whole batch with its labels, and how many samples rank 0 has."""
-    return {
-        "tilted": classes(TILTED, torch.tensor(PAIR_LABELS), 2),
-        "a class on each rank": classes(PAIRS, PAIR_LABELS, 2),
-        "positives only across ranks": classes(TILTED, ["b", "a", "a", "b"], 2),
-        "a rank with no anchor": classes(NOISE[:, 0], [2**60 + k for k in [7, 8, 9, *[0] * 6]], 3),
-        "labels of mixed types": classes(NOISE[:, 0], [1, "1", 2, 2, "1", 1, 1, 2, "x"], 3),
-    } | {
-        f"{name}, {metric}, {split} of 9": scheme(name, metric, split)
-        for name in ["supcon", "soft_supcon", "ntxent", "epanechnikov", "xclr"]
-        for metric, split in [("cosine", 4), ("euclidean", 8), ("cosine", 0)]
-    }
+    return (
+        {
+            "tilted": classes(TILTED, torch.tensor(PAIR_LABELS), 2),
+            "a class on each rank": classes(PAIRS, PAIR_LABELS, 2),
+            "positives only across ranks": classes(TILTED, ["b", "a", "a", "b"], 2),
+            "a rank with no anchor": classes(
+                NOISE[:, 0], [2**60 + k for k in [7, 8, 9, *[0] * 6]], 3
+            ),
+            "labels of mixed types": classes(NOISE[:, 0], [1, "1", 2, 2, "1", 1, 1, 2, "x"], 3),
+        }
+        | {
+            f"{name}, {metric}, {split} of 9": scheme(name, metric, split)
+            for name in ["supcon", "soft_supcon", "ntxent", "epanechnikov", "xclr"]
+            for metric, split in [("cosine", 4), ("euclidean", 8), ("cosine", 0)]
+        }
+        | {f"{name}, {split} of 9": towers(name, split) for name in TOWERS for split in (4, 9)}
+        | weighted_scenarios()
+        | queue_scenarios()
+    )
 
 
 def step(module, z, labels, wrap):
@@ -56,6 +148,7 @@ def step(module, z, labels, wrap):
     model = wrap(encoder)
     loss = module(model(z), *labels)
     loss.backward()
+    module(model(z + 1), *labels).backward()
     with torch.no_grad():
         evaluated = module(encoder(z), *labels)
     gradients = [parameter.grad for parameter in (encoder.weight, *module.parameters())]
@@ -75,12 +168,18 @@ def pair_step(z, wrap):
 
 def refusals(rank):
     supcon, y_aware = SupConLoss(gather_distributed=True), YAwareLoss(gather_distributed=True)
+    clip, any_weights = (kind(gather_distributed=True) for kind in (CLIPLoss, WeightedInfoNCELoss))
     calls = [
         lambda: supcon(PAIRS, PAIR_LABELS[rank:]),
         lambda: supcon(PAIRS, torch.tensor([0, 0, 1, math.nan if rank else 1])),
         lambda: y_aware(PAIRS, torch.tensor([0, 0, 1, math.nan if rank else 1])),
         lambda: supcon(PAIRS[:, rank:], PAIR_LABELS),
         lambda: supcon(PAIRS[:0], []),
+        lambda: clip(PAIRS, PAIRS[rank:]),
+        lambda: clip(PAIRS, PAIRS, None if rank else PAIR_LABELS),
+        lambda: any_weights(PAIRS, torch.ones(8 - 4 * rank, 8 - 4 * rank)),
+        lambda: any_weights((PAIRS, PAIRS), clg.weights.clip(4)),
+        lambda: any_weights(NOISE, clg.weights.supcon([0, 1] * 9)),
     ]
     messages = []
     for call in calls:
@@ -100,7 +199,7 @@ def work(folder):
     )
     results["not gathered"] = SupConLoss(1)(PAIRS, [0, rank, 1, 1 - rank]).item()
     results["pairs"] = pair_step(NOISE[3:] if rank else NOISE[:3], DistributedDataParallel)
-    for name, (module, z, labels, split) in scenarios().items():
+    for name, (module, z, labels, split) in SCENARIOS.items():
         own = slice(split, None) if rank else slice(split)
         with small_tiles(3):
             results[name] = step(module, z[own], [y[own] for y in labels], DistributedDataParallel)
@@ -115,9 +214,12 @@ def ranks(tmp_path_factory):
     return [torch.load(folder / f"{rank}.pt", weights_only=True) for rank in range(2)]
 
 
-@pytest.mark.parametrize("name", scenarios())
+SCENARIOS = scenarios()
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
 def test_each_rank_gets_the_loss_and_gradient_of_one_process(name, ranks):
-    module, z, labels, _ = scenarios()[name]
+    module, z, labels, _ = SCENARIOS[name]
     expected = step(module, z, labels, lambda encoder: encoder)
     for results in ranks:
         assert_close(results[name][:3], expected[:3], rtol=1e-12, atol=1e-12)
@@ -142,6 +244,12 @@ def test_bad_input_on_one_rank_raises_on_all(ranks):
     assert ranks[0]["refusals"] == ranks[1]["refusals"]
     causes = ["on rank 1: z has 4 samples, but labels has 3", "on rank 1: labels has missing"]
     causes += ["y has missing", "(4, 1, 3), (4, 1, 2)", "no samples on any rank"]
+    causes += ["on rank 1: u has 4 rows, but v has 3", "but rank 1 has none"]
+    causes += [
+        "rank 1's W has shape (4, 4)",
+        "needs weights of shape (8, 8)",
+        "or the views of one",
+    ]
     for cause, message in zip(causes, ranks[0]["refusals"], strict=True):
         assert cause in message
 
