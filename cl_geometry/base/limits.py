@@ -24,6 +24,15 @@ TWIN_SAMPLES = 30_000
 CONVEX_CLASSES = 1_000
 """Distinct labels for which the general solver runs with no limit on dimension."""
 
+TOWER_CONVEX_PAIRS = 2_500_000
+"""Distinct rows times distinct columns, for which two towers are solved in unlimited dimension."""
+
+TOWER_PAIRS = 2**25
+"""Distinct rows times distinct columns, for which two towers are solved at a given width."""
+
+TOWER_MATCHED_CLASSES = 2_000
+"""Distinct pairs of CLIP or SigLIP, past which both sides of a pair share one direction."""
+
 INTERIOR_POINT_BLOCKS = 100
 """Blocks for which the interior-point method, at B⁶/24 operations a step, backs up descent."""
 

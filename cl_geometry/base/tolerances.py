@@ -29,6 +29,12 @@ NEGLIGIBLE_VARIANCE = 1e-11
 COSINE_RESOLUTION = 1e-10
 """How exactly a solver can place a cosine, once it has dropped such axes."""
 
+UNIT_LENGTH = 1e-7
+"""A factor of the logits is a unit vector if its squared length is this close to 1."""
+
+ATTAINED = 1e-12
+"""Descent has attained the bound of two towers if it ends with a smaller gap, in nats."""
+
 CONSTANT = 1e-12
 """Values whose variance is below this share of their mean square are constant up to rounding."""
 

@@ -7,6 +7,7 @@ from cl_geometry.base import limits
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.assessment import assess
+from cl_geometry.core.distance.tower_assessment import assess_towers
 from cl_geometry.core.distance.verdict import require_decidable
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
@@ -39,6 +40,8 @@ def realize(
 
     Args:
         W: ``Weights``, or a matrix of shape (n, n), dense or sparse, whose diagonal is ignored.
+            For two encoders, pass ``weights.clip``, ``weights.siglip`` or ``weights.two_tower``,
+            and read the optimum from ``towers``.
         metric: ``"cosine"`` for s_ij = cos(z_i, z_j) / τ, or ``"euclidean"`` for
             s_ij = -‖z_i - z_j‖² / τ.
         temperature: The temperature τ that divides the similarities.
@@ -67,7 +70,8 @@ def realize(
     """
     options = SolveOptions.checked(seed, method, max_iterations, progress)
     problem = Problem.checked(W, metric, temperature, dim)
-    if options.method == "cvxpy" and (problem.dim or len(problem.weights)) < len(problem.weights):
+    samples = problem.weights.sample_count
+    if options.method == "cvxpy" and (problem.dim or samples) < samples:
         raise ValueError(
             "method='cvxpy' solves the convex problem, which has no limit on dimension; "
             "leave dim=None, or use method='auto'"
@@ -91,10 +95,14 @@ def solve(
                 f"{asked.weights.class_count:,} distinct labels are too many to solve with no "
                 f"limit on dimension, so this is the answer in {problem.dim} dimensions."
             )
-    require_decidable(problem, analysis)
+    if problem.weights.tower_count == 1:
+        require_decidable(problem, analysis)
     with Budget(options.max_iterations, options.progress, problem.dim) as budget:
         solution = find_optimum(plan, Job(problem, analysis, options.seed, budget, starts), wider)
     remarks.append(solution.caveat)
-    assessment = assess(problem, analysis, asked.dim, remarks, solution.uses_free_pairs)
+    if problem.weights.tower_count == 1:
+        assessment = assess(problem, analysis, asked.dim, remarks, solution.uses_free_pairs)
+    else:
+        assessment = assess_towers(problem, analysis, asked.dim, remarks, solution.attained_in)
     solved = replace(problem, dim=problem.dim or max(solution.embedding.dim, 1))
     return Geometry(solved, assessment, solution, options)

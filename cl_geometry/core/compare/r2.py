@@ -83,7 +83,7 @@ class Rows:
     @classmethod
     def of(cls, value: Any, name: str, unit: bool) -> "Rows":
         if isinstance(value, Geometry):
-            return cls((len(value.weights), value.dim), value.rows)
+            return cls((value.weights.sample_count, value.dim), value.rows)
         return cls.of_array(as_rows(value, name, nonzero=unit), unit)
 
     @classmethod

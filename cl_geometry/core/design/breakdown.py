@@ -60,7 +60,7 @@ def gap_breakdown(geometry: Geometry) -> GapBreakdown:
     """
     weights, pairs = as_geometry(geometry).weights, geometry.pairs
     groups, kind_of_group = pairs.representatives()
-    if len(groups) * len(pairs.sizes) > limits.BREAKDOWN_PAIRS:
+    if len(groups) * pairs.width > limits.BREAKDOWN_PAIRS:
         raise ValueError(
             f"the geometry has {len(groups):,} distinct points, past the limit of "
             f"{math.isqrt(limits.BREAKDOWN_PAIRS):,} for a breakdown; realize a subset W[index]"

@@ -17,12 +17,15 @@ from cl_geometry.core.design.batches import drawn, optimum
 from cl_geometry.core.design.batches.bound import least_gaps
 from cl_geometry.core.design.batches.drawn import Batching, ScoredBatches
 from cl_geometry.core.design.batches.samplers import Uniform, as_sampler
+from cl_geometry.core.design.batches.towers.expected_loss import expected_loss
+from cl_geometry.core.design.batches.towers.pair_list import PairList
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.problem.problem import Problem, as_dim
+from cl_geometry.core.problem.problem import Problem, as_dim, as_tower_objective
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights, as_weights
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.core.weights.zeros import as_objective
 
 
@@ -49,7 +52,7 @@ class LossRange:
     lower_bound: float = 0.0
     """The mean of a bound that is proved for each batch, for every encoder of this width.
 
-    It lies above ``floor`` only for SupCon and NT-Xent under cosine.
+    It lies above ``floor`` only for SupCon and NT-Xent under cosine, and for CLIP and SigLIP.
     """
     dim: int | None = None
     """The width that was assumed, or None for no limit."""
@@ -57,6 +60,8 @@ class LossRange:
     """How the batches were assumed to be drawn, in words."""
     queue: int = 0
     """The number of further rows that are candidates but not anchors."""
+    assumed: str = ""
+    """For two towers, the embedding whose loss is ``optimum``, in words."""
     _build_prototypes: Callable[[], Floats | None] | None = field(default=None, compare=False)
 
     @property
@@ -70,8 +75,35 @@ class LossRange:
         return self._build_prototypes() if self._build_prototypes else None
 
     def __repr__(self) -> str:
+        return self._of_two_towers() if self.assumed else self._of_one_tower()
+
+    def _of_two_towers(self) -> str:
+        def number(value: float) -> str:  # a retriever's loss is often far below 1e-4
+            return f"{value:.2e}" if 0 < value < 1e-3 else f"{value:.4f}"
+
+        rows = [
+            ("floor", self.floor, "no encoder goes below this"),
+            ("bound", self.lower_bound, "nor below this, as is proved for any width"),
+            ("optimum", self.optimum, self.assumed),
+            ("collapsed", self.collapsed, "each tower is one point"),
+        ]
+        if number(self.lower_bound) == number(self.floor):
+            del rows[1]
+        error = f" (± {number(self.standard_error)})" if self.standard_error else ""
+        return "\n".join(
+            [
+                f"expected loss of a batch of {counted(self.batch_size, 'pair')}{error}:",
+                *(f"  {name:<11}{number(value):<10} {meaning}" for name, value, meaning in rows),
+                *self._settings(),
+            ]
+        )
+
+    def _settings(self) -> list[str]:
         queue = f", with a queue of {counted(self.queue, 'row')}" if self.queue else ""
         width = "no limit" if self.dim is None else counted(self.dim, "dimension")
+        return [f"  batches    {self.batches}{queue}", f"  width      {width}"]
+
+    def _of_one_tower(self) -> str:
         rows = [
             ("floor", self.floor, "no encoder goes below this"),
             ("bound", self.lower_bound, "nor below this, as is proved for each batch"),
@@ -90,8 +122,7 @@ class LossRange:
                 f"{counted(self.views, 'view')} (± {self.standard_error:.4f}):",
                 *(f"  {name:<11}{value:.4f}   {meaning}" for name, value, meaning in rows),
                 f"  positives  {self.positives:.1f} for an anchor, in effect",
-                f"  batches    {self.batches}{queue}",
-                f"  width      {width}",
+                *self._settings(),
             ]
         )
 
@@ -116,6 +147,10 @@ def loss_range(
     Use it to see whether a loss that is stuck at 5.5 has converged or collapsed. The way in which
     batches are drawn changes both the floor and the best shape. A sample that is drawn twice is
     its own positive.
+
+    For two towers a batch is drawn from pairs, each with its hard negatives, and a pair's class is
+    its document. Row i and column i of a square W form a pair if they always have a weight. The
+    pairs of any other matrix are its positive entries, row by row.
 
     Args:
         W: ``Weights``, or a matrix of shape (n, n), for the whole data set.
@@ -146,9 +181,18 @@ def loss_range(
         >>> W = clg.weights.supcon([0] * 90 + [1] * 5 + [2] * 5)
         >>> round(clg.loss_range(W, 6, temperature=0.5, per_class=2).optimum, 4)
         0.1816
+        >>> found = clg.loss_range(clg.weights.clip(10**6), 4_096, temperature=0.05, dim=384)
+        >>> f"{found.lower_bound:.1e} to {found.optimum:.1e}"
+        '8.4e-06 to 1.4e-05'
     """
     similarity, dim = Similarity.checked(metric, temperature), as_dim(dim)
     options = SolveOptions.checked(seed)
+    if isinstance(W, TwoTowerWeights):
+        if as_integer(views, "views") > 1:
+            raise ValueError(f"views is {views}, but a pair of two towers has no further views")
+        pairs = PairList.of(as_tower_objective(W, similarity))
+        batching = _of_pairs(pairs, batch_size, sampler, per_class, queue)
+        return _tower_range(Problem(W, similarity, dim), pairs, batching, options)
     weights, batching = checked_batches(W, batch_size, views, sampler, per_class, queue)
     if isinstance(batching.sampler, Uniform) or weights.kinds is None:
         as_objective(weights)  # any other sampler can make a pair by drawing a sample twice
@@ -166,14 +210,56 @@ def checked_batches(
         raise ValueError(f"batch_size is {batch_size:,}, but W has only {len(weights):,} samples")
     if batch_size * views + queue < 3:
         raise ValueError(f"batch_size × views must be at least 3, got {batch_size} × {views}")
+    batching = _checked_sampler(weights, batch_size, views, sampler, per_class, queue)
+    return replace(weights, class_index=np.tile(weights.class_index, views)), batching
+
+
+def _checked_sampler(
+    weights: Weights, batch_size: int, views: int, sampler: Any, per_class: Any, queue: int
+) -> Batching:
     if batch_size * views + queue > limits.BATCH_ROWS:
         raise ValueError(
             f"a batch and its queue have {batch_size * views + queue:,} rows, past the limit of "
             f"{limits.BATCH_ROWS:,}; lower batch_size or queue"
         )
     wanted = 2 * min(optimum.FITTED_BATCHES, 10**6 // batch_size + 8)
-    batching = Batching(as_sampler(sampler, per_class, weights, batch_size, wanted), views, queue)
-    return replace(weights, class_index=np.tile(weights.class_index, views)), batching
+    return Batching(as_sampler(sampler, per_class, weights, batch_size, wanted), views, queue)
+
+
+def _of_pairs(
+    pairs: PairList, batch_size: Any, sampler: Any, per_class: Any, queue: Any
+) -> Batching:
+    """Check how the batches of two towers are drawn."""
+    batch_size, queue = as_integer(batch_size, "batch_size"), as_integer(queue, "queue", least=0)
+    if sampler is None and per_class is None and batch_size > len(pairs.weights):
+        raise ValueError(
+            f"batch_size is {batch_size:,}, but W has only {counted(len(pairs.weights), 'pair')}"
+        )
+    return _checked_sampler(pairs.by_document(), batch_size, 1, sampler, per_class, queue)
+
+
+def _tower_range(
+    problem: Problem, pairs: PairList, batching: Batching, options: SolveOptions
+) -> LossRange:
+    found, dim = expected_loss(problem, pairs, batching, options)
+    batches = batching.sampler.description
+    if pairs.are_entries:
+        batches += f", from the {len(pairs.weights):,} positive entries of W"
+    if pairs.hard_negatives:
+        batches += f", with {counted(pairs.hard_negatives, 'hard negative')} for each pair"
+    return LossRange(
+        floor=found.floor,
+        optimum=found.floor + found.gap,
+        collapsed=found.collapsed,
+        standard_error=found.standard_error,
+        batch_size=batching.sampler.batch_size,
+        views=1,
+        lower_bound=found.floor + min(found.least_gap, found.gap),
+        dim=dim,
+        batches=batches,
+        queue=batching.queue,
+        assumed=found.assumed,
+    )
 
 
 def batch_range(problem: Problem, batching: Batching, options: SolveOptions) -> LossRange:

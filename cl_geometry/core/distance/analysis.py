@@ -9,9 +9,12 @@ from cl_geometry.base.arrays import Indices, members
 from cl_geometry.core.distance.from_table import extend, shape_of_table
 from cl_geometry.core.distance.spectrum import principal_axes
 from cl_geometry.core.distance.tight_shape import Fit, TightShape
+from cl_geometry.core.distance.towers.logits import TightLogits
+from cl_geometry.core.distance.towers.saturation import infinite_logit
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.core.weights.zeros import checked_classes, find_zero
 
 _SAMPLE_SIZES = (64, 128, 256, 512, 1024)
@@ -22,7 +25,8 @@ _HARMLESS_VARIANCE = 1e-6  # leaving out an axis this thin costs about its squar
 class WeightAnalysis:
     """What the weights ask for.
 
-    At most one of ``zero``, ``asymmetric``, ``shape`` and ``sample_shape`` is set.
+    At most one of ``zero``, ``asymmetric``, ``shape``, ``sample_shape`` and ``logits`` is set.
+    For two towers, ``zero`` is a row and a column that would need an infinite logit.
     """
 
     weights: Weights
@@ -32,6 +36,7 @@ class WeightAnalysis:
     sample_shape: TightShape | None = None  # of some rows only, which can rule a fit out but not in
     non_anchors: int = 0  # samples with an empty row, where ``zero`` is None
     has_epsilon: bool = False  # whether these are class weights, which an ε can soften
+    logits: TightLogits | None = None  # what two towers need to attain the bound
 
     @property
     def sees_every_pair(self) -> bool:
@@ -44,6 +49,9 @@ class WeightAnalysis:
 
 
 def analyse(weights: Weights) -> WeightAnalysis:
+    if isinstance(weights, TwoTowerWeights):
+        zero = infinite_logit(weights)
+        return WeightAnalysis(weights, zero, logits=None if zero else TightLogits.of(weights))
     if weights.log_epsilon is not None:
         return _of_classes(weights, weights.log_epsilon)
     if (shape := shape_of_labels(weights)) is not None:

@@ -15,7 +15,7 @@ from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry import weights_arrays
 from cl_geometry.core.geometry.source import Source
-from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.block_embedding import BlockEmbedding, SharedAxesEmbedding
 from cl_geometry.core.problem.pairwise import Estimate
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
@@ -25,7 +25,8 @@ from cl_geometry.io.atomic import atomic_write
 from cl_geometry.io.numpy_files import NpzArchive
 from cl_geometry.io.refusal import Refusal, parsing
 
-FORMAT_VERSION = 1
+# A file takes the earliest version that can hold it, so that earlier releases read what they can.
+_ONE_TOWER, _TWO_TOWERS = 1, 2
 # These keys are part of the format, so they stay as they are even if a field is renamed.
 _EMBEDDING = ("centres", "radii", "block_of_point", "point_of_sample")
 _OUTCOME = ("method", "gap_bound", "converged", "unique", "loose", "caveat")
@@ -64,11 +65,15 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "gap": [gap, getattr(gap, "standard_error", None)],
     }
     arrays |= {key: getattr(solution.embedding, key) for key in _EMBEDDING}
+    if isinstance(solution.embedding, SharedAxesEmbedding):
+        arrays["axes_of_block"] = solution.embedding.axes_of_block
     if source is not None:
         rows = {"rows": source.rows, "dropped": source.dropped.tolist(), "ids": source.ids}
         names = {"columns": source.columns, "id_column": source.id_column}
         arrays["source"] = _as_bytes(rows | names)
-    arrays["format_version"] = np.array(FORMAT_VERSION)
+    arrays["format_version"] = np.array(
+        _ONE_TOWER if problem.weights.tower_count == 1 else _TWO_TOWERS
+    )
     arrays["header"] = _as_bytes(header)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -82,14 +87,14 @@ def read(path: str | os.PathLike[str]) -> Contents:
                 raise Refusal("it has no format version, so Geometry.save did not write it")
             with parsing("saved geometry"):
                 version = int(archive["format_version"])
-                if version == FORMAT_VERSION:
+                if version in (_ONE_TOWER, _TWO_TOWERS):
                     return _contents(dict(archive))
         except Refusal as error:
             cause = error.__cause__
             why = f"it lacks {cause}" if isinstance(cause, KeyError) else error
             raise ValueError(f"{path} is not a readable geometry: {why}") from error
     raise ValueError(
-        f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}; "
+        f"{path} has format version {version}, and this release reads up to {_TWO_TOWERS}; "
         "upgrade cl_geometry"
     )
 
@@ -103,7 +108,9 @@ def _contents(arrays: Mapping[str, Labels]) -> Contents:
     weights = weights_arrays.unpack(header["weights"], arrays)
     dim = as_integer(header["dim"], "dim")
     embedding = BlockEmbedding(*(arrays[key] for key in _EMBEDDING))
-    _check(embedding, len(weights), dim)
+    if "axes_of_block" in arrays:
+        embedding = _with_shared_axes(embedding, arrays["axes_of_block"])
+    _check(embedding, weights.sample_count, dim)
     advice = tuple(Remedy(**remedy) for remedy in header["advice"])
     warmest = None if header["max_temperature"] is None else float(header["max_temperature"])
     return Contents(
@@ -113,7 +120,7 @@ def _contents(arrays: Mapping[str, Labels]) -> Contents:
         ),
         Solution(embedding, *(header[key] for key in _OUTCOME)),
         SolveOptions.checked(header["seed"]),
-        _source(arrays["source"], len(weights)) if "source" in arrays else None,
+        _source(arrays["source"], weights.sample_count) if "source" in arrays else None,
         _loss(*header["entropic_bound"]),
         _loss(*header["gap"]),
     )
@@ -121,6 +128,18 @@ def _contents(arrays: Mapping[str, Labels]) -> Contents:
 
 def _loss(value: float, standard_error: float | None) -> float:
     return float(value) if standard_error is None else Estimate(value, float(standard_error))
+
+
+def _with_shared_axes(embedding: BlockEmbedding, axes: Labels) -> BlockEmbedding:
+    blocks = len(embedding.centres)
+    if not (
+        weights_arrays.indexes(embedding.block_of_point, blocks)
+        and weights_arrays.indexes(axes, blocks)
+        and np.array_equal(embedding.counts[axes], embedding.counts)
+    ):
+        raise Refusal("its blocks do not match their axes")
+    parts = embedding.centres, embedding.radii, embedding.block_of_point, embedding.point_of_sample
+    return SharedAxesEmbedding(*parts, axes)
 
 
 def _check(embedding: BlockEmbedding, samples: int, dim: int) -> None:

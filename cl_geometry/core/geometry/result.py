@@ -19,6 +19,7 @@ from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.problem.block_embedding import Groups
 from cl_geometry.core.problem.pairwise import Estimate, Pairs, standard_error_of, total
 from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.problem.tower_pairs import pairs_type
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.core.solvers.width_bound import gap_bounds
@@ -133,11 +134,34 @@ class Geometry:
 
     @cached_property
     def embedding(self) -> Floats:
-        """The optimum as float64, of shape (n, dim), in the order of the samples."""
+        """The optimum as float64, of shape (n, dim), in the order of the samples.
+
+        For two towers it has the m rows, and then the n columns.
+        """
         limits.require_fits(
-            "the embedding", len(self.weights), self.dim, "use prototypes, or pass a smaller dim="
+            "the embedding",
+            self.weights.sample_count,
+            self.dim,
+            "use prototypes, or pass a smaller dim=",
         )
         return _frozen(self.rows(slice(None)))
+
+    @property
+    def towers(self) -> tuple[Floats, Floats]:
+        """The optimum of two towers as unit vectors (U, V), of shapes (m, dim) and (n, dim)."""
+        if self.weights.tower_count == 1:
+            raise AttributeError("this geometry has one tower, so read its embedding, not towers")
+        return self.embedding[: len(self.weights)], self.embedding[len(self.weights) :]
+
+    @property
+    def modality_gap(self) -> float | None:
+        """The distance between the means of two towers at this optimum; None for one tower."""
+        if self.weights.tower_count == 1:
+            return None
+        embedding, rows = self.solution.embedding, len(self.weights)
+        blocks, count = embedding.block_of_point[embedding.point_of_sample], len(embedding.centres)
+        shares = [np.bincount(own, None, count) / len(own) for own in np.split(blocks, [rows])]
+        return float(np.linalg.norm((shares[0] - shares[1]) @ embedding.centres))
 
     @cached_property
     def prototypes(self) -> Floats:
@@ -162,7 +186,7 @@ class Geometry:
     @cached_property
     def entropic_bound(self) -> float:
         """H, the mean entropy of the anchors' normalised weights."""
-        return Pairs.of_weights(self.weights).mean(self.options.progress)
+        return pairs_type(self.weights).of_weights(self.weights).mean(self.options.progress)
 
     @cached_property
     def gap(self) -> float:
@@ -182,7 +206,7 @@ class Geometry:
     @property
     def collapsed_gap(self) -> float:
         """The gap of an embedding that is one point, which is all that there is to learn."""
-        return max(math.log(len(self.weights) - 1) - self.entropic_bound, float(self.gap))
+        return max(self.problem.collapsed_loss - self.entropic_bound, float(self.gap))
 
     @property
     def lower_bound(self) -> float:
@@ -212,9 +236,7 @@ class Geometry:
         """
         if self.certified or not isinstance(self.loss, Estimate):
             return self.loss
-        return min(
-            total(self.entropic_bound, self._gap_interval[1]), math.log(len(self.weights) - 1)
-        )
+        return min(total(self.entropic_bound, self._gap_interval[1]), self.problem.collapsed_loss)
 
     @property
     def certified_in_dim(self) -> bool:
@@ -280,7 +302,9 @@ class Geometry:
     @property
     def pairs(self) -> Pairs:
         """The pairs of samples at the optimum, ready to be summed."""
-        return Pairs.of_groups(self.weights, self.groups, self.problem.similarity)
+        return pairs_type(self.weights).of_groups(
+            self.weights, self.groups, self.problem.similarity
+        )
 
     def rows(self, samples: slice | Indices) -> Floats:
         """Build these rows of the embedding, without the others."""
@@ -322,10 +346,7 @@ def interval_text(geometry: Geometry) -> str:
     low = math.floor(1e4 * geometry.lower_bound_in_dim + 1e-6) / 1e4
     high = math.ceil(1e4 * geometry.upper_bound_in_dim - 1e-6) / 1e4
     ends = f"{low:.4f} and {high:.4f} (proved)"
-    if (
-        geometry.upper_bound_in_dim >= math.log(len(geometry.weights) - 1)
-        and geometry.standard_error
-    ):
+    if geometry.upper_bound_in_dim >= geometry.problem.collapsed_loss and geometry.standard_error:
         ends = f"{low:.4f} and {geometry.loss:.4f} (estimated)"  # only collapse is proved
     return f"in {dimensions(geometry.dim)} the optimum lies between {ends}"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arguments import is_moderate
+from cl_geometry.base.arguments import as_choice, as_integer, as_real, is_moderate
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import object_array
 from cl_geometry.core.geometry.label_json import from_json, to_json
@@ -15,6 +15,14 @@ from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.scheme import KINDS, Scheme
 from cl_geometry.core.weights.schemes.y_aware import YAware
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
+from cl_geometry.core.weights.towers.two_towers import (
+    COLUMNS,
+    DIRECTIONS,
+    NO_PARTNER,
+    TwoTowerWeights,
+    of_matched_ids,
+    table_factor,
+)
 from cl_geometry.io.refusal import Refusal
 
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -40,7 +48,11 @@ def pack(weights: Weights) -> tuple[dict[str, Any], dict[str, Labels]]:
             own["labels"] = factor.labels
         descriptions.append(about)
         arrays |= {f"factor{number}_{name}": array for name, array in own.items()}
-    return {"factors": descriptions, "log_scale": weights.log_scale}, arrays
+    description = {"factors": descriptions, "log_scale": weights.log_scale}
+    if isinstance(weights, TwoTowerWeights):
+        sizes = {"rows": weights.row_count, "column_classes": weights.table_shape[COLUMNS]}
+        description["towers"] = sizes | {"direction": weights.direction, "bias": weights.bias}
+    return description, arrays
 
 
 def _storable(factor: Factor) -> Factor:
@@ -60,24 +72,59 @@ def _storable(factor: Factor) -> Factor:
 
 
 def unpack(description: Mapping[str, Any], arrays: Mapping[str, Labels]) -> Weights:
-    factors = []
+    factors, towers = [], description.get("towers")
     for number, about in enumerate(description["factors"]):
         prefix = f"factor{number}_"
         own = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
         labels = own.get("labels")
         if "labels" in about:
             labels = object_array([from_json(label) for label in about["labels"]])
-        scheme = _scheme(about, own)
+        scheme = _scheme(about, own, towers and towers["column_classes"])
         factors.append(Factor(about["name"], scheme, own["features"], labels, about["precision"]))
     classes = len(factors[0].features)
     weights = Weights(tuple(factors), arrays["class_index"], float(description["log_scale"]))
     if not (
         indexes(weights.class_index, classes)
         and np.count_nonzero(weights.class_sizes) == classes
-        and all(_has_classes(factor, classes) for factor in factors)
+        and (towers or all(_has_classes(factor, classes) for factor in factors))
     ):
         raise Refusal("its labels do not match its samples")
+    if towers:
+        return _as_two_towers(weights, towers)
     weights.log_table(slice(1), slice(1))  # a scheme with wrong parameters fails here, not later
+    return weights
+
+
+def _as_two_towers(stacked: Weights, about: Mapping[str, Any]) -> TwoTowerWeights:
+    """Divide the samples into rows and columns, and check them against the one factor."""
+    direction = as_choice(about["direction"], "direction", DIRECTIONS)
+    bias = None if about["bias"] is None else as_real(about["bias"], "bias")
+    weights = TwoTowerWeights(
+        stacked.factors,
+        stacked.class_index,
+        stacked.log_scale,
+        as_integer(about["rows"], "rows"),
+        direction,
+        bias,
+    )
+    (factor,), (rows, columns) = weights.factors, weights.towers
+    if isinstance(factor.scheme, DenseTable | SparseTable):
+        is_whole = factor.scheme.entries.shape == weights.table_shape
+        features = table_factor(factor.scheme, factor.precision).features
+    else:
+        ids = (
+            np.where(t.class_index < weights.pair_count, t.class_index, NO_PARTNER)
+            for t in (rows, columns)
+        )
+        is_whole, features = weights.pair_count > 0, of_matched_ids("", *ids).factors[0].features
+    has_labels = factor.labels is None or len(factor.labels) == len(features)
+    if not (
+        is_whole
+        and has_labels
+        and columns.class_index.min() == 0
+        and np.array_equal(features, factor.features)
+    ):
+        raise Refusal("its towers do not match its weights")
     return weights
 
 
@@ -96,14 +143,15 @@ def _has_classes(factor: Factor, count: int) -> bool:
     return factor.features.ndim == 2 and is_moderate(factor.features)
 
 
-def _scheme(about: Mapping[str, Any], own: Mapping[str, Labels]) -> Scheme:
+def _scheme(about: Mapping[str, Any], own: Mapping[str, Labels], columns: int | None) -> Scheme:
     if about["kind"] == DenseTable.kind:
         return DenseTable(own["entries"])
     if about["kind"] == SparseTable.kind:
         from scipy.sparse import csr_array
 
         data, indices, pointers = (own[part] for part in _CSR_PARTS)
-        entries = csr_array((data, indices, pointers), shape=(len(pointers) - 1, len(pointers) - 1))
+        rows = len(pointers) - 1
+        entries = csr_array((data, indices, pointers), shape=(rows, columns or rows))
         entries.check_format(full_check=True)
         return SparseTable(entries)
     parameters = {k: tuple(v) if isinstance(v, list) else v for k, v in about["parameters"].items()}

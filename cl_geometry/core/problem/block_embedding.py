@@ -17,6 +17,7 @@ from cl_geometry.base.arrays import (
 )
 from cl_geometry.base.distances import squared_distances
 from cl_geometry.base.labels import encode_labels
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,13 @@ class BlockEmbedding:
 
     @cached_property
     def dim(self) -> int:
-        return int(self.centres.shape[1] + (self.counts[self.radii > 0] - 1).sum())
+        return int(self.centres.shape[1] + self._private_axes[1].sum())
+
+    @cached_property
+    def _private_axes(self) -> tuple[Indices, Indices]:
+        """Where each block's own axes start, and how many axes each block adds."""
+        widths = np.where(self.radii > 0, self.counts - 1, 0)
+        return self.centres.shape[1] + np.cumsum(widths) - widths, widths
 
     @cached_property
     def _vertex(self) -> Indices:
@@ -77,8 +84,7 @@ class BlockEmbedding:
         if at_centre is not None:
             on_vertex[at_centre] = False
         if on_vertex.any():
-            widths = np.where(self.radii > 0, self.counts - 1, 0)
-            starts = shared + np.cumsum(widths) - widths
+            starts, widths = self._private_axes[0], self.counts - 1
             for block in np.unique(blocks[on_vertex]):
                 mine = np.flatnonzero(on_vertex & (blocks == block))
                 axes = slice(starts[block], starts[block] + widths[block])
@@ -103,6 +109,42 @@ class BlockEmbedding:
     def squared_edges(self) -> Floats:
         """The squared distance between two points of each block."""
         return 2 * self.radii**2 * self.counts / np.maximum(self.counts - 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class SharedAxesEmbedding(BlockEmbedding):
+    """An embedding of two towers, in which a block of columns may use the axes of a block of rows.
+
+    The two blocks have as many points, and their points of the same rank are on the same vertex.
+    """
+
+    axes_of_block: Indices  # the block whose axes it uses, which is itself or an earlier one
+
+    @classmethod
+    def of_kinds(
+        cls, centres: Floats, radii: Floats, weights: TwoTowerWeights
+    ) -> "SharedAxesEmbedding":
+        """Build one block for each of ``weights.kinds``, with a point for each class."""
+        assert weights.kinds is not None
+        count, first_column = weights.pair_count, weights.table_shape[0]
+        axes = np.arange(len(centres))
+        axes[weights.kinds[first_column:][:count]] = weights.kinds[:count]
+        return cls(centres, radii, weights.kinds, weights.class_index, axes)
+
+    @cached_property
+    def _private_axes(self) -> tuple[Indices, Indices]:
+        is_used = np.bincount(self.axes_of_block, self.radii, len(self.radii)) > 0
+        widths = np.where(is_used, self.counts - 1, 0)
+        return (self.centres.shape[1] + np.cumsum(widths) - widths)[self.axes_of_block], widths
+
+    def squared_distances(self, rows: Indices, columns: Indices) -> Floats:
+        distances = super().squared_distances(rows, columns)
+        a, b = self.block_of_point[rows], self.block_of_point[columns]
+        partners = (self.axes_of_block[a, None] == self.axes_of_block[b]) & (a[:, None] != b)
+        apart = -1 / np.maximum(self.counts[a, None] - 1, 1)
+        cosines = np.where(self._vertex[rows, None] == self._vertex[columns], 1.0, apart)
+        distances -= 2 * partners * cosines * self.radii[a, None] * self.radii[b]
+        return np.maximum(distances, 0, out=distances)
 
 
 def simplex_vertices(count: int, vertices: Indices) -> Floats:

@@ -107,6 +107,11 @@ class Pairs:
         kinds = blocks * (len(weights) + 1) + groups.sizes if exchangeable else None
         return cls(weights, groups.classes, groups.sizes, logits, kinds)
 
+    @property
+    def width(self) -> float:
+        """The mean number of groups that the term of a group sums over."""
+        return len(self.sizes)
+
     def representatives(self) -> tuple[Indices, Indices]:
         """One group of each kind, and each group's place among those."""
         if self.kinds is None:
@@ -155,8 +160,8 @@ class Pairs:
         """The mean of the terms over the anchors: exact, or past the limit an ``Estimate``."""
         groups, kind_of_group = self.representatives()
         with Budget(progress=progress) as budget:
-            if len(groups) * len(self.sizes) > limits.EXACT_PAIRS:
-                return self.estimate(max(_SAMPLED_PAIRS // len(self.sizes), _LEAST_ANCHORS), budget)
+            if len(groups) * self.width > limits.EXACT_PAIRS:
+                return self.estimate(max(int(_SAMPLED_PAIRS / self.width), _LEAST_ANCHORS), budget)
             values, is_anchor = self.terms(groups, budget)
         return float(np.average(values, weights=np.bincount(kind_of_group, self.sizes) * is_anchor))
 

@@ -1,13 +1,16 @@
 """``Problem``: everything that decides what the optimum is."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.problem.tower_pairs import collapsed_loss
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.towers.two_towers import ROWS, TwoTowerWeights
 from cl_geometry.core.weights.zeros import as_objective
 
 
@@ -23,7 +26,20 @@ class Problem:
     def checked(cls, W: Any, metric: Any, temperature: Any, dim: Any) -> "Problem":
         """Build a problem from a user's arguments, and find the classes of a plain matrix."""
         similarity, dim = Similarity.checked(metric, temperature), as_dim(dim)
-        return cls(with_blocks(as_objective(W)), similarity, dim)
+        return cls(as_solvable(W, similarity), similarity, dim)
+
+    @property
+    def tower_weights(self) -> TwoTowerWeights:
+        """The weights, for code that is only reached with two towers."""
+        assert isinstance(self.weights, TwoTowerWeights)
+        return self.weights
+
+    @property
+    def collapsed_loss(self) -> float:
+        """The loss of an encoder, or of two, that maps every sample to one point."""
+        if isinstance(self.weights, TwoTowerWeights):
+            return collapsed_loss(self.weights, self.similarity.temperature)
+        return math.log(len(self.weights) - 1)
 
     def width(self) -> int:
         """``dim``, for a solver that needs one. A solution too large to hold is refused here."""
@@ -31,6 +47,29 @@ class Problem:
         alternative = "pass a smaller dim=, or a subset of the samples as W[index]"
         limits.require_fits("the solution", self.weights.class_count, self.dim, alternative)
         return self.dim
+
+
+def as_solvable(W: Any, similarity: Similarity | None = None) -> Weights:
+    """Check the weights of one tower or of two, and find the classes of a plain matrix."""
+    if isinstance(W, TwoTowerWeights):
+        rows, columns = as_tower_objective(W, similarity).table_shape
+        if rows * columns > limits.TOWER_PAIRS and not W.pair_count:
+            raise ValueError(
+                f"W has {rows:,} distinct rows and {columns:,} distinct columns, past the limit of "
+                f"{limits.TOWER_PAIRS:,} pairs for a solve; pass a part W[rows, columns], or "
+                "weights.clip with the document of each pair as its id, which has no such limit"
+            )
+        return W
+    return with_blocks(as_objective(W))
+
+
+def as_tower_objective(weights: TwoTowerWeights, similarity: Similarity | None) -> TwoTowerWeights:
+    """Check that these weights define a loss under this similarity."""
+    if similarity is not None and not similarity.spherical:
+        raise ValueError("two towers are analysed on the sphere only, so metric must be 'cosine'")
+    if not weights.has_weight[ROWS].any():
+        raise ValueError("W has no positive pair: every weight is zero, so there is no anchor")
+    return weights
 
 
 def as_dim(dim: Any) -> int | None:

@@ -4,39 +4,49 @@ L is convex in the Gram matrix G. With M its gradient and S = M - Diag(diag(M G)
 Gram matrix G' has L(G') >= L(G) + <S, G'> >= L(G) + n λ_min(S).
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from cl_geometry.base import tolerances
-from cl_geometry.base.arrays import Floats
+from cl_geometry.base.arrays import Floats, squared_norms
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.block_points import BlockPoints
+from cl_geometry.core.solvers.point_loss import PointLoss
 
 _TIGHTENING_STEPS = 16
 
 
 @dataclass(frozen=True)
-class Certificate:
-    """n S at one embedding, split over its three kinds of invariant subspace."""
+class Proof(ABC):
+    """What the matrix S says about one embedding, of one tower or of two."""
 
     gap: float
-    between: Floats  # on vectors that are constant on blocks, in an orthonormal basis
-    within_blocks: Floats  # each block's eigenvalue on vectors that separate its points, or inf
-    within_points: Floats  # the same on vectors that separate the copies on a point
     force: float  # the residual that the optimality conditions tolerate
 
-    @cached_property
-    def spectrum(self) -> tuple[Floats, Floats]:
-        """The eigenvalues and eigenvectors of ``between``."""
-        return np.linalg.eigh(self.between)
-
-    @cached_property
+    @property
+    @abstractmethod
     def slack(self) -> float:
         """How much lower than this embedding's loss the optimum could be."""
-        least = np.linalg.eigvalsh(self.between)[0]
-        return -float(min(least, self.within_blocks.min(), self.within_points.min(), 0.0))
+
+    @property
+    @abstractmethod
+    def spectrum(self) -> tuple[Floats, Floats]:
+        """The eigenvalues of n S on the blocks, at least the negative ones, and their vectors.
+
+        The values rise. Each vector has been multiplied by the roots of the blocks' sizes.
+        """
+
+    @property
+    @abstractmethod
+    def on_private_axes(self) -> Floats:
+        """Each block's eigenvalue on the axes of its own simplex, or inf if it is one point."""
+
+    @abstractmethod
+    def pushes(self, centres: Floats, sizes: Floats) -> Floats:
+        """Return how hard n S pushes each of these axes towards zero."""
 
     @property
     def gap_bound(self) -> float:
@@ -48,7 +58,34 @@ class Certificate:
         return self.slack <= min(self.force, tolerances.CERTIFIED)
 
 
-def tolerated_force(loss: BlockLoss, gap: float, temperature: float) -> float:
+@dataclass(frozen=True)
+class Certificate(Proof):
+    """The matrix n S of one tower, split over its three kinds of invariant subspace."""
+
+    between: Floats  # on vectors that are constant on blocks, in an orthonormal basis
+    within_blocks: Floats  # each block's eigenvalue on vectors that separate its points, or inf
+    within_points: Floats  # the same on vectors that separate the copies on a point
+
+    @cached_property
+    def spectrum(self) -> tuple[Floats, Floats]:
+        return np.linalg.eigh(self.between)
+
+    @cached_property
+    def slack(self) -> float:
+        least = np.linalg.eigvalsh(self.between)[0]
+        return -float(min(least, self.within_blocks.min(), self.within_points.min(), 0.0))
+
+    @property
+    def on_private_axes(self) -> Floats:
+        return self.within_blocks
+
+    def pushes(self, centres: Floats, sizes: Floats) -> Floats:
+        weighted = np.sqrt(sizes)[:, None] * centres
+        pushes: Floats = np.einsum("ij,ij->j", weighted, self.between @ weighted)
+        return pushes / np.maximum(squared_norms(weighted.T), 1e-300)
+
+
+def tolerated_force(loss: PointLoss, gap: float, temperature: float) -> float:
     """The net force on a sample below which a shape counts as converged.
 
     Forces shrink with the gap, so an absolute tolerance would accept any shape at a low τ.
@@ -56,12 +93,12 @@ def tolerated_force(loss: BlockLoss, gap: float, temperature: float) -> float:
     return (tolerances.CONVERGED * min(gap, 1.0) + _force_noise(loss, temperature)) / temperature
 
 
-def pins_shape(loss: BlockLoss, gap: float, temperature: float) -> bool:
+def pins_shape(loss: PointLoss, gap: float, temperature: float) -> bool:
     """Whether the forces that a gap this small exerts stand out from rounding."""
     return gap > 100 * _force_noise(loss, temperature)
 
 
-def _force_noise(loss: BlockLoss, temperature: float) -> float:
+def _force_noise(loss: PointLoss, temperature: float) -> float:
     """Where an anchor's mass is divided, an error in a cosine moves some of it."""
     return tolerances.COSINE_RESOLUTION * min(loss.entropy, 1.0) / temperature + loss.rounding
 
@@ -90,7 +127,7 @@ def certify(loss: BlockLoss, cosines: Floats, temperature: float) -> Certificate
     within_points = -to_copies / np.maximum(loss.copies - 1, 1) - multiplier
     within_blocks[loss.counts <= 1] = within_points[loss.copies <= 1] = np.inf
     force = tolerated_force(loss, gap, temperature)
-    return Certificate(gap, between, within_blocks, within_points, force)
+    return Certificate(gap, force, between, within_blocks, within_points)
 
 
 def tightened_gap_bound(loss: BlockLoss, cosines: Floats, temperature: float) -> float:

@@ -1,6 +1,9 @@
 """Which solvers a problem gets. docs/limits.md has the same choice as a table."""
 
+import math
 from typing import NamedTuple
+
+import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.core.distance.analysis import WeightAnalysis
@@ -14,6 +17,11 @@ from cl_geometry.core.solvers.limited import solve_precisely
 from cl_geometry.core.solvers.reference import solve_with_cvxpy
 from cl_geometry.core.solvers.solution import Solver
 from cl_geometry.core.solvers.symmetrised import solve_symmetrised
+from cl_geometry.core.solvers.towers.closed_forms import equal_pairs, factored_logits
+from cl_geometry.core.solvers.towers.convex import solve_towers
+from cl_geometry.core.solvers.towers.limited import solve_many_pairs, solve_towers_in_dim
+from cl_geometry.core.solvers.towers.reference import solve_towers_with_cvxpy
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 
 class Plan(NamedTuple):
@@ -25,6 +33,8 @@ class Plan(NamedTuple):
 
 def choose_solvers(problem: Problem, analysis: WeightAnalysis, method: str = "auto") -> Plan:
     weights, spherical = problem.weights, problem.similarity.spherical
+    if isinstance(weights, TwoTowerWeights):
+        return _for_two_towers(problem, analysis, method)
     labels, class_weights = weights.class_count, weights.log_epsilon is not None
     fit = analysis.fit(problem.similarity)
     # An optimum that is wider than dim serves only as a start and a bound, and so must be cheap.
@@ -60,3 +70,23 @@ def choose_solvers(problem: Problem, analysis: WeightAnalysis, method: str = "au
     if is_smooth and labels > limits.DIRECT_LABELS:
         return Plan(unlimited, [landmarks_if_close, solve_at_scale])
     return Plan(unlimited, [solve_at_scale])
+
+
+def _for_two_towers(problem: Problem, analysis: WeightAnalysis, method: str) -> Plan:
+    if method == "cvxpy":
+        return Plan([solve_towers_with_cvxpy], [])
+    if method == "landmarks":
+        raise ValueError("method='landmarks' needs the continuous labels of one tower")
+    weights, logits = problem.tower_weights, analysis.logits
+    blocks = weights.table_shape
+    if (kinds := weights.kinds) is not None:
+        blocks = int(kinds[blocks[0] :].min()), int(np.ptp(kinds[blocks[0] :])) + 1
+    unlimited: list[Solver] = []
+    if logits is not None and logits.points(problem.similarity.temperature) is not None:
+        unlimited = [factored_logits]
+    elif blocks == (1, 1) and weights.pair_count > 1:
+        unlimited = [equal_pairs]
+    elif math.prod(blocks) <= limits.TOWER_CONVEX_PAIRS:
+        unlimited = [solve_towers]
+    is_many = weights.pair_count > limits.TOWER_MATCHED_CLASSES
+    return Plan(unlimited, [solve_many_pairs if is_many else solve_towers_in_dim])

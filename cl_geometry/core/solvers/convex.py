@@ -1,6 +1,7 @@
 """The proved optimum on the sphere, for any weights, with no limit on dimension."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +10,12 @@ from cl_geometry.base.arrays import Floats, unit_rows
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.solvers.block_descent import BlockLandscape, PointLandscape
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.certificate import (
-    Certificate,
-    block_cosines,
-    certify,
+    Proof,
     pins_shape,
-    tightened_gap_bound,
 )
 from cl_geometry.core.solvers.interior_point import follow_path
 from cl_geometry.core.solvers.rank_growth import grow_rank
@@ -73,56 +72,47 @@ def solve_blocks(
     loss: BlockLoss, similarity: Similarity, start: BlockPoints, budget: Budget
 ) -> BlockOptimum:
     """Descent first, and for small problems the interior-point method if descent crawls."""
+    landscape = BlockLandscape(loss, similarity)
     # Descent gets about a fifth of the time that the interior-point method would take.
     iterations = int(np.clip(len(loss) ** 6 / 1e8, 500, 10_000))
     if len(loss) > limits.INTERIOR_POINT_BLOCKS or budget.allow(iterations) < iterations:
-        points, certificate, bound = _descend(loss, similarity, start, budget)
+        points, certificate, bound = descend_until_proved(landscape, start, budget)
         pinned = pins_shape(loss, certificate.gap, similarity.temperature)
         return BlockOptimum(points, bound, certificate.optimal, pinned, "low-rank descent")
-    *_, (points, certificate) = grow_rank(loss, similarity, start, iterations, budget)
+    *_, (points, certificate) = grow_rank(landscape, start, iterations, budget)
     if certificate.optimal and pins_shape(loss, certificate.gap, similarity.temperature):
         return BlockOptimum(points, certificate.gap_bound, True, True, "low-rank descent")
-    return _by_interior_point(loss, similarity, points.centres, budget)
+    return _by_interior_point(landscape, points.centres, budget)
 
 
-def _by_interior_point(
-    loss: BlockLoss, similarity: Similarity, centres: Floats, budget: Budget
-) -> BlockOptimum:
-    temperature = similarity.temperature
+def _by_interior_point(landscape: BlockLandscape, centres: Floats, budget: Budget) -> BlockOptimum:
+    loss, temperature = landscape.loss, landscape.similarity.temperature
     gram, settled = follow_path(loss, temperature, centres, budget)
     points, _ = factor_gram(gram)
-    certificate = certify(loss, block_cosines(loss, points), temperature)
+    certificate: Proof = landscape.certify(points)
     pinned = pins_shape(loss, certificate.gap, temperature)
     if pinned or not certificate.optimal:  # descent can drop more of the thin axes
-        rounds = [(points, certificate), *grow_rank(loss, similarity, points, 300, budget)]
+        rounds = [(points, certificate), *grow_rank(landscape, points, 300, budget)]
         points, certificate = min(
             reversed(rounds), key=lambda outcome: 0 if outcome[1].optimal else outcome[1].slack
         )
-    bound = _bound(loss, similarity, points, certificate)
+    bound = landscape.best_bound(points, certificate)
     fixed = pinned or settled
     return BlockOptimum(points, bound, certificate.optimal, fixed, "interior-point method")
 
 
-def _bound(
-    loss: BlockLoss, similarity: Similarity, points: BlockPoints, certificate: Certificate
-) -> float:
-    if certificate.gap - certificate.gap_bound <= tolerances.CERTIFIED:
-        return certificate.gap_bound
-    return tightened_gap_bound(loss, block_cosines(loss, points), similarity.temperature)
-
-
-def _descend(
-    loss: BlockLoss, similarity: Similarity, start: BlockPoints, budget: Budget
-) -> tuple[BlockPoints, Certificate, float]:
+def descend_until_proved(
+    landscape: PointLandscape[Any], start: BlockPoints, budget: Budget
+) -> tuple[BlockPoints, Proof, float]:
     """Descend until the shape converges, or for a hard problem until the loss is certified."""
     work, counted, bound = 0.0, budget.spent, 0.0
-    for points, certificate in grow_rank(loss, similarity, start, budget.allow(10**5), budget):
-        work += (budget.spent - counted) * loss.work(points.dim)
+    for points, certificate in grow_rank(landscape, start, budget.allow(10**5), budget):
+        work += (budget.spent - counted) * landscape.loss.work(points.dim)
         counted, bound = budget.spent, max(bound, certificate.gap_bound)
         only_a_bound = budget.useful_dim is not None and points.dim > budget.useful_dim
         if work > _PATIENCE and (only_a_bound or budget.max_iterations is None):
             if only_a_bound or certificate.slack < _WITHIN_REACH:
-                bound = max(bound, _bound(loss, similarity, points, certificate))
+                bound = max(bound, landscape.best_bound(points, certificate))
             if only_a_bound or certificate.gap - bound <= tolerances.CERTIFIED or work > _MOST_WORK:
                 break
     return points, certificate, bound

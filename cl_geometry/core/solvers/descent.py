@@ -1,6 +1,7 @@
 """Descend on log(L - H) to a local optimum, given a value, a gradient and a projection."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from cl_geometry.core.solvers.scaling import Scaling
 _SUFFICIENT_DECREASE = 1e-4
 _BACKTRACKS = 25
 _FEWEST_STEPS = 5  # over which progress is judged
+_STEPS_BETWEEN_LOOKS = 10  # at the certificate and at the preconditioner, which grows stale
 
 
 class Iterate(NamedTuple):
@@ -43,6 +45,7 @@ class Stop(NamedTuple):
     imbalance: float = 0.3
     gap: float = 0.0
     progress: float = 0.0  # what the last third of the steps gained, as a share of the gap
+    is_proved: Callable[[Floats], bool] | None = None  # it is asked every few steps
 
     def has_stalled(self, gaps: list[float]) -> bool:
         steps = max(len(gaps) // 3, _FEWEST_STEPS)
@@ -66,13 +69,17 @@ def descend(
 
     curvature, slope = Curvature(here.position.size), slope_of(here)
     gaps = []
-    for _ in range(stop.iterations):
+    for taken in range(stop.iterations):
         gaps.append(here.gap)
         if stop.progress and stop.has_stalled(gaps):
             break
         if here.imbalance <= stop.imbalance or here.gap <= max(stop.gap, landscape.rounding):
             break
-        direction = scaling.move(-curvature.solve(slope) if curvature else -slope)
+        if taken % _STEPS_BETWEEN_LOOKS == 0:
+            if taken and stop.is_proved and stop.is_proved(here.position):
+                break
+            precondition = scaling.preconditioner(here.position, here.gap)
+        direction = scaling.move(-curvature.solve(slope, precondition))
         length = np.abs(direction).max()
         wanted = min(length, longest if curvature else first)
         there = _line_search(landscape, here, direction * (wanted / length))

@@ -4,6 +4,8 @@ SciPy's minimiser stops when rounding hides the change in the value, long before
 converged, and cannot keep rows on the sphere. The caller does the line search for that reason.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cl_geometry.base.arrays import Floats
@@ -46,9 +48,20 @@ class Curvature:
         self._changes[slot] = self._changes[:, slot] = with_changes
         self._scale = float(1 / with_changes[slot])
 
-    def solve(self, gradient: Floats) -> Floats:
+    def solve(self, gradient: Floats, precondition: Callable[[Floats], Floats] | None) -> Floats:
+        """Apply the inverse Hessian. Before any step it is ``precondition``, or else 1."""
+        if not self:
+            return precondition(gradient) if precondition else gradient
         with_steps, with_changes = self._products(gradient)
         first = self._inverse @ with_steps
+        if precondition:
+            steps, changes = self._pairs[:, 0], self._pairs[:, 1]
+            latest = changes[(self._seen - 1) % len(changes)]
+            rest = precondition(gradient - first.astype(np.float32) @ changes)
+            rest /= latest @ precondition(latest)
+            second = (first - changes @ rest.astype(np.float32)) @ self._inverse
+            rest += second.astype(np.float32) @ steps
+            return rest
         second = first + self._scale * (self._changes @ first - with_changes)
         mix = np.empty((len(first), 2), np.float32)
         mix[:, 0], mix[:, 1] = second @ self._inverse, -self._scale * first

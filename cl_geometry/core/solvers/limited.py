@@ -1,8 +1,10 @@
 """A small problem in a given dimension, where it is not convex: many starts, in float64."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar, Generic, Self
 
 import numpy as np
 
@@ -19,10 +21,10 @@ from cl_geometry.base.wording import counted
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.solvers.block_descent import BlockLandscape, Found
+from cl_geometry.core.solvers.block_descent import BlockLandscape, Found, Loss, PointLandscape
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.block_points import BlockPoints
-from cl_geometry.core.solvers.certificate import block_cosines, certify, pins_shape
+from cl_geometry.core.solvers.certificate import pins_shape
 from cl_geometry.core.solvers.descent import Stop
 from cl_geometry.core.solvers.one_dimension import best_signs
 from cl_geometry.core.solvers.scaling import on_principal_axes
@@ -41,7 +43,7 @@ def solve_precisely(job: Job) -> Solution:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class PointSearch(ABC, Generic[Loss]):
     """A search in ``dim`` dimensions. Samples are tied into cells that move as one point."""
 
     weights: Weights
@@ -50,34 +52,46 @@ class Search:
     rng: np.random.Generator
     budget: Budget
 
+    fewest_steps: ClassVar[int] = 20  # from the best start, however large the problem is
+
     @classmethod
-    def of(cls, problem: Problem, seed: int, budget: Budget) -> "Search":
+    def of(cls, problem: Problem, seed: int, budget: Budget) -> Self:
         rng = np.random.default_rng(seed)
         return cls(problem.weights, problem.similarity, problem.width(), rng, budget)
+
+    @abstractmethod
+    def landscape(self, cells: Indices) -> PointLandscape[Loss]:
+        """Build the loss with one point for each cell."""
+
+    @abstractmethod
+    def starts(
+        self, loss: Loss, samples: Indices, hints: Sequence[BlockEmbedding], count: int
+    ) -> list[Floats]:
+        """Return about ``count`` sets of starting points, with a row for each of ``samples``."""
 
     def best(self, hints: Sequence[BlockEmbedding]) -> Solution:
         """The best of several starts, of which the ``hints`` are some."""
         cells = self.weights.class_index
-        loss = self._loss(cells)
-        found, starts = self._from_many(loss, members(cells), hints)
-        split = self._split(loss, found)
+        landscape = self.landscape(cells)
+        found, starts = self._from_many(landscape, members(cells), hints)
+        split = self.split(landscape, found)
         if split is not None:
-            cells, loss, found = split
-        return self._solution(loss, found, cells, f"descent, best of {counted(starts, 'start')}")
+            cells, landscape, found = split
+        return self._solution(
+            landscape, found, cells, f"descent, best of {counted(starts, 'start')}"
+        )
 
     def nearest(self, points: Floats, cells: Indices) -> BlockEmbedding:
         """The optimum reached by descending from a point for each cell of samples."""
-        loss = self._loss(cells)
-        return self._embedding(self._polish(loss, self._jittered(points, 1e-4)), loss, cells)
+        landscape = self.landscape(cells)
+        return self._embedding(
+            self._polish(landscape, self._jittered(points, 1e-4)), landscape.loss, cells
+        )
 
     @property
     def _infimum(self) -> float:
         """Off the sphere, zeros let points drift apart for ever, so this gap ends the search."""
         return 0.0 if self.similarity.spherical or self.weights.positive else tolerances.INFIMUM
-
-    def _loss(self, cells: Indices) -> BlockLoss:
-        sizes, classes = np.bincount(cells), self.weights.class_index[members(cells)]
-        return BlockLoss.of_labels(self.weights, classes, np.ones_like(sizes), sizes)
 
     def _jittered(self, points: Floats, amount: float = _JITTER) -> BlockPoints:
         """A start for descent: the points, each moved a little."""
@@ -86,28 +100,84 @@ class Search:
         )
         return BlockPoints.collapsed(points + noise)
 
-    def _descend(self, loss: BlockLoss, start: BlockPoints, iterations: int) -> Found:
-        landscape = BlockLandscape(loss, self.similarity)
+    def _descend(
+        self, landscape: PointLandscape[Loss], start: BlockPoints, iterations: int
+    ) -> Found:
         if self.similarity.spherical and self.dim == 1:
             return best_signs(landscape, start.centres[:, 0], self.budget)
         for done in range(0, iterations, _ROUND):  # each round rescales, on the principal axes
             steps, before = min(_ROUND, iterations - done), self.budget.spent
-            start = on_principal_axes(loss, start)
+            start = on_principal_axes(landscape.loss, start)
             found = landscape.descend(start, Stop(steps, gap=self._infimum), self.budget)
             start = found.points
             if self.budget.spent - before < steps:
                 break
         return found
 
-    def _polish(self, loss: BlockLoss, start: BlockPoints) -> Found:
-        iterations = int(np.clip(_WORK_ON_BEST / loss.work(self.dim), 20, 5_000))
-        return self._descend(loss, start, self.budget.allow(iterations))
+    def _polish(self, landscape: PointLandscape[Loss], start: BlockPoints) -> Found:
+        iterations = int(
+            np.clip(_WORK_ON_BEST / landscape.loss.work(self.dim), self.fewest_steps, 5_000)
+        )
+        return self._descend(landscape, start, self.budget.allow(iterations))
 
     def _from_many(
-        self, loss: BlockLoss, samples: Indices, hints: Sequence[BlockEmbedding]
+        self, landscape: PointLandscape[Loss], samples: Indices, hints: Sequence[BlockEmbedding]
     ) -> tuple[Found, int]:
+        loss = landscape.loss
         affordable = _WORK_ON_STARTS / (_TRIAL_ITERATIONS * loss.work(self.dim))
         count = int(np.clip(affordable, 1, _MOST_STARTS))
+        points = self.starts(loss, samples, hints, count)
+        starts = [
+            self._jittered(start, _JITTER if self.similarity.spherical else 0.1) for start in points
+        ]
+        if len(starts) > 1:
+            trial = int(np.clip(affordable * _TRIAL_ITERATIONS, 10, _TRIAL_ITERATIONS))
+            trials = (
+                self._descend(landscape, s, min(trial, self.budget.allow(trial))) for s in starts
+            )
+            starts = [min(trials, key=lambda iterate: iterate.gap).points]
+        return self._polish(landscape, starts[0]), len(points)
+
+    def split(
+        self, landscape: PointLandscape[Loss], found: Found
+    ) -> tuple[Indices, PointLandscape[Loss], Found] | None:
+        """Divide the classes that would rather spread, if that lowers the loss."""
+        return None
+
+    def _embedding(self, found: Found, loss: Loss, cells: Indices) -> BlockEmbedding:
+        points = found.points.centres
+        if not self.similarity.spherical:
+            points = points - loss.sizes @ points / len(cells)
+        return BlockEmbedding.of_points(points, cells)
+
+    def _solution(
+        self, landscape: PointLandscape[Loss], found: Found, cells: Indices, method: str
+    ) -> Solution:
+        loss = landscape.loss
+        spherical, temperature = self.similarity.spherical, self.similarity.temperature
+        solution = Solution(self._embedding(found, loss, cells), method, converged=False)
+        if self._infimum and found.gap <= self._infimum:
+            return replace(solution, caveat=NO_MINIMISER)
+        if not pins_shape(loss, found.gap, temperature if spherical else 1.0):
+            return replace(solution, caveat=UNRESOLVED)
+        solution = replace(solution, converged=found.imbalance <= 1)
+        if not spherical:
+            return solution
+        # The dimension may have been enough after all.
+        return replace(solution, gap_bound=landscape.certify(found.points).gap_bound)
+
+
+class Search(PointSearch[BlockLoss]):
+    """The search for one tower."""
+
+    def landscape(self, cells: Indices) -> BlockLandscape:
+        sizes, classes = np.bincount(cells), self.weights.class_index[members(cells)]
+        loss = BlockLoss.of_labels(self.weights, classes, np.ones_like(sizes), sizes)
+        return BlockLandscape(loss, self.similarity)
+
+    def starts(
+        self, loss: BlockLoss, samples: Indices, hints: Sequence[BlockEmbedding], count: int
+    ) -> list[Floats]:
         scale = 1.0 if self.similarity.spherical else 3 * self.similarity.sharpness**-0.5
         points = [
             projected(hint, samples, loss.sizes, self.similarity, self.dim, self.rng)
@@ -117,18 +187,11 @@ class Search:
             points.append(scale * spectral(loss, self.dim, self.rng))
         while len(points) < count:
             points.append(scale * unit_rows(self.rng.normal(size=(len(loss), self.dim))))
+        return points
 
-        starts = [
-            self._jittered(start, _JITTER if self.similarity.spherical else 0.1) for start in points
-        ]
-        if len(starts) > 1:
-            trial = int(np.clip(affordable * _TRIAL_ITERATIONS, 10, _TRIAL_ITERATIONS))
-            trials = (self._descend(loss, s, min(trial, self.budget.allow(trial))) for s in starts)
-            starts = [min(trials, key=lambda iterate: iterate.gap).points]
-        return self._polish(loss, starts[0]), len(points)
-
-    def _split(self, loss: BlockLoss, found: Found) -> tuple[Indices, BlockLoss, Found] | None:
-        """Divide the classes that would rather spread, if that lowers the loss."""
+    def split(
+        self, landscape: PointLandscape[BlockLoss], found: Found
+    ) -> tuple[Indices, PointLandscape[BlockLoss], Found] | None:
         weights, sizes = self.weights, self.weights.class_sizes
         if sizes.max() == 1 or len(sizes) >= limits.SPLIT_POINTS:
             return None
@@ -142,27 +205,7 @@ class Search:
         parts = 1 + spare * min(limits.SPLIT_POINTS - len(sizes), spare.sum()) // spare.sum()
         cells = (np.cumsum(parts) - parts)[weights.class_index]
         cells += ranks_within(weights.class_index) % parts[weights.class_index]
-        finer = self._loss(cells)
+        finer = self.landscape(cells)
         collapsed = BlockEmbedding.of_points(found.points.centres, weights.class_index)
         spread, _ = self._from_many(finer, members(cells), [collapsed])
         return (cells, finer, spread) if spread.gap < found.gap * (1 - 1e-7) else None
-
-    def _embedding(self, found: Found, loss: BlockLoss, cells: Indices) -> BlockEmbedding:
-        points = found.points.centres
-        if not self.similarity.spherical:
-            points = points - loss.sizes @ points / len(cells)
-        return BlockEmbedding.of_points(points, cells)
-
-    def _solution(self, loss: BlockLoss, found: Found, cells: Indices, method: str) -> Solution:
-        spherical, temperature = self.similarity.spherical, self.similarity.temperature
-        solution = Solution(self._embedding(found, loss, cells), method, converged=False)
-        if self._infimum and found.gap <= self._infimum:
-            return replace(solution, caveat=NO_MINIMISER)
-        if not pins_shape(loss, found.gap, temperature if spherical else 1.0):
-            return replace(solution, caveat=UNRESOLVED)
-        solution = replace(solution, converged=found.imbalance <= 1)
-        if not spherical:
-            return solution
-        # The dimension may have been enough after all.
-        certificate = certify(loss, block_cosines(loss, found.points), temperature)
-        return replace(solution, gap_bound=certificate.gap_bound)

@@ -1,10 +1,12 @@
 """Cosine in one dimension, where the sphere is two points and there is no gradient to follow."""
 
+from typing import Any
+
 import numpy as np
 
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.budget import Budget
-from cl_geometry.core.solvers.block_descent import BlockLandscape, Found
+from cl_geometry.core.solvers.block_descent import Found, PointLandscape
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.descent import Iterate
 
@@ -12,7 +14,7 @@ _CUTS = 16
 _FLIPPED_POINTS = 64  # trying every flip costs B³
 
 
-def best_signs(landscape: BlockLandscape, scores: Floats, budget: Budget) -> Found:
+def best_signs(landscape: PointLandscape[Any], scores: Floats, budget: Budget) -> Found:
     """The best cut of the points by their ``scores``, improved by flipping one at a time."""
 
     def best_of(candidates: np.ndarray) -> Iterate:

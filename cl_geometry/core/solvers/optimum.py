@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from cl_geometry.base import tolerances
+from cl_geometry.core.distance.tower_assessment import is_open
 from cl_geometry.core.distance.verdict import hinges_on_free_pairs
 from cl_geometry.core.problem.block_embedding import Groups
-from cl_geometry.core.problem.pairwise import Pairs
+from cl_geometry.core.problem.tower_pairs import pairs_type
 from cl_geometry.core.solvers.choice import Plan
 from cl_geometry.core.solvers.solution import NO_MINIMISER, STOPPED_EARLY, Job, Solution, Solver
 from cl_geometry.core.weights.zeros import is_connected
@@ -34,12 +35,19 @@ def _first(solvers: list[Solver], job: Job) -> Solution | None:
     return next(filter(None, (solver(job) for solver in solvers)), None)
 
 
+def _gap(solution: Solution, job: Job) -> float:
+    weights = job.problem.weights
+    groups = Groups.of(solution.embedding, weights.class_index)
+    return pairs_type(weights).of_groups(weights, groups, job.problem.similarity).mean(False)
+
+
 def _with_caveat(solution: Solution, job: Job) -> Solution:
     problem, weights = job.problem, job.problem.weights
-    if hinges_on_free_pairs(problem, job.analysis):
-        groups = Groups.of(solution.embedding, weights.class_index)
-        if Pairs.of_groups(weights, groups, problem.similarity).mean(False) <= tolerances.INFIMUM:
-            return replace(solution, converged=True, unique=None, caveat="", uses_free_pairs=True)
+    if hinges_on_free_pairs(problem, job.analysis) and _gap(solution, job) <= tolerances.INFIMUM:
+        return replace(solution, converged=True, unique=None, caveat="", uses_free_pairs=True)
+    if is_open(problem, job.analysis) and _gap(solution, job) <= tolerances.ATTAINED:
+        width = solution.embedding.dim
+        return replace(solution, converged=True, unique=None, caveat="", attained_in=width)
     if solution.loose and (problem.dim or solution.embedding.dim) >= len(weights) - 1:
         return replace(solution, unique=False)
     if solution.caveat:

@@ -16,6 +16,7 @@ from cl_geometry.core.solvers.certificate import block_cosines, certify, tighten
 from cl_geometry.core.solvers.solution import Job, Solution
 from cl_geometry.core.weights.lazy import Weights
 
+ROUGH = "cvxpy's shape meets the optimality conditions only roughly."
 _RESOLUTION = 1e-9  # of the cone solver, in squared distance
 
 
@@ -25,11 +26,7 @@ class SolverFailure(RuntimeError):
 
 def solve_with_cvxpy(job: Job) -> Solution:
     weights, similarity = job.problem.weights, job.problem.similarity
-    if weights.class_count > limits.REFERENCE_CLASSES:
-        raise ValueError(
-            f"W has {weights.class_count:,} distinct labels, past the limit of "
-            f"{limits.REFERENCE_CLASSES} for method='cvxpy'; use method='auto'"
-        )
+    require_few_classes(weights)
     gram, squared_radii, accurate = _solve(weights, similarity)
     values, vectors = np.linalg.eigh(gram)
     axes = np.flatnonzero(values > _RESOLUTION)[::-1]
@@ -46,7 +43,7 @@ def solve_with_cvxpy(job: Job) -> Solution:
     cosines = block_cosines(loss, points)
     converged = certify(loss, cosines, similarity.temperature).optimal
     if not (caveat or converged):
-        caveat = "cvxpy's shape meets the optimality conditions only roughly."
+        caveat = ROUGH
     bound = tightened_gap_bound(loss, cosines, similarity.temperature)
     embedding = BlockEmbedding.of_classes(*points, weights.class_index)
     return Solution(embedding, "cvxpy", bound, converged, caveat=caveat)
@@ -79,11 +76,29 @@ def _solve(weights: Weights, similarity: Similarity) -> tuple[Floats, Floats, bo
         anchors += size
 
     problem = cp.Problem(cp.Minimize(sum(losses) / anchors), constraints)
+    run_clarabel(problem)
+    assert gram.value is not None
+    assert spreads.value is not None
+    return gram.value, np.maximum(spreads.value, 0), problem.status == cp.OPTIMAL
+
+
+def require_few_classes(weights: Weights) -> None:
+    if weights.class_count > limits.REFERENCE_CLASSES:
+        raise ValueError(
+            f"W has {weights.class_count:,} distinct labels, past the limit of "
+            f"{limits.REFERENCE_CLASSES} for method='cvxpy'; use method='auto'"
+        )
+
+
+def run_clarabel(problem: Any) -> None:
+    """Give the variables of a cvxpy problem their values, with cautious steps if need be."""
+    import cvxpy as cp
+
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the certificate tells
         for options in ({"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10}, {"max_step_fraction": 0.8}):
             with contextlib.suppress(cp.SolverError):
                 problem.solve(solver=cp.CLARABEL, **options)
-            if gram.value is not None and spreads.value is not None:
-                return gram.value, np.maximum(spreads.value, 0), problem.status == cp.OPTIMAL
+            if all(variable.value is not None for variable in problem.variables()):
+                return
     raise SolverFailure("cvxpy (Clarabel) failed on this problem; use method='auto'")

@@ -1,5 +1,6 @@
 """Changes of variables that even out the stiffness of the loss, for descent to take steps in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,10 +9,11 @@ import numpy as np
 from cl_geometry.base.arrays import Floats
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.block_points import BlockPoints
-from cl_geometry.core.solvers.certificate import Certificate
+from cl_geometry.core.solvers.certificate import Proof
+from cl_geometry.core.solvers.point_loss import PointLoss
 
 
-def on_principal_axes(loss: BlockLoss, points: BlockPoints) -> BlockPoints:
+def on_principal_axes(loss: PointLoss, points: BlockPoints) -> BlockPoints:
     """The same points, turned so that each axis has a stiffness of its own; the widest first."""
     axes = np.linalg.eigh((points.centres.T * loss.fractions) @ points.centres)[1][:, ::-1]
     return BlockPoints(points.centres @ axes, np.abs(points.radii))
@@ -24,7 +26,7 @@ class Scaling:
     reach: Floats
 
     @classmethod
-    def by_entry(cls, loss: BlockLoss, points: BlockPoints, sharpness: float, gap: float) -> Self:
+    def by_entry(cls, loss: PointLoss, points: BlockPoints, sharpness: float, gap: float) -> Self:
         # Along an axis with no spread, what curvature remains is of the order of the gap.
         floor = 2 * (min(gap, 1.0) + loss.rounding) * loss.fractions
         by_axis, by_radius = loss.stiffness(points, sharpness)
@@ -40,6 +42,10 @@ class Scaling:
     def step(self, move: Floats) -> Floats:
         return move / self.reach
 
+    def preconditioner(self, position: Floats, gap: float) -> Callable[[Floats], Floats] | None:
+        """Return an estimate of the inverse Hessian near this position, if 1 is a poor one."""
+        return None
+
 
 @dataclass(frozen=True)
 class SpectralScaling(Scaling):
@@ -53,7 +59,7 @@ class SpectralScaling(Scaling):
 
     @classmethod
     def by_mode(
-        cls, loss: BlockLoss, points: BlockPoints, temperature: float, certificate: Certificate
+        cls, loss: BlockLoss, points: BlockPoints, temperature: float, certificate: Proof
     ) -> Self:
         values, vectors = certificate.spectrum
         by_axis, by_radius = loss.stiffness(points, 0.5 / temperature)

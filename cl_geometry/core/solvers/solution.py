@@ -43,6 +43,7 @@ class Solution:
     caveat: str = ""  # a sentence for the user
     limited: bool = False  # whether the dimension constrained the search
     uses_free_pairs: bool = False  # whether it attains the bound through pairs that no anchor sees
+    attained_in: int | None = None  # a width where two towers attain it, unknown to the analysis
 
 
 Solver: TypeAlias = Callable[[Job], Solution | None]

@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.core.problem.lifted_pairs import LiftedPairs
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.solvers.minorant import Minorant, best_minorant, uniform_mean
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 _ROOT_STEPS = 25  # the bound holds wherever these end, and loses only the square of their error
 
@@ -55,6 +57,8 @@ def gap_bounds(problem: Problem) -> tuple[float, float]:
     Its upper end is what uniformly random directions do not exceed on average.
     """
     weights, temperature, dim = problem.weights, problem.similarity.temperature, problem.dim
+    if dim is not None and isinstance(weights, TwoTowerWeights) and weights.pair_count:
+        return 0.0, LiftedPairs.of(weights, temperature).best_at_random(dim)[0]
     if dim is None or weights.log_epsilon != -math.inf or not problem.similarity.spherical:
         return 0.0, math.inf
     census = Census.of_sizes(weights.class_sizes)

@@ -98,6 +98,11 @@ class Weights:
         return len(self), len(self)
 
     @property
+    def sample_count(self) -> int:
+        """The number of rows in an embedding: n for one tower, and m + n for two."""
+        return len(self.class_index)
+
+    @property
     def class_count(self) -> int:
         """The number K of distinct labels."""
         return len(self.factors[0].features)

@@ -11,6 +11,8 @@ from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.tables import DenseTable
+from cl_geometry.core.weights.towers.smoothing import smoothed
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.core.weights.zeros import as_objective
 
 
@@ -23,13 +25,16 @@ def soften(W: Any, epsilon: float = 0.01) -> Weights:
     far apart, so the bound can be attained under euclidean. Soft SupCon stays Soft SupCon, with a
     larger ε.
 
+    For two towers this is label smoothing: w′ = ε + (1 - ε) w / max(w), and under the sigmoid loss
+    w′ = ε + (1 - 2ε) w.
+
     Args:
         W: ``Weights``, or a matrix of shape (n, n), dense or sparse. Unless it is SupCon's or Soft
             SupCon's, it may have up to 5,000 distinct labels.
         epsilon: The least weight ε, strictly between 0 and 1.
 
     Returns:
-        The n × n weights, with the labels of W.
+        Weights of the same shape, with the labels of W.
 
     Examples:
         >>> np.asarray(clg.weights.soften([[0, 4, 0], [4, 0, 2], [0, 0, 0]], epsilon=0.2))
@@ -37,7 +42,10 @@ def soften(W: Any, epsilon: float = 0.01) -> Weights:
                [1. , 0. , 0.4],
                [0.2, 0.4, 0. ]])
     """
-    epsilon, weights = SameClass.checked(epsilon=epsilon).epsilon, with_blocks(as_objective(W))
+    epsilon = SameClass.checked(epsilon=epsilon).epsilon
+    if isinstance(W, TwoTowerWeights):
+        return smoothed(W, epsilon)
+    weights = with_blocks(as_objective(W))
     labels, classes = weights.classes if weights.labelled else None, np.arange(weights.class_count)
     if weights.log_epsilon is not None:
         scheme = SameClass(epsilon + (1 - epsilon) * math.exp(weights.log_epsilon))

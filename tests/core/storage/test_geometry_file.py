@@ -118,7 +118,7 @@ def test_missing_places_are_named(tmp_path):
     ("arrays", "message"),
     [
         ({"embedding": np.eye(3)}, "no format version"),
-        ({"format_version": 2}, "format version 2.*upgrade"),
+        ({"format_version": 3}, "format version 3.*upgrade"),
         ({"format_version": 1}, "lacks 'header'"),
         ({"format_version": 1, "header": np.array([{}])}, "not a readable geometry"),
     ],

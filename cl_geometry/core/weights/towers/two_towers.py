@@ -113,15 +113,59 @@ class TwoTowerWeights(Weights):
         return np.append(own[ROWS], own[ROWS].max() + 1 + own[COLUMNS])
 
     @cached_property
-    def has_weight(self) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each row class, and each column class, has a positive weight."""
-        scheme, (rows, columns) = self.factors[0].scheme, self.table_shape
+    def degrees(self) -> tuple[Indices, ...]:
+        """For each tower, how many classes of the other tower each class has a weight for."""
+        scheme, columns = self.factors[0].scheme, self.table_shape[COLUMNS]
         if isinstance(scheme, DenseTable):
-            return scheme.entries.max(axis=1) > -np.inf, scheme.entries.max(axis=0) > -np.inf
+            present = scheme.entries > -np.inf
+            return present.sum(axis=1), present.sum(axis=0)
         if isinstance(scheme, SparseTable):
-            counts = np.bincount(scheme.entries.indices, minlength=columns)
-            return np.diff(scheme.entries.indptr) > 0, counts > 0
-        return np.arange(rows) < self.pair_count, np.arange(columns) < self.pair_count
+            return np.diff(scheme.entries.indptr), np.bincount(
+                scheme.entries.indices, None, columns
+            )
+        return tuple(
+            (np.arange(size) < self.pair_count).astype(np.intp) for size in self.table_shape
+        )
+
+    @cached_property
+    def has_weight(self) -> tuple[np.ndarray, ...]:
+        """For each tower, which classes have a positive weight."""
+        return tuple(degrees > 0 for degrees in self.degrees)
+
+    @property
+    def support(self) -> Any:
+        """A CSR matrix that is 1 where a row class has a weight for a column class."""
+        from scipy.sparse import csr_array, eye_array
+
+        scheme, count = self.factors[0].scheme, self.pair_count
+        if isinstance(scheme, DenseTable):
+            return csr_array(scheme.entries > -np.inf, dtype=np.intp)
+        if isinstance(scheme, SparseTable):
+            present = scheme.entries.astype(np.intp)
+            present.data[:] = 1
+            return present
+        present = eye_array(count, dtype=np.intp, format="csr")
+        present.resize(self.table_shape)
+        return present
+
+    @property
+    def seen_samples(self) -> np.ndarray:
+        """Which samples the loss depends on: the anchors, and every sample that they rank."""
+        ranked = [
+            np.full(size, 1 - side in self.anchor_towers)
+            for side, size in enumerate(self.table_shape)
+        ]
+        seen: np.ndarray = (self.known_anchors | np.concatenate(ranked))[self.class_index]
+        return seen
+
+    @property
+    def total(self) -> float:
+        """The sum of all the weights."""
+        rows, columns = (tower.class_sizes for tower in self.towers)
+        if count := self.pair_count:
+            return float(np.exp(self.log_scale) * (rows[:count] @ columns[:count]))
+        blocks = row_blocks(*self.table_shape)
+        return float(sum(rows[own] @ np.exp(self.cross_table(own)) @ columns for own in blocks))
 
     @cached_property
     def known_anchors(self) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The expected loss of two towers on batches of pairs."""

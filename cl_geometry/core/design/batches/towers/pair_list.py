@@ -1,0 +1,37 @@
+"""The pairs that a sampler draws from, when the weights have two towers."""
+
+from typing import NamedTuple, Self
+
+from cl_geometry.base import limits
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.schemes.classes import supcon
+from cl_geometry.core.weights.towers.two_towers import COLUMNS, TwoTowerWeights
+
+
+class PairList(NamedTuple):
+    """Square weights in which row i and column i are pair i, with the hard negatives set apart."""
+
+    weights: TwoTowerWeights
+    hard_negatives: int  # for each pair
+    are_entries: bool  # whether the pairs are the positive entries of a matrix
+
+    @classmethod
+    def of(cls, weights: TwoTowerWeights) -> Self:
+        """Pair row i with column i if they all have a weight, and otherwise take every entry."""
+        (height, width), support = weights.shape, weights.support
+        rows, columns = (tower.class_index for tower in weights.towers)
+        has_negatives = weights.pair_count and (columns[height:] == weights.pair_count).all()
+        if (
+            width % height == 0
+            and (width == height or has_negatives)
+            and support[rows, columns[:height]].all()
+        ):
+            square = weights if width == height else weights[:, :height]
+            return cls(square, width // height - 1, False)
+        entries = weights.towers[0].class_sizes @ support @ weights.towers[COLUMNS].class_sizes
+        limits.require_fits("the list of pairs", int(entries), 8, "pass a part W[rows, columns]")
+        return cls(weights[support[rows][:, columns].sorted_indices().nonzero()], 0, True)
+
+    def by_document(self) -> Weights:
+        """Return one label for each pair, by which a sampler balances or groups them."""
+        return supcon(self.weights.towers[COLUMNS].class_index)

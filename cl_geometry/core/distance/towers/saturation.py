@@ -1,0 +1,26 @@
+"""Look for a pair whose weight would need an infinite logit."""
+
+import numpy as np
+
+from cl_geometry.core.weights.towers.two_towers import ROWS, TwoTowerWeights
+
+
+def infinite_logit(weights: TwoTowerWeights) -> tuple[int, int] | None:
+    """Find an anchor's zero weight, or a sigmoid target of 1, and return its row and column."""
+    for tower in weights.anchor_towers:
+        own, other = weights.towers[tower], weights.towers[1 - tower]
+        lacks = weights.known_anchors[own.classes] & (
+            weights.degrees[tower] < len(other.class_sizes)
+        )
+        if lacks.any():
+            anchor = int(lacks[own.class_index].argmax())
+            zeros = weights.cross_table(own.class_index[[anchor]], tower=tower)[0] == -np.inf
+            candidate = int(zeros[other.class_index].argmax())
+            return (anchor, candidate) if tower == ROWS else (candidate, anchor)
+    if weights.bias is not None and (table := weights.cross_table()).max() >= 0:
+        classes = np.unravel_index(table.argmax(), table.shape)
+        row, column = (
+            int((t.class_index == k).argmax()) for t, k in zip(weights.towers, classes, strict=True)
+        )
+        return row, column
+    return None

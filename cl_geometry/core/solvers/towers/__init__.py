@@ -1,0 +1,1 @@
+"""What the solvers need to know about two towers: their loss, certificate and closed forms."""
