@@ -60,6 +60,7 @@ def compare(embeddings: Path, geometry: Path, json: bool = False, **options: Any
         about = f"{counted(samples, 'sample')} in {counted(width, 'dimension')}"
         about += f", matched by {matched_by}"
         if held_out:
+            reader = replace(reader, reading=replace(reader.reading, where=()))
             second, second_by, read_notes = reader.read(held_out[0], held_out[1], None)
             notes += read_notes
             about += f"; {len(second.points):,} held out, matched by {second_by}"

@@ -18,6 +18,10 @@ _ID: Options = {
 _LABEL_CELLS: Options = {
     "drop-missing": (FLAG, "Leave out the rows that have no label, and say which they are."),
     "verbatim": (FLAG, "Take classes as written, so that NA is one, and Cat and cat are two."),
+    "ignore-label": (
+        REPEATED | {"metavar": "VALUE"},
+        "Leave out the rows with this label, such as the -1 that stands for unlabelled.",
+    ),
 }
 _JSON: Options = {"json": (FLAG, "Print the result as JSON.")}
 _REPORT: Options = {"report": (_FILE, "Write a self-contained HTML page, with pictures.")}
@@ -34,7 +38,7 @@ def _objective_options() -> Options:
             text += " Give one value, or one for each column, as in 1,2."
         settings[name.replace("_", "-")] = kind, text.replace("%", "%%")  # argparse formats help
     return {
-        "FILE": (Path, "The labels, or a weight matrix, as CSV, TSV, xlsx, Parquet, .npy or .npz."),
+        "FILE": (Path, "The labels, or a weight matrix, as a table, JSON Lines, .npy or .npz."),
         "label": (
             REPEATED | _COLUMN,
             "The columns that hold the labels. Give a name, a position from 0, a list such as "

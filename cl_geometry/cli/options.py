@@ -3,6 +3,8 @@
 import argparse
 from typing import Any, TypeAlias
 
+from cl_geometry.io.tables.table import Condition
+
 Options: TypeAlias = dict[str, tuple[Any, str]]
 """Each option's name maps to how it is parsed, and to its help.
 
@@ -39,11 +41,24 @@ def comma_separated(kind: type, name: str, always_a_list: bool = False) -> Any:
     return parse
 
 
+def _condition(text: str) -> Condition:
+    try:
+        return Condition(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
+
+
 METRIC: Options = {"metric": (str, "The similarity of two points: cosine (default) or euclidean.")}
 TABLE: Options = {
     "sheet": (str, "The workbook's sheet to read (default: the first that has the columns)."),
     "decimal": (
         {"choices": [".", ","], "metavar": "MARK"},
         "The file's decimal mark, . or , which settles numbers such as 1,234 that could be either.",
+    ),
+    "encoding": (str, "The text's encoding, such as cp1251 (default: UTF-8, UTF-16 or cp1252)."),
+    "header": (bool, "Take the first row as a header, or as data (default: whichever it seems)."),
+    "where": (
+        REPEATED | {"type": _condition, "metavar": "CONDITION"},
+        "Keep only the rows that meet a condition such as split=train, fold=1,2 or site!=Oslo.",
     ),
 }

@@ -59,6 +59,7 @@ OWN_FILE: Options = {
         role: (_column, f"The {role} column of your file. Give its name, or its position from 0.")
         for role in ("user", "item", "rating", "time")
     },
+    "day-first": (bool, "Read 01/02/2024 as February (default: as the other dates show)."),
     **TABLE,
 }
 RECOMMEND: Options = {

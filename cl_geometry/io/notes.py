@@ -69,5 +69,9 @@ def logging_notes(opener: contextlib.AbstractContextManager[Opened]) -> Iterator
         notes = notes_of(error) or notes
         raise
     finally:
-        for note in notes:
-            logging.getLogger("cl_geometry").log(getattr(note, "level", logging.INFO), note)
+        log(notes)
+
+
+def log(notes: list[str]) -> None:
+    for note in notes:
+        logging.getLogger("cl_geometry").log(getattr(note, "level", logging.INFO), note)

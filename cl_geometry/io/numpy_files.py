@@ -40,14 +40,14 @@ def read_npy(file: IO[bytes], size: int, limit: int | None = None) -> NDArray[An
             raise Refusal(f"it is truncated, with {size:,} of {needed:,} bytes")
         file.seek(0)
         array: NDArray[Any] = npy.read_array(file, allow_pickle=False)
-        _require_unicode(array)
+        require_unicode(array)
         return array
 
 
-def _require_unicode(array: NDArray[Any]) -> None:
+def require_unicode(array: NDArray[Any]) -> None:
     """NumPy takes any four bytes for a character, and Python then fails on first use."""
     for name in array.dtype.names or ():
-        _require_unicode(array[name])
+        require_unicode(array[name])
     if array.dtype.kind == "U":
         codes = np.frombuffer(array.tobytes(), f"{array.dtype.str[0]}u4")
         if (codes > sys.maxunicode).any():

@@ -90,7 +90,7 @@ def test_a_mangled_geometry(sound_pair, data):
     assert_clear("compare", z, path, path=path)
 
 
-@pytest.mark.parametrize("kind", sorted(set(FILES) - {"csv", "utf16"}))
+@pytest.mark.parametrize("kind", sorted(set(FILES) - {"csv", "utf16", "jsonl"}))
 def test_a_binary_file_that_is_cut_short_is_never_taken_for_whole(kind, program):
     for length in np.linspace(12, len(FILES[kind]) - 1, 25).astype(int):
         Path("cut").write_bytes(FILES[kind][:length])

@@ -20,12 +20,12 @@ def test_a_refusal_gives_the_callers_own_spelling_and_the_notes(program, capsys,
     Path("log.csv").write_text(DOUBTFUL)
     error = program.error("realize log.csv --label plays --scheme y-aware")
     assert error.endswith(f"as --decimal , or --decimal . (note: {SKIPPED})\n")
-    assert main(["train", "recommend", "--data", "log.csv"]) == 2
+    assert main(["train", "recommend", "--data", "log.csv", "--rating", "plays"]) == 2
     note, error = capsys.readouterr().err.splitlines()
     assert (note, error.endswith("as --decimal , or --decimal .")) == (f"note: {SKIPPED}", True)
     caplog.clear()
     with caplog.at_level("INFO"), pytest.raises(ValueError, match=r'decimal="," or decimal="\."'):
-        load_interactions("log.csv")
+        load_interactions("log.csv", rating="plays")
     assert caplog.messages == [SKIPPED]
 
 
@@ -50,7 +50,7 @@ def test_a_table_returns_its_notes_and_logs_none(program, caplog):
 def test_a_warning_is_a_note_in_its_place_among_the_readers(program):
     Path("y.csv").write_text("Title\nid,e0,e1,e2\na,1,0,0\na,0,1,0\nb,0,0,1\n")
     first, second, third = program.json("realize y.csv --scheme xclr --out g.npz")["notes"]
-    assert (first, "affinely independent" in second, "'a' in lines" in third) == (SKIPPED, 1, 1)
+    assert (first, "'a' in lines" in second, "affinely independent" in third) == (SKIPPED, 1, 1)
 
 
 def test_long_work_prints_a_warning_at_once_and_only_once(capsys):

@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 
 from cl_geometry.base.arrays import Indices
 from cl_geometry.base.wording import counted, listed
+from cl_geometry.cli.inputs.alignment import (
+    USUAL_LABELS,
+    contradiction,
+    ids_to_match,
+    note_shuffled_index,
+)
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.geometry.source import Source
 from cl_geometry.io.notes import carrying
@@ -20,6 +26,7 @@ from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors
 
 GEOMETRY = "the geometry"
 _OTHER_SAMPLES = "; if they are other samples, such as a validation set, pass --labels FILE"
+_LINE_UP = "give both files a column of ids, or pass --no-id if the order is right"
 
 
 def read_embeddings(
@@ -39,9 +46,11 @@ def read_embeddings(
     if source.ids is None and (chosen.id or ids):
         remedy = "; write it with cl-geometry realize --id COLUMN" * (owner == GEOMETRY)
         raise ValueError(f"{owner} has no ids to match{remedy}")
-    chosen = replace(chosen, id_like=source.id_column, labels=source.columns)
+    chosen = replace(
+        chosen, id_like=source.id_column, labels=(*source.columns, *USUAL_LABELS), some_rows=True
+    )
     own_ids, notes = (None, []) if ids is None else _read_ids(ids, chosen)
-    chosen = chosen if ids is None else replace(chosen, id=False)
+    uses_ids, chosen = chosen.id is not False, chosen if ids is None else replace(chosen, id=False)
     expected = source.rows, len(geometry.weights)
     with carrying(notes), open_vectors(path, options, chosen, expected) as vectors:
         if own_ids is not None and len(own_ids) != len(vectors.rows):
@@ -50,10 +59,20 @@ def read_embeddings(
                 "first is a header, name it with --id"
             )
         column = vectors.ids if own_ids is None else own_ids
+        if chosen.id is None:
+            column = ids_to_match(vectors, source)
         if column is not None and source.ids is not None:
             rows, by = _by_id(column, source.ids, source.kept, vectors.notes, owner), "id"
         else:
-            rows, by = _by_order(vectors, source, chosen.id is False, owner), "order"
+            rows, by = _by_order(vectors, source, not uses_ids, owner), "order"
+        if conflict := contradiction(vectors, rows, geometry.weights, source):
+            conflict += f" in {owner}"
+            if by == "order" and uses_ids:
+                raise ValueError(f"{conflict}, so its rows are in another order; {_LINE_UP}")
+            vectors.notes.append(conflict)
+        elif by == "order" and uses_ids:
+            note_shuffled_index(vectors)
+        vectors.require_finite(rows)
         if geometry.metric == "cosine":
             vectors.require_nonzero(rows)
     as_it_is = np.array_equal(rows, np.arange(len(vectors.rows)))

@@ -38,6 +38,8 @@ class LabelOptions:
     id: IdColumn = None
     drop_missing: bool = False
     verbatim: bool = False
+    ignore_label: Sequence[str] = ()
+    """The values that mean that a row has no label, and so is to be left out."""
 
     def labels_by_scheme(self) -> list[tuple[str, Sequence[str]]]:
         """Pair each chosen scheme's name with the names of its label columns.

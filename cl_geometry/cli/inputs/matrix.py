@@ -11,7 +11,7 @@ from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.weights.lazy import Weights, as_weights, from_log
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import IdColumn, find_ids, id_texts, is_index_name
-from cl_geometry.io.tables.table import Table
+from cl_geometry.io.tables.table import Table, title
 from cl_geometry.io.tables.vectors import vector_column, with_numbered_header
 
 _ROUNDED_DIGITS = range(6, 15)  # fewer digits were typed, so are exact; more are all of float64's
@@ -55,6 +55,8 @@ def _row_names(table: Table, id: IdColumn) -> int | None:
         place = next((k for k, name in enumerate(table.names) if is_index_name(name)), None)
     if place is None and not _tells_apart(table.read(0), table.names):
         return None
+    if place is None:
+        table.notes.append(f"took {title(table.names, 0)} as the names of the rows")
     return place or 0
 
 

@@ -16,6 +16,7 @@ from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.weights.lazy import Factor
 from cl_geometry.core.weights.other_labels import label_kind, require_labels
 from cl_geometry.core.weights.scheme import LabelKind
+from cl_geometry.io.notes import Message
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.table import ReadOptions, name_matcher
 from cl_geometry.io.tables.vectors import ColumnOptions
@@ -43,18 +44,19 @@ class SampleReader:
         self, embeddings: Path, labels: Path | None, ids: Path | None
     ) -> tuple[Samples, str, list[str]]:
         """Return the samples, what their rows were matched by, and the notes."""
-        geometry, chosen, notes = self.geometry, self.columns, []
+        geometry, chosen, reading, notes = self.geometry, self.columns, self.reading, list[str]()
         owner, own_labels = GEOMETRY, None
         if labels is not None:
             require_labels(geometry.weights, str(labels))
             loaded = read_objective(labels, self._options_for(labels), self.reading, ids_too=True)
             problem = replace(geometry.problem, weights=loaded.weights)
             geometry = replace(geometry, problem=problem, source=loaded.source)
-            owner, notes = labels.name, [f"{labels.name}: {note}" for note in loaded.notes]
+            owner, notes = labels.name, [Message(labels.name, ": ", note) for note in loaded.notes]
+            reading = replace(reading, where=())  # The labels' rows select those of the embeddings.
             pairs = zip(loaded.weights.factors, self.geometry.weights.factors, strict=True)
             by_factor = [_spelled_like(*pair)[loaded.weights.class_index] for pair in pairs]
             own_labels = by_factor if len(by_factor) > 1 else by_factor[0]
-        Z, by, more = read_embeddings(embeddings, geometry, self.reading, chosen, ids, owner)
+        Z, by, more = read_embeddings(embeddings, geometry, reading, chosen, ids, owner)
         samples = Samples.checked(Z, own_labels, self.geometry, embeddings.name, owner)
         # With dropped rows and no ids, a sample's place would not be its row in the user's file.
         rows = None if geometry.source is None else geometry.source.kept

@@ -15,15 +15,17 @@ from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import encode_labels, object_array
 from cl_geometry.base.wording import counted, label_text, listed, quoted
 from cl_geometry.cli.inputs.label_options import LabelOptions
+from cl_geometry.cli.inputs.tags import read_tags
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.scheme import LabelKind, NamedScheme
+from cl_geometry.io.notes import Keyword, Message
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import id_texts, rows_of
 from cl_geometry.io.tables.numerals import as_number
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors, stacked
 
-_TRUTH_VALUES = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_NO_LABEL = (-1, -9, -99, -100, -999)
 _NAMED_COLUMNS = 4
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")
 _INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\xad"))
@@ -83,9 +85,14 @@ def weigh(
         classes, index = encode_labels(class_labels(columns[0], options.verbatim, notes))
         weights = build(_class_vectors(path, names[0], classes, notes), labels=index)
         weights = replace(weights, factors=(replace(weights.factors[0], labels=classes),))
+    elif kind is LabelKind.TAGS:
+        weights = build(read_tags(columns, named.name, notes))
+    elif kind is LabelKind.MEASURES:
+        weights = build(measures := _measures(columns, named.name))
+        for name, values in zip(names, measures.T, strict=False):
+            _note_placeholder(name, values, notes)
     else:
-        read = {LabelKind.MEASURES: _measures, LabelKind.DIRECTION: _vectors, LabelKind.TAGS: _tags}
-        weights = build(read[kind](columns, named.name))
+        weights = build(_vectors(columns, named.name))
     about = ", ".join(
         (s.symbol and f"{s.symbol} = ") + setting_text(settings[s.name])
         for s in named.settings
@@ -120,19 +127,13 @@ def _measures(columns: list[Column], scheme: str) -> Labels:
     return stacked(columns)[0]
 
 
-def _tags(columns: list[Column], scheme: str) -> Labels:
-    return stacked(_zeros_and_ones(column, scheme) for column in columns)[0]
-
-
-def _zeros_and_ones(column: Column, scheme: str) -> Column:
-    if column.is_text:
-        distinct, codes = column.coded
-        cells = object_array([_TRUTH_VALUES.get(cell.casefold(), cell) for cell in distinct])
-        column = replace(column, values=cells[codes])
-    values = column.numbers()
-    other = ((values != 0) & (values != 1)).reshape(len(column), -1).any(axis=1)
-    column.refuse(other, f"{column.name} must be 0 or 1 under {scheme}")
-    return replace(column, values=values)
+def _note_placeholder(name: str, values: Labels, notes: list[str]) -> None:
+    """Note a lone negative code, unless the labels are the -1 and 1 of two classes."""
+    negative = values[values < 0]
+    if len(negative) and negative.min() == negative.max() in _NO_LABEL and (abs(values) != 1).any():
+        code = f"{negative[0]:.0f}"
+        meaning = f"{name} has {code}, which often means unlabelled, but is taken as a label; "
+        notes.append(Message(meaning, Keyword("ignore_label", code), " leaves such rows out"))
 
 
 def _vectors(columns: list[Column], scheme: str) -> Labels:
@@ -148,19 +149,24 @@ def _vectors(columns: list[Column], scheme: str) -> Labels:
 
 def _class_vectors(path: Path, label: str, classes: Labels, notes: list[str]) -> Labels:
     """Read each class's row of a file: by name if the file names its rows, and else by number."""
-    is_whole = classes.dtype.kind in "iuf" and classes[0] >= 0 and not (classes % 1).any()
-    expected = [int(classes[-1]) + 1] if is_whole else []
-    chosen = ColumnOptions(id_like=label, first_names_rows=True)
+    texts = id_texts(Column.of_array(label, classes))
+    numbers = np.array([*map(as_number, texts)])  # pandas writes 1.0 in a column that had a gap
+    is_whole = bool(((numbers >= 0) & (numbers < 2**53) & (numbers == numbers.round())).all())
+    expected = [int(numbers.max()) + 1] if is_whole else []
+    chosen = ColumnOptions(id_like=label, first_names_rows=True, some_rows=True)
     with open_vectors(path, ReadOptions(), chosen, expected) as vectors:
         if vectors.ids is not None:
-            rows = rows_of(id_texts(Column.of_array(label, classes)), vectors.ids, label)
-        elif is_whole and classes[-1] < len(vectors.rows):
-            rows = classes.astype(np.intp)
+            if is_whole and set(texts).isdisjoint(id_texts(vectors.ids)):
+                texts = [f"{number:.0f}" for number in numbers]
+            rows = rows_of(texts, vectors.ids, label)
+        elif is_whole and numbers.max() < len(vectors.rows):
+            rows = numbers.astype(np.intp)
         else:
             raise ValueError(
                 f"its rows have no names, so {label} must number them from 0 to "
                 f"{len(vectors.rows) - 1:,}, but runs from {classes[0]} to {classes[-1]}"
             )
+        vectors.require_finite(rows)
         vectors.require_nonzero(rows)
     notes += vectors.notes
     return vectors.rows[rows]
@@ -169,7 +175,7 @@ def _class_vectors(path: Path, label: str, classes: Labels, notes: list[str]) ->
 def class_labels(column: Column, verbatim: bool, notes: list[str]) -> Labels:
     """Read a column as classes. Two spellings of what may be one class never pass in silence."""
     if not column.is_text:
-        column.numbers()  # an infinite label is no class
+        _note_placeholder(column.name, column.numbers(), notes)  # an infinite label is no class
     elif not verbatim:
         column = _composed(column)
         if alike := _alike(column, _spelling):
@@ -179,6 +185,8 @@ def class_labels(column: Column, verbatim: bool, notes: list[str]) -> Labels:
             )
         if alike := _alike(column, _value):
             notes.append(f"{alike}: one number, but two classes, as labels are never retyped")
+    if column.is_text and any(cell.startswith("-") for cell in column.coded[0]):
+        _note_placeholder(column.name, np.array([*map(as_number, column.coded[0])]), notes)
     return column.labels()
 
 

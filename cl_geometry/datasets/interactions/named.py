@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cl_geometry.datasets.files import Folder, Source, download, find, require
 from cl_geometry.datasets.interactions.pairs import Events, Interactions
-from cl_geometry.datasets.interactions.readers import from_cells, read_options
+from cl_geometry.datasets.interactions.readers import EventReader
 from cl_geometry.io.notes import logging_notes
 from cl_geometry.io.tables.formats import open_cells
 
@@ -17,7 +17,7 @@ _SHA256 = {
     "ml-1m.zip": "a6898adb50b9ca05aa231689da44c217cb524e7ebd39d264c56e2832f2c54e20",
     "hetrec2011-lastfm-2k.zip": "6738f48195667ff03caaab4d32ca9a3133d8cc026b7c3cdaf6ce1010e913c59c",
 }
-_OPTIONS = read_options({})
+_READER = EventReader(layout="table")
 
 
 class ArchivedDataset(NamedTuple):
@@ -57,9 +57,12 @@ def load_named(name: str, data_dir: Folder) -> Interactions:
     known = ARCHIVED[name]
     path = find(data_dir, known.archive.path, f"{known.copy}.gz", known.copy)
     path = path or download(known.archive, data_dir)
-    options = replace(_OPTIONS, member=known.member if path.suffix == ".zip" else None)
+    options = replace(_READER.options, member=known.member if path.suffix == ".zip" else None)
     with logging_notes(open_cells(path, options, known.archive.urls[0])) as cells:
-        events = from_cells(cells, {}, _OPTIONS, "table")
+        events = _READER.from_cells(cells)
+        cells.notes.clear()  # nothing is a guess in a layout that is known
+        if events.faults:
+            raise ValueError(next(iter(events.faults.values())))
         if len(events.users) != known.rows:
             raise ValueError(f"it has {len(events.users):,} rows, not {known.rows:,}")
     return events.merged(known.title)
@@ -68,5 +71,5 @@ def load_named(name: str, data_dir: Folder) -> Interactions:
 def _adjacency_list(name: str, part: str, data_dir: Folder) -> Events:
     copy, origin = f"interactions/{name}.{part}.txt", f"{_LIGHTGCN}/{name}"
     path = require(data_dir, origin, f"interactions/{name}/{part}.txt", f"{copy}.gz", copy)
-    with logging_notes(open_cells(path, _OPTIONS, origin)) as cells:
-        return from_cells(cells, {}, _OPTIONS, "adjacency")
+    with logging_notes(open_cells(path, _READER.options, origin)) as cells:
+        return EventReader(layout="adjacency").from_cells(cells)

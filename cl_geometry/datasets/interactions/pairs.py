@@ -1,6 +1,7 @@
 """Distinct user-item pairs, with the ids that they came with."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cl_geometry.base.arguments import as_integer, as_real
 from cl_geometry.base.arrays import Floats, Indices, Labels
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.base.wording import counted
+from cl_geometry.io.notes import Message
 
 _SIDES = ("user", "item")
 
@@ -34,7 +36,7 @@ class Interactions:
     item_ids: Labels
     """The original id of each item, as numbers or text of shape (items,)."""
     ratings: Floats | None
-    """The rating of each pair, of shape (m,), or None if the data has no ratings."""
+    """The rating of each pair, of shape (m,) and NaN where it has none; or None if none has."""
     times: Floats | None
     """The time of each pair, of shape (m,), or None if there are none. Dates become seconds."""
     in_test: NDArray[np.bool_] | None
@@ -43,6 +45,7 @@ class Interactions:
     """The number of rows that repeated a pair, and were merged into it."""
     description: str
     """The name of the data, followed by any filters that were applied."""
+    _faults: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -78,9 +81,8 @@ class Interactions:
         limits = as_integer(min_per_user, "min_per_user"), as_integer(min_per_item, "min_per_item")
         kept, rules = np.arange(len(self)), []
         if min_rating is not None:
-            if self.ratings is None:
-                raise ValueError(f"min_rating needs ratings, and {self.description} has none")
-            kept = kept[self.ratings >= as_real(min_rating, "min_rating")]
+            ratings = required(self, "rating", "min_rating")
+            kept = kept[ratings >= as_real(min_rating, "min_rating")]
             rules.append(f"ratings ≥ {min_rating:g}")
         rules += [f"≥ {n} per {side}" for n, side in zip(limits, _SIDES, strict=True) if n > 1]
         while len(kept):
@@ -99,6 +101,16 @@ class Interactions:
         return replace(self, pairs=pairs, description=description, **kept)
 
 
+def required(data: Interactions, role: str, use: str) -> Floats:
+    """Return the ratings or the times that ``use`` needs, or say why the data has none."""
+    if (values := data.ratings if role == "rating" else data.times) is None:
+        why = Message("but ", data._faults[role]) if role in data._faults else None
+        raise ValueError(
+            Message(f"{use} needs {role}s, ", why or f"and {data.description} has none")
+        )
+    return values
+
+
 @dataclass(frozen=True, eq=False)
 class Events:
     """Events are the rows of a log as they were read, so a pair may repeat among them."""
@@ -107,6 +119,8 @@ class Events:
     items: Labels
     ratings: Floats | None = None
     times: Floats | None = None
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """Why the column of the "rating" or the "time" could not be read, if it could not."""
 
     def merged(self, description: str, test: "Events | None" = None) -> Interactions:
         """Merge each pair's repeats, keeping its first time and its last rating.
@@ -114,22 +128,27 @@ class Events:
         A pair that is both among these events and in ``test`` counts as a training pair.
         """
         events = self if test is None else self._followed_by(test)
-        user_ids, user_of = _encode_ids(events.users, "the user column")
+        user_ids, keys = _encode_ids(events.users, "the user column")
         item_ids, item_of = _encode_ids(events.items, "the item column")
-        keys = user_of * len(item_ids) + item_of
-        tested = np.arange(len(keys)) >= len(self.users)
+        keys = keys * len(item_ids) + item_of
+        del item_of
         order = np.lexsort((keys,) if events.times is None else (events.times, keys))
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        first, last = order[starts], order[np.append(starts[1:], len(keys)) - 1]
+        keys.sort()
+        is_first = np.append(True, keys[1:] != keys[:-1])
+        is_last, keys = np.roll(is_first, -1), keys[is_first]
+        pairs = np.empty((len(keys), 2), keys.dtype)
+        np.divmod(keys, len(item_ids), pairs[:, 0], pairs[:, 1])
+        tested = order >= len(self.users)
         return Interactions(
-            np.column_stack([user_of[first], item_of[first]]),
+            pairs,
             user_ids,
             item_ids,
-            None if events.ratings is None else events.ratings[last],
-            None if events.times is None else events.times[first],
-            None if test is None else np.logical_and.reduceat(tested[order], starts),
-            len(keys) - len(first),
+            None if events.ratings is None else events.ratings[order[is_last]],
+            None if events.times is None else events.times[order[is_first]],
+            None if test is None else np.logical_and.reduceat(tested, np.flatnonzero(is_first)),
+            len(order) - len(pairs),
             description,
+            events.faults,
         )
 
     def _followed_by(self, other: "Events") -> "Events":
@@ -140,7 +159,9 @@ class Events:
                 first, second = first.astype(str), second.astype(str)  # as one file would be read
             return np.concatenate([first, second])
 
-        return Events(*map(joined, vars(self).values(), vars(other).values()))
+        names = "users", "items", "ratings", "times"
+        columns = {name: joined(getattr(self, name), getattr(other, name)) for name in names}
+        return Events(**columns, faults={**other.faults, **self.faults})
 
 
 def _encode_ids(values: Labels, name: str) -> tuple[Labels, Indices]:

@@ -1,89 +1,153 @@
-"""Find each role's column, and read the events in a table, an adjacency list or an array."""
+"""Read the events in a table, an adjacency list or an array."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from logging import WARNING
+from typing import Any
 
 import numpy as np
 
 from cl_geometry.base.arguments import as_array
-from cl_geometry.base.arrays import Labels
+from cl_geometry.base.arrays import Floats, Labels
 from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.wording import counted
 from cl_geometry.datasets.interactions.pairs import Events
-from cl_geometry.io.tables.column import Column as Cells
+from cl_geometry.datasets.interactions.roles import (
+    ROLES,
+    Asked,
+    find_columns,
+    outcome_columns,
+    read_options,
+)
+from cl_geometry.io.notes import Keyword, Message
+from cl_geometry.io.tables.column import Column, Mask, truth_as_numbers
 from cl_geometry.io.tables.grid import Grid
 from cl_geometry.io.tables.header import table_in
-from cl_geometry.io.tables.table import ReadOptions, Table, matches, plain
+from cl_geometry.io.tables.selection import require_rows, rows_where
+from cl_geometry.io.tables.table import ReadOptions, Table
 
 LAYOUTS = ("auto", "table", "adjacency")
-Column: TypeAlias = str | int | None
-
-ROLES = ("user", "item", "rating", "time")
-_USUAL_NAMES = {
-    "user": "(user|customer|u)(id)?",
-    "item": "(item|movie|artist|product|business|book|track|i)(id)?",
-    "rating": "rating|stars|score|weight|plays",
-    "time": "time|timestamp|date|datetime",
-}
 
 
-def read_options(asked: Mapping[str, Column], **given: Any) -> ReadOptions:
-    """A row that names the user's or the item's column is the header."""
-    return ReadOptions(
-        lambda cell: any(_matches([cell], role, asked.get(role)) for role in ROLES[:2]), 2, **given
-    )
+@dataclass(frozen=True)
+class EventReader:
+    """It holds what the caller said of a log, and reads the log's events."""
 
+    asked: Asked = field(default_factory=dict)
+    options: ReadOptions = field(default_factory=lambda: read_options({}))
+    layout: str = "auto"
+    day_first: bool | None = None
 
-def from_cells(
-    cells: Grid | Table, asked: Mapping[str, Column], options: ReadOptions, layout: str
-) -> Events:
-    if isinstance(cells, Grid):
-        if layout == "adjacency" or (layout == "auto" and _is_adjacency(cells)):
-            return _from_adjacency(cells)
-        cells = table_in(cells, options)
-    elif layout == "adjacency":
-        raise ValueError("an adjacency list must be a text file")
-    table = cells.unstacked()
-    found = find_columns(table.names, table.width, asked)
-    columns = {role: replace(table.read(at), name=role) for role, at in found.items()}
-    return _events(columns.pop("user").ids(), columns.pop("item").ids(), columns)
-
-
-def from_memory(source: Any, asked: Mapping[str, Column]) -> Events:
-    """Read the events in a DataFrame, in a mapping from names to columns, or in rows."""
-    header = None
-    if hasattr(source, "columns") or isinstance(source, Mapping):
-        header = list(source.keys() if isinstance(source, Mapping) else source.columns)
-        columns = [source[name] for name in header]
-        header = None if header == list(range(len(header))) else header
-    else:
-        listed = isinstance(source, list | tuple)  # as objects, numbers beside text stay numbers
-        rows = np.array(source, dtype=object) if listed else as_array(source, "data")
-        if rows.ndim != 2:
+    def from_cells(self, cells: Grid | Table) -> Events:
+        if isinstance(cells, Grid):
+            if self.layout == "auto" and _is_adjacency(cells):
+                took = "took each line as a user and then their items; if it is one pair, give "
+                cells.notes.append(Message(took, Keyword("layout", "table")))
+                return replace(self, layout="adjacency").from_cells(cells)
+            if self.layout == "adjacency" and not self.options.where:
+                return _from_adjacency(cells)
+            cells = cells if self.layout == "adjacency" else table_in(cells, self.options)
+        if isinstance(cells, Grid) or self.layout == "adjacency":
             raise ValueError(
-                "data must be a name, a path, a DataFrame, or rows of equal length that start "
-                f"with a user and an item; got {type(source).__name__} of shape {rows.shape}"
+                "an adjacency list must be a text file, and has no columns to select by"
             )
-        columns = list(rows.T)
-    found = {role: columns[at] for role, at in find_columns(header, len(columns), asked).items()}
-    users, items = (encode_labels(found.pop(role), f"the {role} column") for role in ROLES[:2])
-    others = {role: _as_column(values, f"the {role} column") for role, values in found.items()}
-    return _events(users[0][users[1]], items[0][items[1]], others)
+        table = cells.unstacked()
+
+        def ids(place: int, role: str, kept: Any) -> Labels:
+            return _kept(replace(table.read(place), name=role), kept).ids()
+
+        return self._events(table, ids)
+
+    def from_memory(self, source: Any, notes: list[str]) -> Events:
+        """Read the events in a DataFrame, in a mapping from names to columns, or in rows."""
+        header, columns = _columns_of(source)
+
+        def read(place: int) -> Column:
+            return _as_column(columns[place], str(header[place]) if header else f"column {place}")
+
+        def ids(place: int, role: str, kept: Any) -> Labels:
+            distinct, index = encode_labels(columns[place], f"the {role} column")
+            return distinct.take(_kept(Column.of_array(role, index), kept).values)
+
+        return self._events(Table(header, len(columns), read, notes=notes), ids)
+
+    def _events(self, table: Table, ids: Callable[[int, str, Any], Labels]) -> Events:
+        found = find_columns(table.names, table.width, self.asked, table.notes)
+        kept = _interactions(table, found, self.options)
+        users, items = (ids(found[role], role, kept) for role in ROLES[:2])
+        if len(users) != len(items):
+            raise ValueError("its columns must have one length")
+        values, faults = {}, {}
+        for role in [role for role in ROLES[2:] if role in found]:
+            try:
+                column = _kept(replace(table.read(found[role]), name=role), kept)
+                values[role] = self._numbers(require_rows(column, len(users)), table.notes)
+            except ValueError as error:
+                if self.asked.get(role) is not None:
+                    raise
+                faults[role] = Message(error)  # only a use of the column makes this an error
+                table.notes.append(Message(f"left out the {role}s, as ", error))
+        return Events(users, items, values.get("rating"), values.get("time"), faults)
+
+    def _numbers(self, column: Column, notes: list[str]) -> Floats:
+        column.single_values()
+        if column.name == "time":
+            return column.times(self.day_first, notes)
+        column = truth_as_numbers(column)
+        ratings: Floats = column.numbers(unrated := column.missing()).astype(np.float64)
+        if unrated.any():
+            notes.append(
+                f"there is no rating in {column.places[unrated]}, so no least rating is met"
+            )
+        if set(np.unique(ratings).tolist()) == {0, 1}:
+            mark = "every rating is 0 or 1; if 0 means no interaction, give "
+            notes.append(Message(mark, Keyword("min_rating", "1", "min_rating=1"), level=WARNING))
+        return ratings
 
 
-def _as_column(column: Any, name: str) -> Cells:
+def _interactions(table: Table, found: Mapping[str, int], options: ReadOptions) -> Mask | None:
+    """Mark the selected rows, without those that a 0/1 label says are no interaction."""
+    kept = rows_where(table, options.where) if options.where else None
+    selecting = {str(k): table.find(own.column) for k, own in enumerate(options.where)}
+    for place in outcome_columns(table.names, {**found, **selecting}):
+        if (column := table.readable(place)) is None or column.values.ndim > 1:
+            continue
+        require_rows(column, len(column if kept is None else kept))
+        ones, zeros = column.equals(["1"]), column.equals(["0", "-1"])
+        if (ones | zeros | column.missing()).all() and zeros.any():
+            if not (kept := ~zeros if kept is None else kept & ~zeros).any():
+                raise ValueError(f"no row is an interaction, as {column.name} is never 1")
+            left = f"left out {counted(int(zeros.sum()), 'row')} whose {column.name} is "
+            left += f"{column.shown(int(zeros.argmax()))}; to keep them, give "
+            table.notes.append(Message(left, Keyword("rating", column.name), level=WARNING))
+            break
+    return kept
+
+
+def _kept(column: Column, rows: Mask | None) -> Column:
+    return column if rows is None else require_rows(column, len(rows))[rows]
+
+
+def _columns_of(source: Any) -> tuple[Any, list[Any]]:
+    """Return the names of a table in memory, if it has any, and its columns."""
+    if hasattr(source, "columns") or isinstance(source, Mapping):
+        header = tuple(source.keys() if isinstance(source, Mapping) else source.columns)
+        return None if header == tuple(range(len(header))) else header, [source[n] for n in header]
+    listed = isinstance(source, list | tuple)  # as objects, numbers beside text stay numbers
+    rows = np.array(source, dtype=object) if listed else as_array(source, "data")
+    if rows.ndim != 2:
+        raise ValueError(
+            "data must be a name, a path, a DataFrame, or rows of equal length that start "
+            f"with a user and an item; got {type(source).__name__} of shape {rows.shape}"
+        )
+    return None, list(rows.T)
+
+
+def _as_column(column: Any, name: str) -> Column:
     values = as_array(column, name)
     if values.dtype.kind == "M":
         values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return Cells.of_array(name, np.array(values.tolist()) if values.dtype == object else values)
-
-
-def _events(users: Labels, items: Labels, others: Mapping[str, Cells]) -> Events:
-    if len({len(users), len(items), *(len(own.single_values()) for own in others.values())}) > 1:
-        raise ValueError("its columns must have one length")
-    ratings = others["rating"].numbers().astype(np.float64) if "rating" in others else None
-    return Events(users, items, ratings, others["time"].times() if "time" in others else None)
+    return Column.of_array(name, np.array(values.tolist()) if values.dtype == object else values)
 
 
 def _is_adjacency(grid: Grid) -> bool:
@@ -105,38 +169,3 @@ def _from_adjacency(grid: Grid) -> Events:
     if not len(users):
         raise ValueError("it lists no items")
     return Events(users, np.array([int(cell) for row in rows for cell in row[1:]]))
-
-
-def find_columns(
-    header: Sequence[object] | None, width: int, asked: Mapping[str, Column]
-) -> dict[str, int]:
-    """Place each role by the column asked for, else by a usual name, else in ``ROLES``' order."""
-    found = {}
-    positional = header is None and all(column is None for column in asked.values())
-    for place, role in enumerate(ROLES):
-        column = asked.get(role)
-        if column is None and header is None:
-            places = [place] if place < (width if positional else min(2, width)) else []
-        elif isinstance(column, int):
-            places = [column] if 0 <= column < width else []
-        else:
-            places = _matches(header or (), role, column)
-        if len(places) == 1:
-            found[role] = places[0]
-        elif places or column is not None or place < 2:
-            has = f"the columns {list(header)}" if header else f"{width} column(s) and no header"
-            what = f"the {role} column" + ("" if column is None else f" {column!r}")
-            raise ValueError(
-                f"{what} is {'ambiguous' if places else 'not found'} among {has}; "
-                f"give {role}= as a name, or as a position from 0"
-            )
-    if len(set(found.values())) < len(found):
-        raise ValueError(f"one column cannot have two roles, but the positions are {found}")
-    return found
-
-
-def _matches(cells: Sequence[object], role: str, column: Column) -> list[int]:
-    if isinstance(column, str):
-        return matches(cells, column)
-    usual = re.compile(_USUAL_NAMES[role])
-    return [place for place, cell in enumerate(cells) if usual.fullmatch(plain(cell))]

@@ -8,7 +8,7 @@ import numpy as np
 
 from cl_geometry.base.arguments import as_choice, as_integer
 from cl_geometry.base.arrays import Indices, Labels, ranks_within
-from cl_geometry.datasets.interactions.pairs import Interactions
+from cl_geometry.datasets.interactions.pairs import Interactions, required
 
 SPLITS = ("train", "validation", "test")
 _FEWEST_TO_SPLIT = 3  # one pair for each split
@@ -111,9 +111,7 @@ def split_interactions(data: Interactions, by: str = "random", seed: int = 0) ->
     rows = np.arange(len(data)) if data.in_test is None else np.flatnonzero(~data.in_test)
     rows = np.random.default_rng(seed).permutation(rows)
     if by == "time":
-        if data.times is None:
-            raise ValueError(f"a split by time needs times, and {data.description} has none")
-        rows = rows[np.argsort(-data.times[rows], kind="stable")]
+        rows = rows[np.argsort(-required(data, "time", "a split by time")[rows], kind="stable")]
     pairs = data.pairs[rows]
     sizes = np.bincount(pairs[:, 0])[pairs[:, 0]]
     tenth = np.where(sizes < _FEWEST_TO_SPLIT, 0, np.maximum((sizes + 5) // 10, 1))

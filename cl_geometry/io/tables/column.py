@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,12 +15,19 @@ from cl_geometry.base.labels import object_array
 from cl_geometry.base.wording import listed, quoted
 from cl_geometry.io.notes import Keyword, Message
 from cl_geometry.io.tables import numerals
+from cl_geometry.io.tables.dates import as_seconds
 
 Mask = NDArray[np.bool_]
 
 NO_ID = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 NO_VALUE = NO_ID | {"n.a.", "<na>", "nat", "-", "--", "–", "—", "?", ".", "#null!", "#num!"}
 NO_VALUE |= {"#div/0!", "#name?", "#ref!", "#value!"}
+TRUTH_VALUES = {"true": 1, "false": 0, "yes": 1, "no": 0}
+_ORDERS = Message(
+    Keyword("day_first", in_python="day_first=True"),
+    " or ",
+    Keyword("no_day_first", in_python="day_first=False"),
+)
 _EITHER = Message(Keyword("decimal", ","), " or ", Keyword("decimal", "."))
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -78,9 +86,10 @@ class Column:
     @cached_property
     def coded(self) -> tuple[list[str], Indices]:
         """The distinct cells of text in order of appearance, and each row's place among them."""
-        cells = self.single_values().tolist()
+        cells = self.single_values()
         code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-        return list(code_of), np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
+        smallest = np.min_scalar_type(len(code_of))
+        return list(code_of), np.fromiter(map(code_of.__getitem__, cells), smallest, len(cells))
 
     def single_values(self) -> NDArray[Any]:
         if self.values.ndim > 1:
@@ -114,14 +123,35 @@ class Column:
             self.refuse(bad, f"{self.name} must be a finite number, as in 1234.5")
         return values
 
-    def times(self) -> Floats:
-        """Return numbers as they are, or ISO 8601 dates as seconds."""
+    def times(self, day_first: bool | None, notes: list[str]) -> Floats:
+        """Return numbers as they are, or dates as seconds.
+
+        Unless ``day_first`` is given, the dates themselves must show which part is the month.
+        """
         if not self.is_text or numerals.is_number(self.single_values()[0]):
             return self.numbers().astype(np.float64)
         distinct, codes = self.coded
-        values: Floats = np.array([numerals.as_seconds(cell) for cell in distinct])[codes]
+        orders = (False, True) if day_first is None else (day_first,)
+        found = [np.array([as_seconds(cell, order) for cell in distinct]) for order in orders]
+        best = int(np.argmin([np.isnan(seconds).sum() for seconds in found]))
+        values: Floats = found[best][codes]
+        self.refuse_missing(np.isnan(values) & self.missing())
         self.refuse(np.isnan(values), f"{self.name} must be a date, as in 2024-01-31")
+        if (differ := (found[0] != found[-1])[codes]).any():
+            if not np.isnan(found).any():
+                self.refuse(differ, Message("its day and month could be swapped: give ", _ORDERS))
+            order = "day/month/year" if orders[best] else "month/day/year"
+            notes.append(f"read {self.name} as {order}, the only order that fits every row")
         return values
+
+    def equals(self, texts: Sequence[str]) -> Mask:
+        """Mark the cells that are one of these texts, or the same number or truth value as one."""
+        wanted = {_compared(text.strip()) for text in texts}
+        if not self.is_text:
+            numbers = [value for value in wanted if not isinstance(value, str)]
+            return np.isin(self.single_values(), numbers)
+        distinct, codes = self.coded
+        return np.array([_compared(cell) in wanted for cell in distinct], bool)[codes]
 
     def refuse(self, rows: Mask, rule: str) -> None:
         """Raise an error that names these rows, if there are any, and the rule they break."""
@@ -162,6 +192,23 @@ class Column:
                     self.refuse(rows, Message(doubt, "give the file's decimal mark, as ", _EITHER))
                 values[rows] = np.round(1000 * values[rows])
         return values
+
+
+def truth_as_numbers(column: Column) -> Column:
+    """Write true and yes as 1, and false and no as 0."""
+    if not column.is_text:
+        return column
+    distinct, codes = column.coded
+    cells = object_array([str(TRUTH_VALUES.get(cell.casefold(), cell)) for cell in distinct])
+    return replace(column, values=cells[codes])
+
+
+def _compared(cell: str) -> str | float:
+    """A number with a leading zero stays text, as 007 is not the id 7."""
+    if _PLAIN_INTEGER.fullmatch(whole := re.sub(r"[.,]0*$", "", cell)):
+        return int(whole)
+    is_fraction = not cell.isdecimal() and numerals.is_number(cell)
+    return numerals.as_number(cell) if is_fraction else TRUTH_VALUES.get(cell.casefold(), cell)
 
 
 def as_cell(value: object) -> str:

@@ -7,59 +7,76 @@ line gains a NUL, which shows where the real rows end. Inside quotes both are ch
 
 import contextlib
 import re
+from array import array
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from cl_geometry.base.wording import listed
-from cl_geometry.io.tables.column import RowNumbers
+from cl_geometry.io.tables.column import Mask, RowNumbers
 from cl_geometry.io.tables.grid import Grid, as_mask, offsets_of
 
 ONE_COLUMN = "\x1f"
 """The delimiter of a file with one column. It is a control character, and so splits nothing."""
 
-_INDEX: Any = np.int32  # a short row would take less room than its 64-bit indices
 _PADDING = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _AFTER_SPACES = re.compile(rb"(?<![^\r\n]) *+(%s)" % _QUOTED)
 _WELL_CLOSED = re.compile(rb'(?:[^"]++|(?<=[^\r\n])"|%s *+(?=[\r\0])|"[^"\n]*+")*+' % _QUOTED)
 
 
-def split_cells(content: bytes, delimiter: str, notes: list[str] | None = None) -> Grid:
+def split_cells(
+    content: bytes, delimiter: str, notes: list[str] | None = None, quotes: bool = True
+) -> Grid:
     """Split UTF-8 whose lines end in line feeds. With no ``notes`` it is a lenient trial."""
-    import pyarrow
-    from pyarrow import compute
+    from pyarrow import StringArray, compute, py_buffer
 
     content = content.replace(delimiter.encode(), b"\r").replace(b"\n", b"\0\n")
-    if b' "' in content:  # Arrow takes a quote after a space for a letter
+    if quotes and b' "' in content:  # Arrow takes a quote after a space for a letter
         content = _AFTER_SPACES.sub(rb"\1", content)
     if delimiter == " " and b"\r\0" in content:  # spaces at the end of a line add no cell
         content = re.sub(rb"(?<!\r)\r++\0", b"\0", content)
     if delimiter == ONE_COLUMN and b'""' in content:  # this is an empty cell, and no blank line
         content = re.sub(rb'(?m)^""\0', b"\1\0", content)
-    first = pyarrow.nulls(1, "string"), [1], [1]  # a short row reads this cell where it has none
-    blocks, *bounds = zip(first, *_blocks(content, delimiter[0]), strict=True)
-    starts, lines = (np.concatenate(own, dtype=_INDEX) for own in bounds)
+    # These grow in place, as joining blocks would hold a long file twice.
+    text, offsets, starts, lines = bytearray(), array("i", [0, 0]), array("i", [1]), array("i", [1])
+    for block, ends, breaks in _blocks(content, delimiter[0], quotes):
+        starts.frombytes((ends + len(offsets) - 1).astype(np.int32).tobytes())
+        lines.frombytes(breaks.astype(np.int32).tobytes())
+        offsets.frombytes((offsets_of(block)[1:] + len(text)).tobytes())
+        text += block.buffers()[2][: offsets_of(block)[-1]]
     if notes is not None and len(lines) <= content.count(b"\n"):
-        notes.append(_about_long_cells(content, lines))
-    del content, bounds  # each is as large as the file
-    cells = pyarrow.concat_arrays(blocks)
-    filled = np.diff(offsets_of(cells)[starts]) > 0
-    cells = compute.ascii_trim(cells, "\1") if delimiter == ONE_COLUMN else cells
-    places = RowNumbers(lines[:-1][filled], "line")
-    return Grid(cells, starts[:-1][filled], np.diff(starts)[filled], places, delimiter, notes or [])
+        notes.append(_about_long_cells(content, np.asarray(lines)))
+    del content
+    cells = StringArray.from_buffers(len(offsets) - 1, py_buffer(offsets), py_buffer(text))
+    bounds, numbers = np.asarray(starts), np.asarray(lines)[:-1]
+    filled = np.diff(offsets_of(cells)[bounds]) > 0
+    cells = compute.ascii_trim(cells, "\1") if b"\1" in text and delimiter == ONE_COLUMN else cells
+    widths = np.diff(bounds)
+    bounds, widths, numbers = (_compacted(own, filled) for own in (bounds[:-1], widths, numbers))
+    return Grid(cells, bounds, widths, RowNumbers(numbers, "line"), delimiter, notes or [])
 
 
-def _blocks(content: bytes, delimiter: str) -> Iterator[tuple[Any, Any, Any]]:
-    """Yield blocks of cells, with the cell and the line at which the row after each row starts."""
+def _compacted(values: Any, kept: Mask) -> Any:
+    """Move the kept values to the front, in place, and return that part."""
+    front = values[: kept.sum()]
+    front[:] = values[kept]
+    return front
+
+
+def _blocks(content: bytes, delimiter: str, quotes: bool) -> Iterator[tuple[Any, Any, Any]]:
+    """Yield blocks of cells, with the cell in the block and the line that follow each row's end."""
     from pyarrow import ArrowInvalid, BufferReader, compute, csv
 
     reading = csv.ReadOptions(use_threads=False, column_names=["cell"])
     parsing = csv.ParseOptions(
-        delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=delimiter == " "
+        delimiter=delimiter,
+        quote_char=quotes and '"',
+        newlines_in_values=True,
+        ignore_empty_lines=delimiter == " ",
     )
-    types, cell, line = csv.ConvertOptions(column_types={"cell": "string"}), 1, 1
+    types, line = csv.ConvertOptions(column_types={"cell": "string"}), 1
     with contextlib.suppress(ArrowInvalid):  # the caller finds that lines are missing
         for (block,) in csv.open_csv(BufferReader(content), reading, parsing, types):
             ends = np.flatnonzero(as_mask(compute.ends_with(block, "\0"))) + 1
@@ -70,8 +87,8 @@ def _blocks(content: bytes, delimiter: str) -> Iterator[tuple[Any, Any, Any]]:
                 block = compute.replace_substring(block, "\0", "")
             if (text == ord("\r")).any():
                 block = compute.replace_substring(block, "\r", delimiter)
-            yield compute.utf8_trim(block, _PADDING), _INDEX(cell + ends), _INDEX(line + lines)
-            cell, line = cell + len(block), line + len(breaks)
+            yield compute.utf8_trim(block, _PADDING), ends, line + lines
+            line += len(breaks)
 
 
 def _about_long_cells(content: bytes, lines: Any) -> str:

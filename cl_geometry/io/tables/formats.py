@@ -15,14 +15,15 @@ from cl_geometry.io.notes import carrying
 from cl_geometry.io.numpy_files import NpzArchive, read_npy, read_sparse, size_of
 from cl_geometry.io.refusal import Refusal, parsing, reading
 from cl_geometry.io.tables import header, parquet, text, workbook
+from cl_geometry.io.tables.arrow_files import ARROW_STARTS, read_arrow
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.grid import Grid
+from cl_geometry.io.tables.other_formats import refuse_other_format
+from cl_geometry.io.tables.selection import selected
 from cl_geometry.io.tables.table import ReadOptions, Table, title
 from cl_geometry.io.tables.tensors import Loaders, read_pytorch, read_safetensors
 from cl_geometry.io.zip_files import open_zip, read_member
 
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-_PICKLES = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _CHUNK = 2**20
 
 
@@ -34,7 +35,8 @@ def open_table(path: Path, options: ReadOptions, origin: str | None = None) -> I
     carries the notes so far. ``origin`` says where a good copy of the file can be had.
     """
     with open_cells(path, options, origin) as found:
-        yield header.table_in(found, options) if isinstance(found, Grid) else found
+        table = header.table_in(found, options) if isinstance(found, Grid) else found
+        yield selected(table, options.where)
 
 
 @contextlib.contextmanager
@@ -51,7 +53,7 @@ def open_cells(
 
 
 def _read(file: IO[bytes], options: ReadOptions) -> Grid | Table:
-    size, start = size_of(file), file.read(16)
+    size, start = size_of(file), file.read(512)
     file.seek(0)
     if options.member:
         with parsing(f"zip file with {options.member}"):
@@ -59,25 +61,22 @@ def _read(file: IO[bytes], options: ReadOptions) -> Grid | Table:
         return text.read_text(io.BytesIO(content), len(content), options)
     if start.startswith(b"\x1f\x8b"):
         return _read_gzip(file, options)
+    if start[30:38] == b"mimetype":
+        refuse_other_format(start)
     if start.startswith((b"PK\3\4", b"PK\5\6")):
         return _read_zip(file, options)
-    if start.startswith(b"PAR1") and {0x00, 0x15} & set(start):  # PAR1 is also a gene
+    if start.startswith(b"PAR1") and {0x00, 0x15} & set(start[:16]):  # PAR1 is also a gene
         return parquet.read_parquet(file)
     if start.startswith(b"\x93NUMPY"):
         return Table.of_array(read_npy(file, size))
     if start[5:9] == b"\0\0\0{":
         return _of_arrays(read_safetensors(file))
-    if start.startswith(_PICKLES):
-        raise Refusal(
-            "it is a pickle, which could run code and is never loaded; save the array with "
-            "numpy.save, or with torch.save in its default format"
-        )
-    if start.startswith(_OLD_EXCEL):
-        raise Refusal("it is an .xls or password-protected workbook; save it as plain .xlsx or CSV")
+    if start.startswith(ARROW_STARTS):
+        return read_arrow(file, size)
     return text.read_text(file, size, options)
 
 
-def _read_gzip(file: IO[bytes], options: ReadOptions) -> Grid:
+def _read_gzip(file: IO[bytes], options: ReadOptions) -> Grid | Table:
     """A first pass only counts the bytes, as the size that gzip declares is modulo 4 GiB."""
     with gzip.GzipFile(fileobj=file) as packed:
         while packed.tell() <= limits.TABLE_BYTES and packed.read(_CHUNK):
@@ -93,7 +92,8 @@ def _read_zip(file: IO[bytes], options: ReadOptions) -> Grid | Table:
     if any(name.startswith("xl/") for name in members):
         return workbook.read_workbook(file, options)
     if any(name.endswith("/data.pkl") for name in members):
-        return _of_arrays(read_pytorch(file))
+        loaders, is_list = read_pytorch(file)
+        return replace(_of_arrays(loaders), is_list=is_list)
     if not (archive := NpzArchive(file)):
         raise Refusal("it is a zip archive, but no .npz, .xlsx or .pt file; unpack or convert it")
     table = _of_arrays({name: partial(archive.__getitem__, name) for name in archive})

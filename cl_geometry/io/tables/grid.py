@@ -3,12 +3,13 @@
 Arrays pass between Arrow and NumPy by their buffers, since Arrow's own conversions import pandas.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import object_array
@@ -18,7 +19,7 @@ HEAD_ROWS = 100
 """The number of rows in which a header is looked for, and from which the layout is judged."""
 
 Row = tuple[str, ...]
-_SAMPLED = 1_000
+_SAMPLED, _PART_ROWS = 1_000, 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,36 +52,51 @@ class Grid:
         return tuple(self.cells.slice(self.starts[index], self.widths[index]).to_pylist())
 
     def column(self, place: int) -> Labels:
-        cells = self._cells_in(place)
-        if len(cells[:_SAMPLED].unique()) == _SAMPLED:
-            return object_array(cells.to_pylist())
-        coded = cells.dictionary_encode()  # each label becomes one string
-        codes = np.frombuffer(coded.indices.buffers()[1], np.int32, len(cells))
-        return object_array(coded.dictionary.to_pylist())[codes]
+        return self._by_parts(object, lambda rows: _as_objects(self._cells_in(place, rows)))
 
     def has(self, place: int, text: str) -> Mask:
         """Say whether each row has this text in this column."""
         from pyarrow import compute
 
-        cells = self._cells_in(place)
-        is_as_long: Mask = np.diff(offsets_of(cells)) == len(text.encode())
-        return is_as_long & as_mask(compute.starts_with(cells, text))
+        def has_it(rows: slice) -> Any:
+            cells = self._cells_in(place, rows)
+            is_as_long = np.diff(offsets_of(cells)) == len(text.encode())
+            return is_as_long & as_mask(compute.starts_with(cells, text))
+
+        return self._by_parts(bool, has_it)
 
     def filled_beyond(self, width: int) -> Mask:
-        offsets = offsets_of(self.cells)
-        kept = offsets[self.starts + np.minimum(self.widths, width)]
-        return np.asarray(offsets[self.starts + self.widths] > kept)
+        def is_filled(rows: slice) -> Any:
+            offsets, starts, widths = offsets_of(self.cells), self.starts[rows], self.widths[rows]
+            return offsets[starts + widths] > offsets[starts + np.minimum(widths, width)]
+
+        return self._by_parts(bool, is_filled)
 
     @cached_property
     def head(self) -> list[Row]:
         """The first rows, without the empty cells at their ends."""
         return [trimmed(self.row(index)) for index in range(min(len(self), HEAD_ROWS))]
 
-    def _cells_in(self, place: int) -> Any:
+    def _by_parts(self, kind: type, find: Callable[[slice], Any]) -> NDArray[Any]:
+        """Find a value for each row, a part at a time, so that the work takes little memory."""
+        values: NDArray[Any] = np.empty(len(self), kind)
+        for start in range(0, len(self), _PART_ROWS):
+            values[start : start + _PART_ROWS] = find(slice(start, start + _PART_ROWS))
+        return values
+
+    def _cells_in(self, place: int, rows: slice) -> Any:
         from pyarrow import Array, int32, py_buffer
 
-        at = np.where(self.widths > place, self.starts + place, 0).astype(np.int32, copy=False)
+        at = np.where(self.widths[rows] > place, self.starts[rows] + place, 0).astype(np.int32)
         return self.cells.take(Array.from_buffers(int32(), len(at), [None, py_buffer(at)]))
+
+
+def _as_objects(cells: Any) -> Labels:
+    if len(cells[:_SAMPLED].unique()) == _SAMPLED:
+        return object_array(cells.to_pylist())
+    coded = cells.dictionary_encode()  # each label becomes one string
+    codes = np.frombuffer(coded.indices.buffers()[1], np.int32, len(cells))
+    return object_array(coded.dictionary.to_pylist())[codes]
 
 
 def offsets_of(cells: Any) -> Indices:

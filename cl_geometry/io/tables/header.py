@@ -1,5 +1,6 @@
 """Find the table in a grid: below its titles, and under a header if it has one."""
 
+import bisect
 import statistics
 from dataclasses import replace
 from logging import INFO, WARNING
@@ -17,11 +18,15 @@ from cl_geometry.io.tables.table import ReadOptions, Table, title
 def table_in(grid: Grid, options: ReadOptions) -> Table:
     if not len(grid):
         raise ValueError("it is empty")
+    if _is_word2vec(grid):
+        return _word_vectors(grid)
     first = named_header(grid, options)
-    has_header = first is not None
+    has_header, is_guess = first is not None, first is None and options.header is None
     if first is None:
         first = _below_titles(grid)
-        has_header = options.guess_header and _is_header(grid, first)
+        has_header = (
+            options.guess_header and _is_header(grid, first) if is_guess else bool(options.header)
+        )
     body = slice(first + has_header, None)
     if body.start == len(grid):
         raise ValueError("it has a header, but no rows")
@@ -30,9 +35,14 @@ def table_in(grid: Grid, options: ReadOptions) -> Table:
         note = "the header is one field short, so the first column is taken as row names"
         grid.notes.append(Message(note, level=WARNING))
         top = ("", *top)
-    width = _width(grid, len(top), body)
+    width = _width(grid, max(len(top), int(grid.widths[first])), len(top), body)
     names = top + ("",) * (width - len(top)) if has_header else None
-    if has_header and width > 1:
+    if has_header and width > len(top):
+        rows = grid.places[body][grid.filled_beyond(len(top))[body]]
+        grid.notes.append(
+            f"the columns past the header's last name are unnamed, with cells in {rows}"
+        )
+    if has_header and len(top) > 1:
         _refuse_repeated(grid, top, body)
     if first:
         note = f"skipped {grid.places[:first]}, above the table"
@@ -47,6 +57,28 @@ def table_in(grid: Grid, options: ReadOptions) -> Table:
     def read(place: int) -> Column:
         return Column(title(names, place), grid.column(place)[body], places, marks, options.decimal)
 
+    def first_cells(place: int) -> list[str]:
+        return [row[place] if place < len(row) else "" for row in grid.head[body]]
+
+    return Table(
+        names, width, read, header_is_guessed=is_guess, first_cells=first_cells, notes=grid.notes
+    )
+
+
+def _is_word2vec(grid: Grid) -> bool:
+    """Its first line gives the number of words and the length of their vectors."""
+    if grid.delimiter != " " or len(grid) < 2 or grid.widths[1] < 3:
+        return False
+    return grid.row(0) == (str(len(grid) - 1), str(grid.widths[1] - 1))
+
+
+def _word_vectors(grid: Grid) -> Table:
+    width = _width(grid, int(grid.widths[1]), int(grid.widths[1]), slice(1, None))
+    names = ("id", *(f"z{place}" for place in range(width - 1)))
+
+    def read(place: int) -> Column:
+        return Column(names[place], grid.column(place)[1:], grid.places[1:], decimal=".")
+
     return Table(names, width, read, notes=grid.notes)
 
 
@@ -55,8 +87,9 @@ def named_header(grid: Grid, options: ReadOptions) -> int | None:
     named = [
         index
         for index, row in enumerate(grid.head)
-        if sum(map(bool, row)) >= options.least_columns
-        and any(map(options.is_name, row))
+        if options.header is not False
+        and sum(map(bool, row)) >= options.least_columns
+        and any(map(options.names_a_column, row))
         and not _is_amid_data(grid.head, index)
     ]
     return max(named, key=lambda index: len(grid.head[index]), default=None)
@@ -119,15 +152,23 @@ def _lacks_row_names(grid: Grid, index: int) -> bool:
     )
 
 
-def _width(grid: Grid, width: int, body: slice) -> int:
-    """Return the table's width. Text with a row of another width is refused as misaligned."""
+def _width(grid: Grid, fields: int, width: int, body: slice) -> int:
+    """Return the table's width, where the first row has ``width`` cells and then empty ``fields``.
+
+    Text with a row of another width is refused as misaligned.
+    """
     if grid.delimiter is None:
         return max(width, int(grid.widths[body].max()))
-    if (wrong := ((grid.widths < width) | grid.filled_beyond(width))[body]).any():
+    beyond = grid.filled_beyond(width)
+    if (wrong := ((grid.widths < width) | (beyond & (grid.widths > fields)))[body]).any():
         index = body.start + int(wrong.argmax())
-        fields, cells = counted(int(grid.widths[index]), "field"), ", ".join(grid.row(index))
-        raise ValueError(f"{grid.places[[index]]} has {fields}, not {width}: {quoted(cells)}")
-    return width
+        found, cells = counted(int(grid.widths[index]), "field"), ", ".join(grid.row(index))
+        raise ValueError(f"{grid.places[[index]]} has {found}, not {width}: {quoted(cells)}")
+    if not beyond[body].any():
+        return width
+    return 1 + bisect.bisect(
+        range(fields), False, key=lambda k: not grid.filled_beyond(k + 1)[body].any()
+    )
 
 
 def _refuse_repeated(grid: Grid, header: Row, body: slice) -> None:

@@ -1,8 +1,7 @@
-"""Parse numbers and dates as people write them."""
+"""Parse numbers as people write them."""
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 import numpy as np
 
@@ -49,12 +48,3 @@ def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
     text = "\n".join(cells)
     patterns = {m: f"(?m)^(?!{_DOUBTFUL.format(m)}){_DECIMAL.format(m, _OTHER[m])}" for m in MARKS}
     return frozenset(mark for mark in MARKS if mark in text and re.search(patterns[mark], text))
-
-
-def as_seconds(moment: object) -> float:
-    """Convert a date or ISO 8601 text to Unix time, or give NaN. The default zone is UTC."""
-    try:
-        parsed = datetime.fromisoformat(str(moment))
-    except ValueError:
-        return np.nan
-    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()

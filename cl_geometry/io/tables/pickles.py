@@ -11,8 +11,10 @@ from typing import IO, Any, ClassVar
 import numpy as np
 
 from cl_geometry.base.wording import quoted
+from cl_geometry.io.numpy_files import require_unicode
 from cl_geometry.io.refusal import Refusal, parsing
 
+NUMPY_BUILDERS = ("_reconstruct", "_frombuffer", "scalar")
 _DEEPEST = 4  # this allows a dict of lists of lists of rows
 
 
@@ -27,6 +29,17 @@ class StandIn(dict[Any, Any]):
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
+
+    def extend(self, items: Any) -> None:
+        """Take the items of an object that is also a list, and drop them."""
+
+    append = extend
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return id(self)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
 
 
 class _Tuple(tuple[Any, ...]):
@@ -56,13 +69,7 @@ class InertUnpickler(pickle._Unpickler):
     dispatch[ord(pickle.NEWOBJ)] = dispatch[ord(pickle.REDUCE)]  # a stand-in is no class
     dispatch[ord(pickle.BYTEARRAY8)] = dispatch[ord(pickle.BINBYTES8)]  # no size is trusted
 
-    def __init__(self, file: IO[bytes], packages: tuple[str, ...]) -> None:
-        super().__init__(file)
-        self.packages = packages
-
     def find_class(self, module: str, name: str) -> StandIn:
-        if module.partition(".")[0] not in self.packages:
-            raise Refusal(f"it holds a {quoted(f'{module}.{name}')}, and only arrays are read")
         return StandIn(name)
 
     def persistent_load(self, pid: Any) -> Any:
@@ -70,14 +77,14 @@ class InertUnpickler(pickle._Unpickler):
 
 
 def read_pickled_arrays(file: IO[bytes]) -> Any:
-    """Return the arrays as ``pickle.load`` would, for protocols 3 to 5, or raise ``ValueError``."""
+    """Return what ``pickle.load`` would, with None for any object that is no NumPy array."""
     with parsing("pickle of arrays"):
-        return _built(InertUnpickler(file, ("numpy",)).load(), _DEEPEST, set())
+        return _built(InertUnpickler(file).load(), _DEEPEST, set())
 
 
 def _built(value: Any, depth: int, seen: set[int]) -> Any:
     if isinstance(value, StandIn):
-        return numpy_array(value)
+        return numpy_array(value) if value.name in NUMPY_BUILDERS else None
     if not isinstance(value, (list, tuple, dict)) or not value:
         return value
     if not depth or id(value) in seen:  # a few bytes can describe a list that never ends
@@ -95,12 +102,15 @@ def numpy_array(call: Any) -> Any:
     elif call.name == "_frombuffer":
         data, kind, shape, order = call.arguments
         fortran = order == "F"
-    elif call.name == "scalar":
-        (kind, data), shape, fortran = call.arguments, (), False
     else:
-        raise Refusal(f"it holds a {quoted(call.name)}, and only arrays are read")
+        (kind, data), shape, fortran = call.arguments, (), False
     code, byte_order = kind.arguments[0], kind.state[1]
-    if not (code[0] in "biuf" and code[1:].isdecimal()):
-        raise Refusal(f"it has an array of type {quoted(code)}, not of numbers")
+    if isinstance(data, StandIn):  # protocol 2, which PyTorch uses, has no bytes
+        data = data.arguments[0].encode("latin-1") if data.arguments else b""
+    if code[0] == "O" and isinstance(data, list) and {*map(type, data)} == {str}:
+        return np.array(data, dtype=object).reshape(shape)
+    if not (code[0] in "biufU" and code[1:].isdecimal()):
+        raise Refusal(f"it has an array of type {quoted(code)}, not of numbers or text")
     values = np.frombuffer(data, np.dtype(code).newbyteorder(byte_order))
+    require_unicode(values)
     return values.reshape(shape, order="F" if fortran else "C")

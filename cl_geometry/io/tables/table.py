@@ -14,6 +14,18 @@ from cl_geometry.io.tables.column import Column
 _LISTED_NAMES = 30
 
 
+class Condition(str):
+    """A rule for rows, written as ``split=train``, ``split=train,val`` or ``split!=test``."""
+
+    def __init__(self, text: str) -> None:
+        column, sign, values = text.partition("=")
+        if not (sign and column.strip("! ")):
+            raise ValueError(f"a condition is written as in split=train, not {text!r}")
+        self.column, self.negated = column.removesuffix("!").strip(), column.endswith("!")
+        found = re.findall(r'(?:^|,)\s*(?:"([^"]*)"|([^,]*))', values.removeprefix("="))
+        self.values = ["".join(own).strip() for own in found]  # quotes keep a comma in a value
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """These options hold what the caller knows of a file, and what its user said."""
@@ -28,6 +40,14 @@ class ReadOptions:
     """The text file to read in a zip archive."""
     sheet: str | None = None
     decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    """Whether the first row of the table is a header, if the user said so."""
+    where: Sequence[Condition] = ()
+    """The conditions that a row must meet."""
+
+    def names_a_column(self, cell: str) -> bool:
+        return self.is_name(cell) or any(matches([cell], own.column) for own in self.where)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +60,12 @@ class Table:
     """Whether the columns are arrays that share a file, and perhaps not their length."""
     holds_vectors: bool = False
     """Whether a column can have a vector in each row."""
+    is_list: bool = False
+    """Whether the arrays came in a list, so that their names are only their positions."""
+    header_is_guessed: bool = False
+    """Whether it was only from its looks that the first row was taken as a header or as data."""
+    first_cells: Callable[[int], Sequence[str]] | None = None
+    """A function that gives a column's first cells, if that is quicker than reading it."""
     sparse: Callable[[], Any] | None = None
     """A function that reads the SciPy sparse matrix that the arrays form, if they do."""
     notes: list[str] = field(default_factory=list)
@@ -62,6 +88,24 @@ class Table:
             return Column(f"column {place}", whole.values[:, place], whole.places)
 
         return Table(None, whole.values.shape[1], read, notes=self.notes)
+
+    def readable(self, place: int) -> Column | None:
+        """Read a column that is only being tried, so that it cannot block the rest of the file."""
+        try:
+            return self.read(place)
+        except ValueError:
+            return None
+
+    def first_texts(self, place: int) -> Sequence[str]:
+        """Return a column's first cells if it holds text, and else nothing."""
+        if self.first_cells:
+            return self.first_cells(place)
+        column = self.readable(place)
+        return (
+            column.values[:100].tolist()
+            if column and column.is_text and column.values.ndim == 1
+            else ()
+        )
 
     def with_header(self, names: tuple[str, ...]) -> "Table":
         """Drop the first row, which turned out to be a header, and use these names."""
@@ -129,5 +173,5 @@ def _fits(name: str, pattern: str) -> bool:
 
 
 def plain(name: object) -> str:
-    """Reduce a name to its letters and digits, in lower case."""
-    return re.sub(r"[\W_]", "", str(name)).casefold()
+    """Reduce a name to its letters and digits, in lower case. RecBole's types are dropped."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", str(name)).casefold()

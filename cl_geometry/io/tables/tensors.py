@@ -1,18 +1,18 @@
 """Read tensors from safetensors and PyTorch files as NumPy arrays. Neither needs torch."""
 
 import io
-import zipfile
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base import limits
+from cl_geometry.base.wording import quoted
 from cl_geometry.io.numpy_files import size_of
 from cl_geometry.io.refusal import Refusal, parsing, require_bytes, require_shape
-from cl_geometry.io.tables.pickles import InertUnpickler, StandIn
+from cl_geometry.io.tables.pickles import NUMPY_BUILDERS, InertUnpickler, StandIn, numpy_array
 from cl_geometry.io.zip_files import open_zip, read_member
 
 Loaders = dict[str, Callable[[], NDArray[Any]]]
@@ -47,8 +47,11 @@ def read_safetensors(file: IO[bytes]) -> Loaders:
     return {name: partial(load, stored[name]) for name in sorted(stored)}
 
 
-def read_pytorch(file: IO[bytes]) -> Loaders:
-    """Give a loader for each tensor or plain list that ``torch.save`` wrote, by its dotted key."""
+def read_pytorch(file: IO[bytes]) -> tuple[Loaders, bool]:
+    """Give a loader for each array or plain list that ``torch.save`` wrote, by its dotted key.
+
+    Also say whether the file holds a list. Other objects are refused only if they are asked for.
+    """
     archive = open_zip(file, _PYTORCH, limits.ARRAY_BYTES)
     index = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
     folder = index.removesuffix("data.pkl")
@@ -57,37 +60,55 @@ def read_pytorch(file: IO[bytes]) -> Loaders:
         order = f"{folder}byteorder"
         if order in archive.namelist() and read_member(archive, order) != b"little":
             raise Refusal("it was saved on a big-endian machine")
-        pickled = io.BytesIO(read_member(archive, index))
-        content = InertUnpickler(pickled, ("torch", "collections")).load()
-        return {
-            name: partial(_array, leaf, archive, folder)
-            for name, leaf in _leaves(content, "", _DEEPEST, set())
-        }
+        content = InertUnpickler(io.BytesIO(read_member(archive, index))).load()
+
+    @lru_cache(1)  # the rows of one tensor share its storage
+    def storage(key: str, kind: str) -> NDArray[Any]:
+        return _numbers(read_member(archive, f"{folder}data/{key}"), kind)
+
+    leaves = _leaves(content, "", _DEEPEST, set())
+    loaders: Loaders = {name: partial(_array, leaf, name, storage) for name, leaf in leaves}
+    return loaders, isinstance(content, list | tuple)
 
 
 def _leaves(value: Any, name: str, depth: int, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    is_row = isinstance(value, list | tuple) and value and {*map(type, value)} <= {str, int, float}
-    if is_row or (isinstance(value, StandIn) and value.name != "OrderedDict"):
+    """An object with items, such as an ``OrderedDict``, is searched as a dict is."""
+    is_row = isinstance(value, list | tuple) and value and all(map(_is_scalar, value))
+    if is_row or (isinstance(value, StandIn) and not value):
         yield name, value
     elif isinstance(value, dict | list | tuple) and depth and id(value) not in seen:
         seen.add(id(value))
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(key, str | int):
-                yield from _leaves(item, f"{name}.{key}" if name else str(key), depth - 1, seen)
+            if _is_scalar(key):
+                own = _scalar(key)
+                yield from _leaves(item, f"{name}.{own}" if name else str(own), depth - 1, seen)
 
 
-def _array(leaf: Any, archive: zipfile.ZipFile, folder: str) -> NDArray[Any]:
+def _is_scalar(value: Any) -> bool:
+    return type(value) in (str, int, float) or getattr(value, "name", "") == "scalar"
+
+
+def _scalar(value: Any) -> Any:
+    with parsing(_PYTORCH):
+        return numpy_array(value).item() if isinstance(value, StandIn) else value
+
+
+def _array(leaf: Any, name: str, storage: Callable[[str, str], NDArray[Any]]) -> NDArray[Any]:
     with parsing(_PYTORCH):
         if not isinstance(leaf, StandIn):
-            return np.array(leaf, dtype=object if str in map(type, leaf) else None)
+            values = [*map(_scalar, leaf)]
+            return np.array(values, dtype=object if str in map(type, values) else None)
         if leaf.name == "_rebuild_parameter":
             leaf = leaf.arguments[0]
+        if leaf.name in NUMPY_BUILDERS:
+            return np.asarray(numpy_array(leaf))
         if leaf.name != "_rebuild_tensor_v2":
-            raise Refusal(f"it holds a {leaf.name!r}, and only dense tensors are read")
+            what = f"{name or 'it'} holds a {quoted(leaf.name)}"
+            raise Refusal(f"{what}, and only arrays are read, or dense tensors")
         (_, kind, key, *_), offset, shape, strides = leaf.arguments[:4]
         if any((leaf.arguments[6:] or [{}])[0].values()):  # a pending negation or conjugation
             raise Refusal("it holds a lazy view of a tensor; save tensor.clone()")
-        flat = _numbers(read_member(archive, f"{folder}data/{key}"), kind.name)
+        flat = storage(key, kind.name)
         require_shape(shape, size := flat.itemsize)
         # NumPy checks that every element of the view lies within the buffer.
         return np.ndarray(shape, flat.dtype, flat, offset * size, [size * step for step in strides])

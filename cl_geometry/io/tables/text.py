@@ -3,43 +3,75 @@
 import contextlib
 import io
 import re
+from dataclasses import replace
 from typing import IO
 
 from cl_geometry.base import limits
-from cl_geometry.io.notes import carrying
+from cl_geometry.io.notes import Keyword, Message, carrying
 from cl_geometry.io.refusal import require_bytes
+from cl_geometry.io.tables.arrow_files import JSON_LINES_START, read_json_lines
 from cl_geometry.io.tables.delimited import ONE_COLUMN, split_cells
 from cl_geometry.io.tables.grid import HEAD_ROWS, Grid
 from cl_geometry.io.tables.header import named_header
 from cl_geometry.io.tables.numerals import is_number
-from cl_geometry.io.tables.table import ReadOptions
+from cl_geometry.io.tables.other_formats import refuse_other_format
+from cl_geometry.io.tables.table import ReadOptions, Table
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _DELIMITERS = ("\t", "::", ";", ",", "|")  # a comma may be a decimal mark, so ";" comes first
 _HEAD_BYTES = 2**20
+_ANOTHER = Message(Keyword("encoding"), " names another encoding")
+_WORD2VEC = re.compile(rb"[0-9]+ ([0-9]{1,9}) *\n([^\n]*)")
+_GLOVE = re.compile(rb'\n"( -?[0-9]+\.[0-9e+-]+){2,}\n')
 
 
-def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid:
+def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid | Table:
     """Read the cells of a stream that is said to have ``size`` bytes, and read no further."""
+    refuse_other_format(file.read(512))
+    file.seek(0)
     require_bytes(size, limits.TABLE_BYTES)
     with carrying([]) as notes:
-        content = f"{_decoded(file.read(size), notes)}\n".encode()
+        content = f"{_decoded(file.read(size), options.encoding, notes)}\n".encode()
+        if JSON_LINES_START.match(content):
+            return replace(read_json_lines(content), notes=notes)
+        if _has_word_vectors(content):
+            return split_cells(content, " ", notes, quotes=False)
         delimiter = _delimiter_of(content[:_HEAD_BYTES].decode(errors="ignore"), options)
         return split_cells(content, delimiter, notes)
 
 
-def _decoded(content: bytes, notes: list[str]) -> str:
+def _known(name: str) -> str:
+    """Check the name of an encoding that a user gave."""
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise ValueError(f"unknown encoding {name!r}; give one such as cp1251 or gbk") from None
+    return name
+
+
+def _decoded(content: bytes, given: str | None, notes: list[str]) -> str:
     """Return the text, with a line feed at each kind of line end."""
     import chardet
 
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    encoding = found["encoding"]
+    encoding = (
+        given
+        or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+    )
+    if encoding == "Windows-1252" != given:
+        notes.append(Message("the text is not UTF-8, so it is read as Windows-1252; ", _ANOTHER))
     with contextlib.suppress(UnicodeError), io.BytesIO(content) as file:
-        if encoding and "\0" not in (text := io.TextIOWrapper(file, encoding).read()):
-            if encoding == "Windows-1252":
-                notes.append("the text is not UTF-8, so it is read as Windows-1252")
-            return text
-    raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252, nor a known format")
+        if encoding and "\0" not in (text := io.TextIOWrapper(file, _known(encoding)).read()):
+            return text.removeprefix("\N{BYTE ORDER MARK}")
+    tried = given or "UTF-8, UTF-16 or Windows-1252"
+    raise ValueError(Message(f"it is not text in {tried}, nor a known format; ", _ANOTHER))
+
+
+def _has_word_vectors(content: bytes) -> bool:
+    """In the files of word2vec and GloVe, a quotation mark is a word like any other."""
+    counts = _WORD2VEC.match(content)
+    return len(counts[2].split()) == int(counts[1]) + 1 if counts else bool(_GLOVE.search(content))
 
 
 def _delimiter_of(start: str, options: ReadOptions) -> str:

@@ -13,15 +13,17 @@ from numpy.typing import NDArray
 
 from cl_geometry.base.wording import listed
 from cl_geometry.io.notes import Keyword, Message
-from cl_geometry.io.tables.column import Column, RowNumbers
+from cl_geometry.io.tables.batches import joined
+from cl_geometry.io.tables.column import NO_VALUE, TRUTH_VALUES, Column, RowNumbers
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.ids import IdColumn, find_ids, is_id_name, is_index_name
+from cl_geometry.io.tables.numerals import as_number
+from cl_geometry.io.tables.selection import require_rows
 from cl_geometry.io.tables.table import ReadOptions, Table, matches, name_matcher, plain, title
 
 _USUAL_ARRAYS = ("embeddings", "embedding", "z", "weights", "w")
 _KEY = Keyword("key", in_python="arrays[key] after loading the file")
 _COLUMNS = Keyword("columns", in_python="table[columns] after loading the file")
-_CHOOSE_COLUMNS = Message("choose its columns of numbers with ", _COLUMNS, ": ")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class ColumnOptions:
     """The names of the columns that hold labels, and so are not coordinates."""
     first_names_rows: bool = False
     """Whether text in the first column is the ids, whatever its name."""
+    named_by: str = ""
+    """The setting that chooses other columns, if the vectors are labels."""
+    some_rows: bool = False
+    """Whether only some rows will be used, so that ``require_finite`` checks them later."""
 
     def applied_to(self, options: ReadOptions) -> ReadOptions:
         is_asked = name_matcher([*self.columns, self.id or "", self.id_like])
@@ -48,6 +54,15 @@ class Vectors:
     places: RowNumbers
     ids: Column | None
     notes: list[str]
+    table: Table | None = None
+    spare: Sequence[int] = ()
+    """The table's columns that are no coordinates."""
+    unchecked: Sequence[Column] = ()
+    """The coordinates that are not finite in every row."""
+
+    def require_finite(self, rows: Any) -> None:
+        for column in self.unchecked:
+            column[rows].numbers()
 
     def require_nonzero(self, rows: Any = slice(None)) -> None:
         if (zero := ~np.asarray(self.rows.any(axis=1))[rows]).any():
@@ -60,32 +75,56 @@ def open_vectors(
 ) -> Iterator[Vectors]:
     """Open a file of vectors. The ``expected`` row counts tell a header 0, 1, 2 from data."""
     with open_table(path, chosen.applied_to(options)) as table:
-        table = table.unstacked() if chosen.columns else table
+        if chosen.columns:
+            table = table.unstacked()
+        if not _has_named(table, chosen.columns):
+            table = joined(table, expected)
         table = with_numbered_header(table, lambda rows: rows in expected)
         id_place = find_ids(table, chosen.id, chosen.id_like, or_first=chosen.first_names_rows)
         places = table.select(chosen.columns) or coordinates(table, id_place, chosen)
-        ids = None if id_place is None else table.read(id_place)
-        rows, where = stacked(map(table.read, places))
+        are_used = chosen.id or chosen.id_like or chosen.first_names_rows
+        ids = None if id_place is None else (table.read if are_used else table.readable)(id_place)
+        unchecked: list[Column] = []
+        rows, where = stacked(map(table.read, places), unchecked if chosen.some_rows else None)
         if ids is not None and len(ids) != len(rows):
-            raise ValueError(f"it has {len(rows):,} rows, but {ids.name} has {len(ids):,}")
-        yield Vectors(rows, where, ids, table.notes)
+            if are_used:
+                raise ValueError(f"it has {len(rows):,} rows, but {ids.name} has {len(ids):,}")
+            ids = None
+        spare = sorted({*range(table.width)} - {*places})
+        yield Vectors(rows, where, ids, table.notes, table, spare, unchecked)
 
 
-def stacked(columns: Iterable[Column]) -> tuple[NDArray[Any], RowNumbers]:
-    """Put the columns side by side, as an (n, d) array of finite numbers."""
+def _has_named(table: Table, columns: Sequence[str]) -> bool:
+    """Say whether the table has a column that was asked for, or an array of a usual name."""
+    is_name = name_matcher(columns) if columns else lambda name: plain(name) in _USUAL_ARRAYS
+    return any(map(str.isdecimal, columns)) or any(map(is_name, table.names or ()))
+
+
+def stacked(
+    columns: Iterable[Column], unchecked: list[Column] | None = None
+) -> tuple[NDArray[Any], RowNumbers]:
+    """Put the columns side by side, as an (n, d) array of finite numbers.
+
+    If a list ``unchecked`` is given, a column with other cells is added to it, and not refused.
+    """
     blocks = []
     for column in columns:
         if column.values.ndim > 2:
             raise ValueError(f"{column.name} has shape {column.values.shape}, not (rows, columns)")
-        blocks.append(column.numbers().reshape(len(column), -1))
-        if len(blocks[-1]) != len(blocks[0]):
-            raise ValueError(f"{column.name} has {len(column):,} rows, not {len(blocks[0]):,}")
+        blocks.append(column.numbers(unchecked is not None).reshape(len(column), -1))
+        if unchecked is not None and not np.isfinite(blocks[-1]).all():
+            unchecked.append(column)
+        require_rows(column, len(blocks[0]))
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks), column.places
 
 
 def with_numbered_header(table: Table, fits: Callable[[int], bool]) -> Table:
     """Take a first row 0, 1, 2 as pandas' header, unless the row count ``fits`` with it as data."""
-    if table.names is not None or table.of_arrays or not (column := table.read(0)).is_text:
+    if (
+        table.names is not None
+        or not table.header_is_guessed
+        or not (column := table.read(0)).is_text
+    ):
         return table
     rows, first = len(column), (table.read(place).values[0] for place in range(table.width))
     if rows == 1 or fits(rows) or (table.width == 1 and not fits(rows - 1)) or not _counts(first):
@@ -120,10 +159,14 @@ def vector_column(table: Table, places: Sequence[int]) -> int | None:
 
 def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> list[int]:
     """Find the columns that are neither ids, an index nor labels, and note those left out."""
+    role = "labels" if chosen.named_by else "coordinates"
+    key, columns = [Keyword(chosen.named_by)] * 2 if chosen.named_by else (_KEY, _COLUMNS)
     places = [place for place in range(table.width) if place != id_place]
     if not places:
         raise ValueError(f"it has ids, but no numbers: {table.contents}")
     if (single := vector_column(table, places)) is not None:
+        if len(places) > 1 and plain(name := title(table.names, single)) not in _USUAL_ARRAYS:
+            table.notes.append(Message(f"took {name} as the {role}; ", key, " chooses others"))
         return [single]
     if table.names is None:
         kept = places[_is_index(table.read(0)) and places[0] == 0 :]
@@ -133,12 +176,29 @@ def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> li
         kept = [k for k in places if not (is_index_name(names[k]) or is_id_name(names[k]))]
         kept = [place for place in kept if place not in labels] or kept
         kept = _numbered([names[place] for place in kept], kept)
+    kept = [place for place in kept if not _holds_no_numbers(table, place)] or kept
     if not kept:
-        raise ValueError(Message(_CHOOSE_COLUMNS, table.contents))
+        raise ValueError(
+            Message("choose its columns of numbers with ", columns, f": {table.contents}")
+        )
     if others := [title(table.names, place) for place in places if place not in kept]:
-        left = f"left {listed(others)} out of the coordinates; "
-        table.notes.append(Message(left, _COLUMNS, " chooses them"))
+        left = f"left {listed(others)} out of the {role}; "
+        table.notes.append(Message(left, columns, " chooses them"))
+    elif table.names and not all(name[-1:].isdigit() for name in (table.names[k] for k in kept)):
+        took = f"took {listed([table.names[place] for place in kept])} as the {role}; "
+        table.notes.append(Message(took, columns, " chooses others"))
     return kept
+
+
+def _holds_no_numbers(table: Table, place: int) -> bool:
+    """Say whether a column holds words or pictures. One that is only empty may be damaged."""
+    if table.holds_vectors and table.readable(place) is None:
+        return True
+    cells = [
+        cell.casefold() for cell in table.first_texts(place) if cell.casefold() not in NO_VALUE
+    ]
+    is_numeric = (c in TRUTH_VALUES or c[0] == "[" or not np.isnan(as_number(c)) for c in cells)
+    return bool(cells) and not any(is_numeric)
 
 
 def _numbered(names: list[str], places: list[int]) -> list[int]:

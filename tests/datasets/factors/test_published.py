@@ -57,14 +57,13 @@ def test_a_pickled_array_is_read_as_pickle_reads_it(protocol, dtype, order):
     assert np.array_equal(read_pickled_arrays(io.BytesIO(pickle.dumps(array, protocol))), array)
 
 
-def test_a_call_in_a_pickle_is_refused_and_not_made(tmp_path, capsys):
+def test_a_call_in_a_pickle_is_not_made_and_blocks_nothing(tmp_path, capsys):
     class Prints:
         def __reduce__(self):
             return print, ("called",)
 
     write_kitti(tmp_path, KITTI | {"note": Prints()})
-    with pytest.raises(ValueError, match=r"builtins\.print', and only arrays are read"):
-        load_kitti_masks(tmp_path)
+    assert len(load_kitti_masks(tmp_path).images) == sum(LENGTHS)
     assert capsys.readouterr().out == ""
 
 
@@ -80,7 +79,7 @@ def test_a_mangled_pickle_is_read_or_refused_with_a_value_error(data, protocol):
 def test_a_pickle_that_is_cut_anywhere_is_refused(protocol):
     content = pickle.dumps({"a": [np.eye(2)]}, protocol)
     for length in range(len(content)):
-        with pytest.raises(ValueError, match=r"truncated|only arrays"):
+        with pytest.raises(ValueError, match="truncated"):
             read_pickled_arrays(io.BytesIO(content[:length]))
 
 

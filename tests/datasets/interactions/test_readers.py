@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cl_geometry.base import limits
-from cl_geometry.datasets import load_interactions
+from cl_geometry.datasets import load_interactions, split_interactions
 
 CLEAN = "user,item,rating,time\nZoë,500,4.5,3\nZoë,7,2,1\nAl,500,1,2\n"
 EVENTS = [("Al", 500, 1, 2), ("Zoë", 7, 2, 1), ("Zoë", 500, 4.5, 3)]
@@ -50,6 +50,8 @@ def test_raw_ids_make_two_users_and_two_items():
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("Al", '"Al"'),
         CLEAN.replace("user,item", "User ID,movieId"),
+        CLEAN.replace("user,item,rating", "user_id:token,item_id:token,rating:float"),
+        CLEAN.replace("\n", ",,\n").replace("2,,", "2,,checked"),
         CLEAN.split("\n", 1)[1],
         "Ratings of May\n\n" + CLEAN,
         ",time,item,user,rating\n0,3,500,Zoë,4.5\n1,1,7,Zoë,2\n2,2,500,Al,1\n",
@@ -124,9 +126,6 @@ def test_a_folder_of_adjacency_lists_keeps_its_test_set(tmp_path):
         ("user,item\n1,2\n\n3\n", "line 4 has 1 field,"),
         ("user,item\n1,2\n3,4,5\n", "line 3 has 3 fields"),
         ("user,item\n1,2\nn/a,4\n", "line 3 has no user"),
-        ("user,item,rating\n1,2,4 stars\n", "line 2 has '4 stars'"),
-        ("user;item;plays\n1;2;1,234\n", "line 2 has '1,234'"),
-        ("user,item,date\n1,2,01/02/2024\n", "line 2 .* must be a date"),
         ('user,item\n1,"2\n', "malformed"),
         ("a,b\n1,2\n", "give user="),
         ("user,item,movie\n1,2,3\n", "item column is ambiguous"),
@@ -147,12 +146,98 @@ def test_a_malformed_file_is_named_with_its_line(content, message, read):
         ([(1, 2), ("a", 2)], "user column"),
         ({"user": [1, 2], "item": [1]}, "one length"),
         ({"user": [], "item": [], "time": []}, "empty"),
-        ({"user": [1], "item": [1], "rating": [np.nan]}, "rating column"),
     ],
 )
 def test_a_malformed_table_is_named(source, message):
     with pytest.raises((ValueError, TypeError), match=message):
         load_interactions(source)
+
+
+@pytest.mark.parametrize(
+    ("role", "cells", "message"),
+    [
+        ("rating", "4 stars;1", "line 2 has '4 stars'"),
+        ("rating", "1,234;1", "line 2 has '1,234'"),
+        ("time", "1;01/02/2024", "line 2 has '01/02/2024', but its day and month could be swapped"),
+        ("time", "1;31/02/2024", "line 2 .* must be a date"),
+        ("time", "1;", "line 2 has no time"),
+    ],
+)
+def test_a_bad_rating_or_time_is_an_error_only_once_it_is_used(role, cells, message, read):
+    data = read(content := f"user;item;rating;time\n1;2;{cells}\n")
+    assert len(data) == 1
+    with pytest.raises(ValueError, match=rf"needs {role}s, but in .*log\.csv, {message}"):
+        split_interactions(data.filtered(min_rating=0), "time")
+    with pytest.raises(ValueError, match=message):
+        read(content, **{role: role})
+
+
+def test_a_pair_with_no_rating_is_kept_and_meets_no_least_rating(read):
+    in_memory = load_interactions({"user": [1, 1], "item": [2, 3], "rating": [None, 4]})
+    for data in in_memory, read("user,item,rating\n1,2,\n1,3,4\n"):
+        assert (len(data), events(data.filtered(min_rating=0))) == (2, [(1, 3, 4)])
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (("8/13/2024", "9/1/2024 17:05"), {}),
+        (("8/13/24 12:00 AM", "9/1/24 5:05:00 PM"), {}),
+        (("13.08.2024", "01.09.2024 17:05:00"), {}),
+        (("13/08/2024", "1/9/2024 17:05"), {"day_first": True}),
+        (("2024/8/13", "2024/09/01 17:05"), {}),
+        (("13-Aug-24", "Sep 1, 2024 17:05"), {}),
+    ],
+)
+def test_dates_are_read_in_the_order_that_they_show(cells, options, read):
+    data = read("user\titem\tdate\n1\t1\t{}\n1\t2\t{}\n".format(*cells), **options)
+    expected = np.array(["2024-08-13", "2024-09-01T17:05"], "M8[s]").astype(int)
+    assert data.times.tolist() == expected.tolist()
+
+
+def test_the_order_of_day_and_month_can_be_given(read):
+    content = "user,item,date\n1,1,01/02/1970\n"
+    days = [read(content, day_first=first).times[0] / 86_400 for first in (False, True)]
+    assert days == [1, 31]
+
+
+@pytest.mark.parametrize(("name", "no", "yes"), [("label", 0, 1), ("is_click", False, True)])
+def test_a_row_whose_label_is_zero_is_no_pair(name, no, yes, read, caplog):
+    frame = pd.DataFrame({"user": [1, 1, 2], "item": [7, 8, 7], name: [yes, no, yes]})
+    for load in lambda **k: read(frame.to_csv(), **k), lambda **k: load_interactions(frame, **k):
+        caplog.clear()
+        assert events(load()) == [(1, 7), (2, 7)]
+        assert f"left out 1 row whose {name} is" in caplog.text
+        assert load(rating=name).ratings.tolist() == [1, 0, 1]
+    assert len(read("user,item,label\n1,7,0\n1,8,2\n")) == 2
+
+
+def test_each_guess_about_a_column_is_noted(read, caplog):
+    caplog.set_level("INFO")
+    read("B0,A0,5.0\nB1,A0,5.0\n")
+    read("userId,movieId,rating,score\n1,2,3,4\n")
+    read("0 1 2\n1 2\n")
+    assert caplog.messages == [
+        "found no header, and took column 0 as the user, column 1 as the item, column 2 as the "
+        "rating; to change that, give user=, item=, rating=",
+        "took none of 'rating', 'score' as the rating; rating= chooses one",
+        "took 'movieId' as the item; to change that, give item=",
+        'took each line as a user and then their items; if it is one pair, give layout="table"',
+    ]
+
+
+def test_rows_are_selected_by_their_values(read):
+    frame = pd.DataFrame({"user": 1, "item": [7, 8, 9], "split": [*"aab"], "fold": [1.0, 2, 2]})
+    for where, items in (
+        ({"split": "a"}, [7, 8]),
+        ({"split": ["a", "b"], "fold": 2}, [8, 9]),
+        (["split != b", "fold=1,2"], [7, 8]),
+    ):
+        for data in read(frame.to_csv(), where=where), load_interactions(frame, where=where):
+            assert data.item_ids.tolist() == items
+    for where, message in ("split=c", "never 'c'; it has 'a', 'b'"), ("split", "split=train"):
+        with pytest.raises(ValueError, match=message):
+            load_interactions(frame, where=where)
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(read, monkeypatch):

@@ -35,6 +35,8 @@ FILES = {
     "gz": packed(PEOPLE.to_csv().encode()),
     "xlsx": written(PEOPLE.to_excel),
     "parquet": written(PEOPLE.assign(z=list(Z)).to_parquet),
+    "arrow": written(PEOPLE.assign(z=list(Z)).to_feather),
+    "jsonl": PEOPLE.assign(z=list(Z)).to_json(orient="records", lines=True).encode(),
     "npy": written(lambda file: np.save(file, Z)),
     "records": written(lambda file: np.save(file, np.rec.fromrecords(PEOPLE.values.tolist()))),
     "npz": written(lambda file: np.savez(file, z=Z, **{k: list(PEOPLE[k]) for k in PEOPLE})),

@@ -98,6 +98,26 @@ def test_an_ambiguous_file_is_named_with_its_line(content, message, saved):
         columns_of(saved(content), "age")[0].numbers()
 
 
+@pytest.mark.parametrize(("encoding", "label"), [("cp1251", "Москва"), ("shift_jis", "東京")])
+def test_another_encoding_can_be_named(encoding, label, saved):
+    path = saved(f"city\r\n{label}\r\n".encode(encoding))
+    assert columns_of(path, "city", encoding=encoding)[0].values.tolist() == [label]
+    for wrong, message in ("utf-8", "not text in utf-8"), ("hex", "unknown encoding 'hex'"):
+        with pytest.raises(ValueError, match=message):
+            columns_of(path, "city", encoding=wrong)
+
+
+def test_stray_cells_under_an_empty_name_block_nothing(saved, caplog):
+    caplog.set_level(logging.INFO)
+    assert columns_of(saved("id,age,,,\na,1,,,\nb,2,,3.9,\n"), "age")[0].numbers().tolist() == [
+        1,
+        2,
+    ]
+    assert "unnamed, with cells in line 3" in caplog.text
+    with pytest.raises(ValueError, match="line 2 has 5 fields"):  # a decimal comma, unquoted
+        columns_of(saved("id,age,,\na,23,5,,\n"), "age")
+
+
 def test_what_is_skipped_is_noted(saved, caplog):
     caplog.set_level(logging.INFO)
     columns_of(saved('Cohort\nMay\nid,age\n"a\nb",1\n'), "age")
@@ -108,7 +128,7 @@ def test_what_is_skipped_is_noted(saved, caplog):
     caplog.clear()
     columns_of(saved("site\nZoë\n\nAl\n".encode("cp1252")), "site")
     assert caplog.messages == [
-        "the text is not UTF-8, so it is read as Windows-1252",
+        "the text is not UTF-8, so it is read as Windows-1252; encoding= names another encoding",
         "skipped the blank line 3; in one column, a blank may be a missing value",
     ]
 

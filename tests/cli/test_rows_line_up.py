@@ -1,0 +1,114 @@
+"""Embeddings as other tools save them, and files that show their rows to be in another order."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+
+from tests import oracle
+
+KINDS, AGES = np.repeat([0, 1, 2], 4), np.linspace(20, 75.5, 12)
+NAMES = np.array([f"p{row}.jpg" for row in range(12)])
+Z = np.random.default_rng(0).normal(size=(12, 3))
+SHUFFLE = np.random.default_rng(1).permutation(12)
+LOSS = pytest.approx(oracle.loss(Z, np.equal.outer(KINDS, KINDS).astype(float), "cosine", 1))
+T, FRAME = torch.tensor(Z), pd.DataFrame(Z, columns=[*"xyw"])
+ROWS = {name: T[row] for row, name in zip(SHUFFLE, NAMES[SHUFFLE], strict=True)}
+BATCHES = [(T[rows], NAMES[rows].tolist()) for rows in np.array_split(SHUFFLE, [5, 11])]
+
+
+def realize(program, options="--label kind --scheme supcon", **columns):
+    pd.DataFrame({"kind": KINDS, "age": AGES, **columns}).to_csv("y.csv", index=False)
+    program.text(f"realize y.csv {options} --temperature 1 --out g.npz")
+
+
+def shuffled(**columns):
+    FRAME.assign(**columns).iloc[SHUFFLE].to_csv("z.csv", index=False)
+
+
+@pytest.mark.parametrize(("first", "second"), [("filenames",) * 2, ("photo", "key"), ("id", "img")])
+def test_ids_are_found_under_any_name(first, second, program):
+    realize(program, **{first: NAMES})
+    assert ("as the ids; --id chooses others" in program.stderr) == (first != "id")
+    shuffled(**{second: NAMES})
+    found = program.json("compare z.csv g.npz")
+    assert (found["loss"], found["matched_by"]) == (LOSS, "id")
+
+
+def test_a_column_that_only_looked_like_ids_does_not_block_the_order(program):
+    realize(program, comment=NAMES)
+    FRAME.assign(id=range(12)).to_csv("z.csv", index=False)
+    assert program.json("compare z.csv g.npz")["loss"] == LOSS
+    assert "matched by their order, as id has no value of comment" in program.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [
+        ("--label kind --scheme supcon", {"kind": KINDS}),
+        ("--label kind --scheme supcon", {"Kind": np.array(["b", "c", "a"])[KINDS]}),
+        ("--label kind --scheme supcon", {"label": KINDS.astype(float)}),
+        ("--label kind,age --scheme soft-supcon,y-aware --sigma 9", {"age": (AGES / 10).round()}),
+    ],
+)
+def test_labels_that_contradict_the_order_are_refused(options, columns, program):
+    realize(program, f"{options} --metric euclidean")
+    FRAME.assign(**columns).to_csv("z.csv", index=False)
+    assert "in 3 dimensions" in program.json("compare z.csv g.npz")["about"]
+    shuffled(**columns)
+    assert "so its rows are in another order" in program.error("compare z.csv g.npz")
+    assert "where that sample's" in program.json("compare z.csv g.npz --no-id")["notes"][-1]
+
+
+def test_a_shuffled_index_is_noted(program):
+    realize(program)
+    FRAME.iloc[SHUFFLE].to_csv("z.csv")
+    assert "numbers the rows out of order" in program.json("compare z.csv g.npz")["notes"][-1]
+
+
+def with_picture(frame):
+    return frame.assign(image=[{"bytes": b"\x89PNG", "path": None}] * 12, caption="a, b")
+
+
+SAVERS = {
+    "batches.pt": lambda path: torch.save(list(T.split(5)), path),
+    "rows.pt": lambda path: torch.save(list(T), path),
+    "named.pt": lambda path: torch.save([{"out": z, "path": ids} for z, ids in BATCHES], path),
+    "tuples.pt": lambda path: torch.save(BATCHES, path),
+    "by_id.pt": lambda path: torch.save({name: z[None].numpy() for name, z in ROWS.items()}, path),
+    "by_id.safetensors": lambda path: safetensors.torch.save_file(ROWS, path),
+    "numbered.npz": lambda path: np.savez(path, *np.split(Z, 3)),
+    "lists.parquet": lambda path: with_picture(pd.DataFrame({"v": list(Z)})).to_parquet(path),
+    "columns.arrow": lambda path: with_picture(FRAME).to_feather(path),
+    "lists.jsonl": lambda path: pd.DataFrame({"v": list(Z), "meta": [{"a": 1}] * 12}).to_json(
+        path, orient="records", lines=True
+    ),
+    "guest.csv": lambda path: pd.concat(
+        [FRAME.assign(id=NAMES), pd.DataFrame({"id": ["guest"] * 2})]
+    ).to_csv(path, index=False),
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_vectors_are_found_however_they_were_saved(name, program):
+    realize(program, filename=NAMES)
+    SAVERS[name](name)
+    assert program.json(f"compare {name} g.npz")["loss"] == LOSS
+
+
+def test_a_list_has_no_ids_but_a_dict_by_number_has(program):
+    realize(program, id=SHUFFLE)
+    torch.save(list(T), "list.pt")
+    torch.save(dict(enumerate(T[np.argsort(SHUFFLE)])), "dict.pt")
+    for name, by in ("list.pt", "order"), ("dict.pt", "id"):
+        found = program.json(f"compare {name} g.npz")
+        assert (found["loss"], found["matched_by"]) == (LOSS, by)
+
+
+def test_the_rows_of_other_labels_can_be_selected(program):
+    realize(program)
+    pd.DataFrame({"kind": [*KINDS, 0, -1], "split": [*"a" * 12, "b", "a"]}).to_csv("other.csv")
+    np.save("z.npy", np.vstack([Z, Z[:2]]))
+    line = "compare z.npy g.npz --labels other.csv --where split=a --ignore-label -1"
+    assert program.json(line)["loss"] == LOSS
