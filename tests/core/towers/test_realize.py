@@ -70,7 +70,7 @@ def test_in_the_plane_clip_is_a_regular_polygon_and_states_its_interval():
     polygon = np.log(np.exp((np.cos(np.arange(6) * np.pi / 3) - 1) / 0.5).sum())
     assert geometry.loss == pytest.approx(polygon)
     assert geometry.lower_bound_in_dim == pytest.approx(np.log1p(5 * np.exp(-2.4)))
-    assert "in 2 dimensions the optimum lies between 0.3740 and 0.6173 (proved)" in repr(geometry)
+    assert f"between 0.3740 and {np.ceil(1e4 * polygon) / 1e4:.4f} (proved)" in repr(geometry)
 
 
 def test_many_repeated_documents_and_hard_negatives_are_solved_with_no_table():
