@@ -17,8 +17,8 @@ def noisy(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return points.astype(np.float32) + np.float32(NOISE / np.sqrt(points.shape[1])) * noise
 
 
-def planted_faults() -> Iterator[Row]:
-    labels = long_tail(100, 200, 5)
+def planted_faults(largest: int) -> Iterator[Row]:
+    labels = long_tail(100, largest, 5)
     geometry = clg.realize(clg.weights.supcon(labels), temperature=TEMPERATURE, dim=128)
     first, rivals, swaps = [], [], []
     for rng in map(np.random.default_rng, range(TRIALS)):
@@ -34,18 +34,20 @@ def planted_faults() -> Iterator[Row]:
         worst = clg.compare(noisy(geometry.prototypes[truth], rng), geometry).worst_samples
         swaps.append(np.isin([sample.row for sample in worst], swapped).mean())
     yield (
-        "100 classes of 200 down to 5, three pairs merged",
+        f"100 classes of {largest} down to 5, three pairs merged",
         f"the six come first in {first.count(6)} of {TRIALS} trials, and at least {min(first)} do; "
         f"{sum(rivals)} of {6 * TRIALS} have the other as their rival",
     )
-    yield "the same with 1% of the labels swapped", f"at least {min(swaps):.0%} of the 20 worst are"
+    yield "the same with 1% of the labels swapped", f"{np.mean(swaps):.0%} of the 20 worst are"
 
-    W, errors = clg.weights.soft_supcon(labels), []
+
+def temperatures() -> Row:
+    W, errors = clg.weights.soft_supcon(long_tail(100, 100, 5)), []
     for own, other in ((0.05, 0.2), (0.2, 0.02), (0.1, 1.0)):
         Z = clg.realize(W, temperature=own).embedding
         found = clg.compare(Z, clg.realize(W, temperature=other)).best_temperature
         errors.append(abs(found / own - 1))
-    yield "Soft SupCon's optimum, at three other τ", f"`best_temperature` within {max(errors):.0e}"
+    return "Soft SupCon's optimum, at three other τ", f"`best_temperature` within {max(errors):.0e}"
 
 
 def one_pass(Z: np.ndarray) -> float:
@@ -77,5 +79,7 @@ def speed() -> Row:
 
 
 def run() -> Iterator[Row]:
-    yield from planted_faults()
+    for largest in (100, 200):
+        yield from planted_faults(largest)
+    yield temperatures()
     yield speed()

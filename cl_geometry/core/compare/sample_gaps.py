@@ -26,7 +26,7 @@ from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
 
 _EXACT_PAIRS = 5_000**2  # Up to here every term keeps the digits of float64, however small.
-_TILE = 1_024
+_TILE, _BAND = 1_024, 16  # The rows of a tile, and the tiles whose factors are kept.
 _FEWEST_PER_CLASS, _MOST_PER_CLASS = 2, 64
 _SUSPECTS = 200
 _DRAWN_PAIRS, _FEWEST_DRAWN = 10**8, 100
@@ -146,29 +146,40 @@ def _log_normalisers(
         extras = [-squared_norms(z) / 2, np.ones(len(z))][::side]
         return np.column_stack([z, *extras]).astype(dtype)
 
-    def add(table: Array, anchors: slice, axis: int) -> None:
-        peaks = table.max(axis=axis, keepdims=True)
-        terms = np.maximum(table - peaks, _LOWEST_LOGIT)
-        sums = np.log(np.exp(terms, out=terms).sum(axis=axis), dtype=np.float64) + peaks.ravel()
-        totals[anchors] = np.logaddexp(totals[anchors], sums)
+    def log_sums(table: Array, axes: list[int]) -> list[Floats]:
+        if is_shallow:  # No exponential underflows, so one serves both axes.
+            np.exp(table, out=table)
+            both = ones[: len(table)] @ table, table @ ones[: table.shape[1]]
+            return [log_or_minus_infinity(both[axis].astype(np.float64)) for axis in axes]
+        found = []
+        for axis in axes:
+            peaks = table.max(axis=axis, keepdims=True)
+            terms = np.maximum(table - peaks, _LOWEST_LOGIT)
+            sums = np.exp(terms, out=terms).sum(axis=axis)
+            found.append(np.log(sums, dtype=np.float64) + peaks.ravel())
+        return found
 
+    is_shallow = similarity.spherical and -4 * similarity.sharpness >= _LOWEST_LOGIT
+    ones = np.ones(_TILE, dtype)
     totals, is_whole = np.full(len(rows), -np.inf), len(rows) == samples
     # Preparing a factor costs as much as using it, so the left ones are kept for many tiles.
-    for band in row_blocks(len(rows), samples, least=16 * _TILE):
-        starts = range(band.start, band.stop, _TILE)
-        tiles = [slice(start, min(start + _TILE, band.stop)) for start in starts]
+    for band in _cut(0, len(rows), _BAND * _TILE):
+        tiles = _cut(band.start, band.stop, _TILE)
         lefts = [factor(rows[tile], 1) for tile in tiles]
-        for start in range(band.start if is_whole else 0, samples, _TILE):
-            columns = slice(start, min(start + _TILE, samples))
-            right = factor(columns, -1)
+        for columns in _cut(band.start if is_whole else 0, samples, _TILE):
+            right, start = factor(columns, -1), columns.start
             for tile, left in zip(tiles, lefts, strict=True):
                 if is_whole and tile.start > start:
                     break
                 table = left @ right.T
                 own = np.flatnonzero((rows[tile] >= start) & (rows[tile] < columns.stop))
                 table[own, rows[tile][own] - start] = -1e30
-                add(table, tile, axis=1)
-                if is_whole and tile.start < start:
-                    add(table, columns, axis=0)
+                axes = [1, 0] if is_whole and tile.start < start else [1]
+                for anchors, logs in zip((tile, columns), log_sums(table, axes), strict=False):
+                    totals[anchors] = np.logaddexp(totals[anchors], logs)
             budget.step("scoring samples")
     return totals
+
+
+def _cut(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]

@@ -117,18 +117,19 @@ def test_the_excess_is_found_where_the_label_is_not_learned():
 
 
 @settings(max_examples=10)
-@given(any_weights(largest=30), metrics, st.sampled_from([0.001, 0.5]), generators)
+@given(any_weights(largest=16), metrics, st.sampled_from([0.001, 0.5]), generators)
 def test_tiles_score_samples_as_the_exact_sum_does(W, metric, tau, rng):
-    Z = (5 + rng.normal(size=(len(W), 30))).astype(np.float32)
+    Z = (5 + rng.normal(size=(len(W), 16))).astype(np.float32)
     geometry = clg.realize(W, "euclidean", max_iterations=1)
     if metric == "cosine":
         geometry = clg.realize(W, metric, tau, dim=3, max_iterations=1)
     exact = clg.compare(Z, geometry)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cl_geometry.core.compare.sample_gaps._EXACT_PAIRS", 0)
-        patch.setattr("cl_geometry.core.compare.sample_gaps._TILE", 1)
+        patch.setattr("cl_geometry.core.compare.sample_gaps._TILE", 3)
+        patch.setattr("cl_geometry.core.compare.sample_gaps._BAND", 2)
         tiled = clg.compare(Z, geometry)
-    np.testing.assert_allclose(tiled.by_sample, exact.by_sample, atol=1e-3)
+    np.testing.assert_allclose(tiled.by_sample, exact.by_sample, atol=1e-7)
 
 
 def test_past_the_limit_classes_are_estimated_and_outliers_still_found(monkeypatch):
