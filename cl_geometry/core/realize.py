@@ -106,3 +106,12 @@ def solve(
         assessment = assess_towers(problem, analysis, asked.dim, remarks, solution.attained_in)
     solved = replace(problem, dim=problem.dim or max(solution.embedding.dim, 1))
     return Geometry(solved, assessment, solution, options)
+
+
+def at_width(geometry: Geometry, width: int) -> Geometry:
+    """Return the optimum in at most this many dimensions, with a new solve if that is narrower."""
+    if width >= geometry.dim:
+        return geometry
+    options = SolveOptions(geometry.seed, progress=geometry.options.progress)
+    problem = replace(geometry.problem, dim=width)
+    return solve(problem, analyse(geometry.weights), options, wider=geometry.solution)

@@ -10,7 +10,7 @@ from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.wording import short_label
 from cl_geometry.core.compare.class_means import ClassMeans
-from cl_geometry.core.compare.excess import ClassExcess, RangeExcess, SampleExcess
+from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
 from cl_geometry.core.distance.verdict import dimensions
 from cl_geometry.core.geometry.result import Geometry, interval_text, nats
 from cl_geometry.core.weights.other_labels import has_classes
@@ -45,9 +45,15 @@ class Comparison:
     standard_error: float
     """The standard error of ``excess``, which is 0 unless the losses were estimated."""
     similarity_r2: float | None
-    """The r² of the pairwise similarities against those of ``optimum``."""
+    """The r² of the pairwise similarities against those of ``optimum``.
+
+    For two towers it is that of the cosines between them, less any shift that the loss ignores.
+    """
     procrustes_r2: float | None
-    """The r² against ``optimum`` after the best rigid motion."""
+    """The r² against ``optimum`` after the best rigid motion.
+
+    Two towers take one rotation and no shift. It is None for them unless ``optimum`` is unique.
+    """
     nearest_similarity_r2: float | None
     """The similarity r² against the optimum that descent reaches from Z.
 
@@ -88,7 +94,8 @@ class Comparison:
     by_sample: Floats | None = None
     """Each row's loss less its loss at the optimum, or NaN if it is no anchor.
 
-    It is None past 65,536 samples, where ``by_class`` and ``by_range`` are estimates.
+    It is None past 65,536 samples, where ``by_class`` and ``by_range`` are estimates. For two
+    towers it has the rows of U and then those of V, and is None past 400 million pairs.
     """
     worst_samples: tuple[SampleExcess, ...] | None = None
     """The 20 samples with the largest excess. They are often mislabelled."""
@@ -114,6 +121,12 @@ class Comparison:
     placed: Geometry | None = None
     """The points of ``optimum`` for the rows of Z, if those are other samples than its own."""
     class_means: ClassMeans | None = None
+    modality_gap: float | None = None
+    """The distance between the means of two towers' unit vectors; None for one tower."""
+    predicted_modality_gap: float | None = None
+    """That distance at the optimum, or None unless the optimum is known to be unique."""
+    worst_queries: tuple[QueryExcess, ...] | None = None
+    """For two towers, the 20 queries with the largest excess, in place of ``worst_samples``."""
 
     @property
     def generalisation(self) -> float | None:
@@ -202,12 +215,20 @@ def agreement(found: Comparison) -> Iterator[Measure]:
     if found.accuracy is not None:
         rule = "by the nearest class mean"
         yield _measure(found, "accuracy", lambda one: _number(one.accuracy, ".1%"), rule)
-    if found.shape_is_pinned and found.procrustes_r2 is not None:
+    if found.modality_gap is not None:
+        if found.similarity_r2 is not None:
+            yield beside("similarity r²", "similarity_r2", "chance")
+        if found.shape_is_pinned:
+            yield Measure("Procrustes r²", [_number(found.procrustes_r2)], "one rotation for both")
+            yield beside("modality gap", "modality_gap", "predicted")
+        else:
+            yield Measure("modality gap", [_number(found.modality_gap)])
+    elif found.shape_is_pinned and found.procrustes_r2 is not None:
         yield beside("similarity r²", "similarity_r2", "chance")
         yield beside("Procrustes r²", "procrustes_r2", "chance")
         if found.class_mean_r2 is not None:
             yield beside("class means' r²", "class_mean_r2", "chance")
-    if has_classes(found.target.weights):
+    if found.modality_gap is None and has_classes(found.target.weights):
         yield beside("within-class spread", "within_class_spread", "predicted")
     yield beside("effective rank", "effective_rank", "predicted", ".2f")
     yield _measure(found, "best temperature", lambda one: _temperature(one.best_temperature))
@@ -223,6 +244,9 @@ def caveats(found: Comparison) -> Iterator[str]:
     optimum = found.optimum
     if not optimum.certified:
         yield f"{interval_text(optimum).capitalize()}."
+    if found.modality_gap is not None:
+        yield from _tower_caveats(found)
+        return
     if found.procrustes_r2 is None:
         yield "Each r² is undefined, as the optimum is constant."
     elif not found.shape_is_pinned:
@@ -249,6 +273,15 @@ def caveats(found: Comparison) -> Iterator[str]:
         yield "The excess of each class or range is estimated from some of its samples."
 
 
+def _tower_caveats(found: Comparison) -> Iterator[str]:
+    if not found.shape_is_pinned:
+        fixed = "only the cosines between the towers are fixed"
+        why = fixed if found.optimum.certified else "unlike shapes may be as good at this width"
+        yield f"The modality gap and the Procrustes r² have no target, as {why}."
+    if found.worst_queries is None:
+        yield "There are too many pairs to score each query. To list the worst, compare a part."
+
+
 def listings(found: Comparison, most: int) -> Iterator[Listing]:
     """The classes, ranges and samples that carry the excess, of the held-out set if any."""
     last, which = found.held_out or found, "held-out " * bool(found.held_out)
@@ -273,6 +306,8 @@ def listings(found: Comparison, most: int) -> Iterator[Listing]:
     for one, name in ((found, "training " * bool(which)), (found.held_out, which)):
         if one and (samples := _outliers(one)[:most]):
             yield _samples(samples, name)
+    if queries := [one for one in found.worst_queries or () if one.excess >= _VISIBLE][:most]:
+        yield _queries(queries, found.optimum.problem.tower_weights.direction == "columns")
 
 
 def _key(row: ClassExcess) -> str:
@@ -314,6 +349,20 @@ def _samples(samples: Sequence[SampleExcess], which: str) -> Listing:
     columns = 3 if samples[0].nearest is None else 4
     title = f"{which}samples with the largest excess, whose labels are worth checking"
     return Listing(title, header[:columns], [row[:columns] for row in rows], range(1, 2))
+
+
+def _queries(queries: Sequence[QueryExcess], are_columns: bool) -> Listing:
+    own, other = ("column", "row") if are_columns else ("row", "column")
+    rows: list[tuple[str, ...]] = [
+        (
+            short_label(one.id or one.row),
+            _number(one.excess),
+            short_label(one.rival_id or one.rival),
+        )
+        for one in queries
+    ]
+    title = f"{'documents' if are_columns else 'queries'} with the largest excess"
+    return Listing(title, (own, "excess", f"most overrated {other}"), rows, range(1, 2))
 
 
 def _wrapped(text: str) -> str:

@@ -65,7 +65,12 @@ def _explains(best: BestTemperature, found: Comparison) -> bool:
 
 
 def _collapse(found: Comparison) -> str:
-    plateau = math.log(len(found.target.weights) - 1)
+    plateau = found.target.problem.collapsed_loss
+    if found.modality_gap is not None:
+        return (
+            f"Each tower has collapsed to a point, which scores {plateau:.4f} at best. Lower the "
+            "learning rate, and check that the two sides of each pair reach the loss in one order."
+        )
     return (
         f"The embedding has collapsed: one point scores log(n - 1) = {plateau:.4f}. Lower the "
         "learning rate, and check that the labels reach the loss in the order of the samples."
@@ -83,7 +88,11 @@ def _nearly_done(found: Comparison, small: float) -> Diagnosis:
             Message(
                 f"Little limits this model on {which}: no part of the gap is over "
                 f"{tolerances.SMALL_GAP:.0%} of a collapsed embedding's.",
-                *([] if found.held_out or found.placed else [" ", unseen]),
+                *(
+                    []
+                    if found.held_out or found.placed or found.modality_gap is not None
+                    else [" ", unseen]
+                ),
             ),
         )
     which = "held-out " * bool(found.held_out)
@@ -151,6 +160,9 @@ def _training(found: Comparison, share: str, also: str) -> Diagnosis:
             ),
         )
     cause = f"Training limits this model most: it leaves {share}{also}. "
+    if found.modality_gap is not None:
+        advice = "Overfitting lowers that number too, so train on only while held-out recall rises."
+        return _diagnosis("training", cause + advice)
     if found.generalisation is None:
         warning = (
             "Overfitting lowers that number too, so pass ",

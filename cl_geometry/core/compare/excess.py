@@ -64,6 +64,24 @@ class SampleExcess(NamedTuple):
     """The class whose mean it lies nearest to, or None for continuous labels."""
 
 
+class QueryExcess(NamedTuple):
+    """An anchor of two towers whose loss lies far above what it would be at the optimum.
+
+    It is a row, unless the direction is ``"columns"``, in which case the two towers swap roles.
+    """
+
+    row: int
+    """Its row of U, from 0."""
+    id: str | None
+    """Its id, if the command line read one."""
+    excess: float
+    """Its loss, less its loss at the optimum."""
+    rival: int
+    """The row of V to which it gives the most probability beyond its due."""
+    rival_id: str | None
+    """The id of that row, if the command line read one."""
+
+
 @dataclass(frozen=True, eq=False)
 class Excesses:
     """The excess of each scored anchor, and the number of samples that it stands for."""

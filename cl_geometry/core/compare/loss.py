@@ -95,15 +95,20 @@ def entropic_gap(Z: Any, W: Any, metric: str = "cosine", temperature: float = 0.
 
 def as_embedding(Z: Any, samples: int, similarity: Similarity) -> Array:
     """Z as a checked array, in the type that it came in and without a copy."""
+    rows = as_rows(require_one_tower(Z), "Z", nonzero=similarity.spherical)
+    if len(rows) != samples:
+        raise ValueError(f"Z has {len(rows):,} rows, but W has {samples:,} samples")
+    return rows
+
+
+def require_one_tower(Z: Any) -> Any:
+    """Return Z, unless it is the pair of arrays that two towers take."""
     if isinstance(Z, tuple) and len(Z) == 2 and all(as_array(part, "Z").ndim == 2 for part in Z):
         raise TypeError(
             "Z is a pair of arrays, but W has one tower; for two encoders, build W with "
             "weights.clip, weights.siglip or weights.two_tower"
         )
-    rows = as_rows(Z, "Z", nonzero=similarity.spherical)
-    if len(rows) != samples:
-        raise ValueError(f"Z has {len(rows):,} rows, but W has {samples:,} samples")
-    return rows
+    return Z
 
 
 def as_towers(Z: Any, weights: TwoTowerWeights) -> Towers:

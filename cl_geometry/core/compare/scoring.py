@@ -16,18 +16,24 @@ from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.diagnosis import diagnose
 from cl_geometry.core.compare.excess import Excesses
+from cl_geometry.core.compare.loss import as_towers, require_one_tower
 from cl_geometry.core.compare.placing import at_labels
 from cl_geometry.core.compare.r2 import Moments, Rows
 from cl_geometry.core.compare.sample_gaps import SampleGaps, gaps_at_optimum, sample_gaps
 from cl_geometry.core.compare.temperature import best_temperature
-from cl_geometry.core.distance.analysis import analyse
+from cl_geometry.core.compare.towers import compare_towers
 from cl_geometry.core.geometry.result import Geometry, as_geometry
 from cl_geometry.core.problem.pairwise import Pairs, standard_error_of, total
-from cl_geometry.core.realize import solve
-from cl_geometry.core.solvers.options import SolveOptions
+from cl_geometry.core.realize import at_width
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.other_labels import has_classes, known_classes, with_labels
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.core.weights.zeros import as_objective
+
+OTHER_PAIRS = (
+    "the optimum of two towers has no place for other pairs; realize the weights of those pairs, "
+    "and compare their embeddings with that geometry"
+)
 
 
 def compare(
@@ -42,7 +48,8 @@ def compare(
 
     Args:
         Z: The embedding, of shape (n, d), in the order of the geometry's samples unless there are
-            ``labels``. Under cosine its rows are normalised.
+            ``labels``. Under cosine its rows are normalised. For two towers it is the pair (U, V),
+            which takes neither ``labels`` nor ``held_out``.
         geometry: What ``realize`` or ``load`` returned.
         labels: The labels of Z's rows, if those are other samples than the geometry's, in the form
             that its scheme took. A product takes one array for each factor, or a table. Each class
@@ -65,7 +72,11 @@ def compare(
         >>> clg.compare(Z, geometry, held_out=held_out).held_out.accuracy
         0.75
     """
-    first, second = Samples.checked(Z, labels, as_geometry(geometry), "Z", "labels"), None
+    if isinstance(weights := as_geometry(geometry).weights, TwoTowerWeights):
+        if labels is not None or held_out is not None:
+            raise ValueError(OTHER_PAIRS)
+        return compare_towers(geometry, as_towers(Z, weights))
+    first, second = Samples.checked(require_one_tower(Z), labels, geometry, "Z", "labels"), None
     if held_out is not None:
         if not isinstance(held_out, tuple | list) or len(held_out) != 2 or held_out[1] is None:
             raise TypeError("held_out must be a pair (Z2, labels2): embeddings and their labels")
@@ -104,16 +115,13 @@ class Samples:
 
 def compare_samples(geometry: Geometry, first: Samples, second: Samples | None) -> Comparison:
     """``compare`` for checked samples."""
-    optimum, width = geometry, first.points.shape[1]
+    width = first.points.shape[1]
     if second is not None and second.points.shape[1] != width:
         raise ValueError(
             f"the held-out embedding has {second.points.shape[1]:,} columns, but the first has "
             f"{width:,}; both must come from one encoder"
         )
-    if width < geometry.dim:
-        options = SolveOptions(geometry.seed, progress=geometry.options.progress)
-        at_width = replace(geometry.problem, dim=width)
-        optimum = solve(at_width, analyse(geometry.weights), options, wider=geometry.solution)
+    optimum = at_width(geometry, width)
 
     # Both sets are placed before either is scored, so that a bad label is refused at once.
     trained = _Scoring.of(first, geometry, optimum)

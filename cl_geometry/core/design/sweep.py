@@ -17,14 +17,13 @@ from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.problem.problem import Problem, as_dim
+from cl_geometry.core.problem.problem import Problem, as_dim, as_solvable
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.realize import solve
 from cl_geometry.core.solvers.choice import choose_solvers
 from cl_geometry.core.solvers.optimum import unlimited_optimum
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Job, Solution
-from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.settings import SETTINGS, setting_of, with_settings
 from cl_geometry.core.weights.zeros import as_objective
 
@@ -43,7 +42,7 @@ class SweepRow(NamedTuple):
     """1 - the similarity r² against the Euclidean optimum, which is what the weights ask for.
 
     It is over the pairs of at most 1,500 samples, and None where that optimum is constant or too
-    large to find.
+    large to find, and for two towers.
     """
     certified: bool
 
@@ -156,20 +155,23 @@ def sweep(
     metrics, taus = _listed(metric, "metric"), _listed(temperature, "temperature")
     similarities = [[Similarity.checked(name, tau) for tau in taus] for name in metrics]
     dims, options = [*map(as_dim, _listed(dim, "dim"))], SolveOptions.checked(seed)
-    weights = with_blocks(as_objective(W))
+    flattest = min(itertools.chain(*similarities), key=lambda similarity: similarity.spherical)
+    weights = as_solvable(W, flattest)
+    if not (is_one_tower := weights.tower_count == 1) and (changes or batch_size is not None):
+        raise ValueError("two towers are swept over temperature and dim only")
     settings = [
         dict(zip(changes, one, strict=True)) for one in itertools.product(*changes.values())
     ]
-    weightings = [as_objective(with_settings(weights, one)) for one in settings]
+    weightings = [as_objective(with_settings(weights, one)) if one else weights for one in settings]
     count = None if batch_size is None else positives_counter(weights, batch_size, seed=seed)
 
     geometries: list[Geometry] = []
     rows: list[SweepRow | SettingsRow] = []
     for weighting, changed in zip(weightings, settings, strict=True):
         analysis, positives = analyse(weighting), count(changed) if count else None
-        own = [setting_of(weighting, name) for name in SETTINGS]
+        own = [setting_of(weighting, name) if is_one_tower else None for name in SETTINGS]
         flat = Problem(weighting, Similarity("euclidean", 1.0))
-        asked = _unlimited(flat, analysis, options, None)
+        asked = _unlimited(flat, analysis, options, None) if is_one_tower else None
         for g in (g for same in similarities for g in _grid(analysis, same, dims, options)):
             distortion = _distortion(g, asked)
             row = SweepRow(g.temperature, g.dim, g.verdict, g.loss, g.gap, distortion, g.certified)

@@ -96,7 +96,7 @@ class TowerPairs(Pairs):
                 rows = groups[places[batch]]
                 log_weights = weights.cross_table(self.classes[rows] - first, candidates, tower)
                 logits = self.logits(rows) if self.logits else None
-                values[places[batch]] = _terms(log_weights, logits, counts, weights.bias)
+                values[places[batch]] = anchor_terms(log_weights, logits, counts, weights.bias)
                 budget.step("summing over pairs")
         return np.maximum(values, 0), is_anchor
 
@@ -142,7 +142,7 @@ def constant_sigmoid_loss(mean_target: float, bias: float, temperature: float) -
     return float(binary_cross_entropies(np.array(logit), np.array(mean_target))[0])
 
 
-def _terms(
+def anchor_terms(
     log_weights: Floats, logits: Floats | None, counts: Indices, bias: float | None
 ) -> Floats:
     """Return each row's gap or, with no logits, its entropy. Column j stands for ``counts[j]``."""
