@@ -16,6 +16,15 @@ from benchmarks.measure import Row, duration, race
 
 _ROWS, _CLASSES, _ROUNDS = 10**6, 100, 7
 _PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1])"
+_PEAK = (
+    "from benchmarks.measure import mebibytes; from cl_geometry.cli.main import main; "
+    "assert main() == 0; print(mebibytes('VmHWM'))"
+)
+_LONG_BYTES = 40 * 10**6
+_SHORT_ROWS = {
+    "uneven rows of four bytes": ("x,y", "1,2\n3,4\n,4\n1,2,\n"),
+    "rows of two bytes": ("y", "1\n2\n"),
+}
 
 
 def python(*arguments: object) -> str:
@@ -30,8 +39,27 @@ def tables() -> Iterator[tuple[str, pd.DataFrame, int]]:
     ids = [f"sub-{row:07}" for row in range(_ROWS)]
     table = pd.DataFrame({"id": ids, "label": "class " + table["label"].astype(str)})
     yield "names, beside ids", table, csv.QUOTE_MINIMAL
+    gaps = table.assign(note=np.where(rng.random(_ROWS) < 0.5, "", "checked"))
+    yield (
+        "names and ids, after a half-empty first column",
+        gaps[["note", *table]],
+        csv.QUOTE_MINIMAL,
+    )
+    breaks = table.assign(note="two\nlines")
+    yield "names and ids, with a line break in every row", breaks, csv.QUOTE_MINIMAL
     others = {f"x{k}": rng.normal(size=_ROWS).round(4) for k in range(6)}
     yield "quoted names, beside ids and six numbers", table.assign(**others), csv.QUOTE_NONNUMERIC
+
+
+def memory(path: Path) -> Iterator[Row]:
+    for name, (header, rows) in _SHORT_ROWS.items():
+        peaks = []
+        for repeats in 2, _LONG_BYTES // len(rows):
+            path.write_text(f"{header}\n{rows * repeats}")
+            realize = "realize", path, "--label", "y", "--scheme", "supcon"
+            peaks.append(float(python("-c", _PEAK, *realize).split()[-1]))
+        times = (peaks[1] - peaks[0]) * 2**20 / path.stat().st_size
+        yield f"memory of `realize` on 40 MB of {name}", f"{times:.1f}× the file"
 
 
 def run() -> Iterator[Row]:
@@ -50,3 +78,4 @@ def run() -> Iterator[Row]:
                     f"{ours / theirs:.1f}× the time of pandas "
                     f"({duration(ours)} against {duration(theirs)})",
                 )
+        yield from memory(path)

@@ -158,36 +158,41 @@ def vector_column(table: Table, places: Sequence[int]) -> int | None:
 
 
 def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> list[int]:
-    """Find the columns that are neither ids, an index nor labels, and note those left out."""
-    role = "labels" if chosen.named_by else "coordinates"
-    key, columns = [Keyword(chosen.named_by)] * 2 if chosen.named_by else (_KEY, _COLUMNS)
+    """Find the columns that are neither ids, an index, labels nor words, and note the choice."""
     places = [place for place in range(table.width) if place != id_place]
     if not places:
         raise ValueError(f"it has ids, but no numbers: {table.contents}")
+    role = "labels" if chosen.named_by else "coordinates"
+    key, columns = [Keyword(chosen.named_by)] * 2 if chosen.named_by else (_KEY, _COLUMNS)
+
+    def note(choice: str, *remedy: object) -> None:
+        """No setting chooses among the columns of a file of classes."""
+        table.notes.append(choice if chosen.first_names_rows else Message(choice, "; ", *remedy))
+
     if (single := vector_column(table, places)) is not None:
         if len(places) > 1 and plain(name := title(table.names, single)) not in _USUAL_ARRAYS:
-            table.notes.append(Message(f"took {name} as the {role}; ", key, " chooses others"))
+            note(f"took {name} as the {role}", key, " chooses others")
         return [single]
-    if table.names is None:
+    if not (kept := _of_numbers(table, places, chosen.labels)):
+        raise ValueError(Message(f"choose its {role} with ", columns, f": {table.contents}"))
+    names = [title(table.names, place) for place in kept]
+    if left := sorted({*places} - {*kept}):
+        others = listed([title(table.names, place) for place in left])
+        note(f"left {others} out of the {role}", columns, " chooses them")
+    elif not all(name[-1].isdigit() for name in names):
+        note(f"took {listed(names)} as the {role}", columns, " chooses others")
+    return kept
+
+
+def _of_numbers(table: Table, places: list[int], labels: Collection[str]) -> list[int]:
+    if (names := table.names) is None:
         kept = places[_is_index(table.read(0)) and places[0] == 0 :]
     else:
-        names = table.names
-        labels = {place for label in chosen.labels for place in matches(names, label)}
+        of_labels = {place for label in labels for place in matches(names, label)}
         kept = [k for k in places if not (is_index_name(names[k]) or is_id_name(names[k]))]
-        kept = [place for place in kept if place not in labels] or kept
+        kept = [place for place in kept if place not in of_labels] or kept
         kept = _numbered([names[place] for place in kept], kept)
-    kept = [place for place in kept if not _holds_no_numbers(table, place)] or kept
-    if not kept:
-        raise ValueError(
-            Message("choose its columns of numbers with ", columns, f": {table.contents}")
-        )
-    if others := [title(table.names, place) for place in places if place not in kept]:
-        left = f"left {listed(others)} out of the {role}; "
-        table.notes.append(Message(left, columns, " chooses them"))
-    elif table.names and not all(name[-1:].isdigit() for name in (table.names[k] for k in kept)):
-        took = f"took {listed([table.names[place] for place in kept])} as the {role}; "
-        table.notes.append(Message(took, columns, " chooses others"))
-    return kept
+    return [place for place in kept if not _holds_no_numbers(table, place)]
 
 
 def _holds_no_numbers(table: Table, place: int) -> bool:
