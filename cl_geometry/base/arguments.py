@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.arrays import Floats, row_blocks, unit_rows
-from cl_geometry.base.wording import name_rows
+from cl_geometry.base.wording import brief, name_rows
 
 FLOAT64_PRECISION = float(np.finfo(np.float64).eps)
 _LARGEST = 1e50
@@ -60,7 +60,7 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
                 pass
     elif array.dtype.kind in "biuf":
         return array
-    example = f", such as {array.flat[0]!r}" if array.size else ""
+    example = f", such as {brief(array.flat[0])}" if array.size else ""
     raise TypeError(f"{name} must hold real numbers, but holds {array.dtype} values{example}")
 
 
@@ -125,7 +125,7 @@ def as_scalar(value: Any) -> Any:
 def as_real(value: Any, name: str) -> float:
     value = as_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, got {value!r}")
+        raise TypeError(f"{name} must be a number, got {brief(value)}")
     return float(value)
 
 
@@ -147,7 +147,7 @@ def as_positive(value: Any, name: str) -> float:
 def as_integer(value: Any, name: str, least: int = 1) -> int:
     value = as_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
+        raise TypeError(f"{name} must be an integer, got {brief(value)}")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, got {value}")
     return int(value)
@@ -155,5 +155,7 @@ def as_integer(value: Any, name: str, least: int = 1) -> int:
 
 def as_choice(value: object, name: str, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"unknown {name} {value!r}: choose from {', '.join(map(repr, choices))}")
+        raise ValueError(
+            f"unknown {name} {brief(value)}: choose from {', '.join(map(repr, choices))}"
+        )
     return value

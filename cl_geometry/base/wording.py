@@ -1,5 +1,6 @@
 """Counts, rows and labels as messages and figures spell them."""
 
+import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,8 +31,18 @@ def quoted(text: str) -> str:
     return repr(shortened(str(text), 60))
 
 
+def brief(value: object) -> str:
+    """A value as an error quotes it: a few items of a collection, and the start of a long text."""
+    return repr(shortened(value, 60)) if isinstance(value, str) else reprlib.repr(value)
+
+
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def label_values(labels: np.ndarray) -> list[Any]:
+    """Labels as plain Python values. Dates stay as they are, as ``tolist`` may give integers."""
+    return list(labels) if labels.dtype.kind in "mM" else list(labels.tolist())
 
 
 def label_text(label: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from cl_geometry.base.wording import shortened
+from cl_geometry.base.wording import brief
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
@@ -24,8 +24,7 @@ def panels(given: Any, count: int, width: float = 4.4, height: float = 3.7) -> S
         _, given = pyplot.subplots(1, count, figsize=(width * count, height), layout="constrained")
     axes = list(np.ravel(given))
     if len(axes) != count or not all(isinstance(one, Axes) for one in axes):
-        got = shortened(repr(given), 200)
-        raise ValueError(f"this figure needs {count} Matplotlib axes, got {got}")
+        raise ValueError(f"this figure needs {count} Matplotlib axes, got {brief(given)}")
     return axes
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter
 
 from cl_geometry.base.arrays import Floats, Indices
-from cl_geometry.base.wording import short_label
+from cl_geometry.base.wording import brief, label_values, short_label
 from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.comparison import Comparison, negligible
 from cl_geometry.core.compare.excess import ClassExcess
@@ -47,7 +47,7 @@ def class_map(comparison: Comparison, *, predicted: bool = False, ax: Axes | Non
     """
     rows, means = _classes(comparison), comparison.class_means
     assert means is not None
-    labels = comparison.target.classes.tolist()
+    labels = label_values(comparison.target.classes)
     place = {repr(label): k for k, label in enumerate(labels)}
     wanted = (repr(label) for row in rows for label in (row.label, row.rival))
     shown = np.sort([place[key] for key in dict.fromkeys(wanted) if key in place][:MAPPED_CLASSES])
@@ -148,7 +148,7 @@ def excess_by_label(comparison: Comparison, column: int = 0, *, ax: Axes | None 
     if ranges is None:
         raise ValueError("the comparison has no y-Aware labels; for classes use excess_by_size")
     if column not in range(ranges[-1].column + 1):
-        raise ValueError(f"column must be from 0 to {ranges[-1].column}, got {column!r}")
+        raise ValueError(f"column must be from 0 to {ranges[-1].column}, got {brief(column)}")
     (ax,) = panels(ax, 1, width=6)
     for (name, found), (colour, marker) in zip(_sets(comparison).items(), SERIES, strict=False):
         own = [(p.low, p.high, p.excess) for p in found.by_range or () if p.column == column]

@@ -294,3 +294,11 @@ def test_real_class_embeddings_are_realizable_under_xclr(data_file):
     assert (geometry.verdict, geometry.dim) == ("realizable", 100)
     assert geometry.max_temperature > 0.1  # they lie on a smaller sphere
     assert oracle.cosines(geometry.prototypes) == pytest.approx(oracle.cosines(table), abs=1e-9)
+
+
+@pytest.mark.parametrize("name", ["metric", "temperature", "dim", "seed", "method"])
+@pytest.mark.parametrize("value", [list(range(9_999)), "x" * 9_999, np.ones((30, 30))])
+def test_an_error_quotes_only_the_start_of_a_long_value(name, value):
+    with pytest.raises((TypeError, ValueError), match=name) as caught:
+        clg.realize(np.ones((3, 3)), **{name: value})
+    assert len(str(caught.value)) < 200

@@ -91,6 +91,17 @@ def test_held_out_classes_are_expected_where_the_imbalanced_optimum_put_them():
     assert oracle.cosines(run.arrays["test_optimum"]) == pytest.approx(oracle.cosines(expected))
 
 
+def test_held_out_measures_are_placed_on_the_training_optimum():
+    y = np.random.default_rng(0).normal(size=(40, 1))
+    sets = (y[:30], y[:30]), (y[30:], y[30:])
+    objective = Objective("y-aware", temperature=0.5)
+    run = train_encoder(torch.nn.Linear(1, 2), objective, *sets, steps=1, progress=False)
+    geometry = clg.realize(clg.weights.y_aware(y[:30]), temperature=0.5, dim=2)
+    found = clg.compare(run.arrays["test_embeddings"], geometry, labels=y[30:])
+    assert run.metrics["test"]["excess"] == pytest.approx(found.excess, abs=1e-4)
+    assert run.metrics["test"]["procrustes_r2"] == pytest.approx(found.procrustes_r2, abs=1e-4)
+
+
 def test_continuous_labels_are_recovered_under_the_matching_metric():
     y = np.random.default_rng(0).normal(size=(60, 2))
     objective = Objective("y-aware", "euclidean", sigma=[1, 2])

@@ -133,14 +133,17 @@ def _temperature(found: Comparison, temperature: float) -> Message:
 
 def _objective(found: Comparison, geometry: Geometry, share: str) -> Message:
     cause = f"The objective limits this model most: even its optimum leaves {share}. "
-    if geometry.suggestion and (geometry.advice[0].dim or 0) <= geometry.dim:
+    width, weights = found.optimum.dim, geometry.weights
+    needed = (geometry.advice[0].dim or 0) if geometry.advice else 0
+    if weights.log_epsilon is not None and found.optimum is not geometry:
+        needed = weights.class_count  # Class weights attain their bound only on a simplex.
+    if geometry.suggestion and needed <= width:
         call = Keyword(SUGGESTION, in_python=geometry.suggestion)
         return Message(cause, "Train with one that can attain its bound, such as this:\n", call)
-    remedy = "Widen the embedding, or lower the temperature."
-    if needed := next((remedy.dim for remedy in geometry.advice if remedy.dim), None):
-        remedy = f"Widen the embedding from {dimensions(geometry.dim)} towards {needed:,}"
-        remedy += ", or lower the temperature." if geometry.metric == "cosine" else "."
-    return Message(cause, remedy)
+    remedy = "Widen the embedding"
+    if needed > width:
+        remedy += f" from {dimensions(width)} towards {needed:,}"
+    return Message(cause, remedy, ", or lower the temperature" * (geometry.metric == "cosine"), ".")
 
 
 def _training(found: Comparison, share: str, also: str) -> Diagnosis:

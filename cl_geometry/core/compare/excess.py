@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, Indices, sums_by
+from cl_geometry.base.wording import label_values
 from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.r2 import Rows
 from cl_geometry.core.weights.lazy import Weights
@@ -101,7 +102,7 @@ class Excesses:
         return [total / size if size else None for total, size in zip(totals, counts, strict=True)]
 
     def by_class(self, learned: ClassMeans, predicted: ClassMeans) -> tuple[ClassExcess, ...]:
-        labels, sizes = self.weights.classes.tolist(), self.weights.class_sizes.tolist()
+        labels, sizes = label_values(self.weights.classes), self.weights.class_sizes.tolist()
         about: list[list[Any]] = [[None]] * 3
         if len(labels) > 1:
             rivals = learned.rivals()
@@ -140,8 +141,10 @@ class Excesses:
     ) -> tuple[SampleExcess, ...]:
         order = np.argsort(-self.values, kind="stable")[:LISTED_SAMPLES]
         rows, classes = self.rows[order], self.weights.classes
-        labels = classes[self.weights.class_index[rows]].tolist()
-        nearest = classes[means.nearest(learned, rows)].tolist() if means else [None] * len(rows)
+        labels = label_values(classes[self.weights.class_index[rows]])
+        nearest = (
+            label_values(classes[means.nearest(learned, rows)]) if means else [None] * len(rows)
+        )
         names = [None if ids is None else ids[row] for row in rows]
         excesses = self.values[order].tolist()
         return tuple(map(SampleExcess, rows.tolist(), names, labels, excesses, nearest))

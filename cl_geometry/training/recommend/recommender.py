@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_scalar, directions
 from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.wording import brief
 from cl_geometry.core.compare.loss import entropic_gap
 from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
 from cl_geometry.datasets.interactions.splits import SPLITS, InteractionSplit
@@ -149,8 +150,8 @@ class Recommender(Run):
     def _row_of(self, user_id: Any) -> int:
         if not isinstance(user_id, Hashable) or user_id not in self._rows:
             raise ValueError(
-                f"unknown user_id {user_id!r}: {self.settings['data']} has {len(self._rows):,} "
-                f"users, with ids such as {next(iter(self._rows))!r}"
+                f"unknown user_id {brief(user_id)}: {self.settings['data']} has "
+                f"{len(self._rows):,} users, with ids such as {next(iter(self._rows))!r}"
             )
         return self._rows[user_id]
 

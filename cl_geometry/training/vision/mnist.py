@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from cl_geometry.base.arguments import as_choice, as_integer
+from cl_geometry.base.wording import brief
 from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.datasets.files import Folder
 from cl_geometry.datasets.images import SPLITS
@@ -144,7 +145,7 @@ def _measures(label: str | Sequence[str] | None, goal: Objective) -> list[str]:
     for name in names or [""]:
         as_choice(name, "label", ("digit", *_MEASURES))
     if "digit" in names or len(set(names)) < len(names):
-        raise ValueError(f"label must be the digit alone, or distinct measures, got {label!r}")
+        raise ValueError(f"label must be the digit alone, or distinct measures, got {brief(label)}")
     if goal.for_classes:
         raise ValueError(f"{goal.name} needs classes, and {names[0]} is continuous; use y-aware")
     return names

@@ -153,3 +153,9 @@ def test_past_the_limit_classes_are_estimated_and_outliers_still_found(monkeypat
     assert found.by_class is found.worst_samples is None
     assert found.within_class_spread == pytest.approx(exact.within_class_spread)
     assert "too many samples to score each one" in str(found)
+
+
+def test_dates_as_classes_stay_dates():
+    days = np.array(["2020-01-01", "2021-01-01"] * 2, "M8[ns]")
+    found = clg.compare(np.eye(4), clg.realize(clg.weights.supcon(days)), labels=days)
+    assert {str(row.label)[:10] for row in found.by_class} == {"2020-01-01", "2021-01-01"}

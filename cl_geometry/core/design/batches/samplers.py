@@ -12,7 +12,7 @@ import numpy as np
 
 from cl_geometry.base.arguments import as_array, as_choice, as_integer, as_numbers, as_scalar
 from cl_geometry.base.arrays import Floats, Indices, sums_by
-from cl_geometry.base.wording import counted, name_rows
+from cl_geometry.base.wording import brief, counted, name_rows
 from cl_geometry.core.weights.lazy import Weights
 
 # An iterable may be endless, so it is read only this far past what is needed.
@@ -261,7 +261,7 @@ def _read(epochs: Iterator[Iterable[Any]], samples: int, wanted: int) -> tuple[l
 def _as_batch(batch: Any, samples: int, number: int) -> Indices:
     name = f"batch {number} of sampler"
     if not np.iterable(batch):
-        raise TypeError(f"{name} must be a list of indices, got {batch!r}")
+        raise TypeError(f"{name} must be a list of indices, got {brief(batch)}")
     if not hasattr(batch, "shape"):
         batch = list(itertools.islice(batch, _LONGEST_BATCH + 1))
     rows = as_array(batch, name)
