@@ -21,6 +21,7 @@ HIDDEN = {
     "Comparison": {"class_means", "described", "placed", "target"},
     "Geometry": {
         "assessment",
+        "class_names",
         "collapsed_gap",
         "described",
         "groups",

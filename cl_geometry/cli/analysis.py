@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cl_geometry as clg
 from cl_geometry.base.wording import counted
@@ -14,24 +14,29 @@ from cl_geometry.cli.inputs.label_options import LabelOptions, scheme_settings
 from cl_geometry.cli.inputs.objective import LoadedWeights, read_objective
 from cl_geometry.cli.inputs.other_samples import SampleReader
 from cl_geometry.cli.inputs.sampler import read_chances
+from cl_geometry.cli.inputs.tower_embeddings import read_tower_embeddings
+from cl_geometry.cli.inputs.towers import TowerOptions, read_towers, tower_scheme
 from cl_geometry.cli.notes import as_flag, recording_warnings, texts
 from cl_geometry.cli.suggestions import speller, suggested_command
 from cl_geometry.core.compare.diagnosis import SUGGESTION
-from cl_geometry.core.compare.scoring import compare_samples
+from cl_geometry.core.compare.scoring import OTHER_PAIRS, compare_samples
 from cl_geometry.core.design.sweep import setting_text
+from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.io.atomic import atomic_write, writable
 from cl_geometry.io.notes import Keyword, worded
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions
 
-Settings = TypeVar("Settings", LabelOptions, ReadOptions, ColumnOptions)
+Settings = TypeVar("Settings", LabelOptions, ReadOptions, ColumnOptions, TowerOptions)
 
 
 def realize(file: Path, json: bool = False, **options: Any) -> None:
     given = dict(options)
     out, prototypes, report = (options.pop(name, None) for name in ("out", "prototypes", "report"))
-    _check_outputs([file, options.get("label_embeddings")], [out, prototypes, report])
+    _check_outputs(
+        [file, options.get("label_embeddings"), options.get("documents")], [out, prototypes, report]
+    )
     with recording_warnings() as notes:
         loaded = _read_weights(file, options, notes, ids_too=out is not None)
         geometry = replace(clg.realize(loaded.weights, **options), source=loaded.source)
@@ -46,47 +51,93 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
         _show("realize", f"{file.name}: {about}", geometry.described(command), found, notes)
 
 
-def compare(embeddings: Path, geometry: Path, json: bool = False, **options: Any) -> None:
-    ids, labels, report = (options.pop(name, None) for name in ("ids", "labels", "report"))
-    held_out = options.pop("held_out", ())
-    _check_outputs([embeddings, geometry, ids, labels, *held_out], [report])
+def compare(embeddings: list[Path], geometry: Path, json: bool = False, **options: Any) -> None:
+    report = options.pop("report", None)
+    inputs = [*options.get("ids", ()), options.get("labels"), *options.get("held_out", ())]
+    _check_outputs([*embeddings, geometry, *inputs], [report])
     with recording_warnings() as notes:
-        optimum, columns = clg.load(geometry), _take(ColumnOptions, options)
-        labelling = _take(LabelOptions, options | {"settings": {}})
-        reader = SampleReader(optimum, _take(ReadOptions, options), columns, labelling)
-        (first, matched_by, read_notes), second = reader.read(embeddings, labels, ids), None
-        notes += read_notes
-        samples, width = first.points.shape
-        about = f"{counted(samples, 'sample')} in {counted(width, 'dimension')}"
-        about += f", matched by {matched_by}"
-        if held_out:
-            reader = replace(reader, reading=replace(reader.reading, where=()))
-            second, second_by, read_notes = reader.read(held_out[0], held_out[1], None)
-            notes += read_notes
-            about += f"; {len(second.points):,} held out, matched by {second_by}"
-        comparison, spell = compare_samples(optimum, first, second), speller(optimum)
-        title, about = (
-            f"{embeddings.name} against {geometry.name}",
-            f"{about}; {_similarity(optimum)}",
-        )
+        optimum = clg.load(geometry)
+        compared = _of_one_tower if optimum.weights.tower_count == 1 else _of_two_towers
+        points, comparison, matched_by, about = compared(embeddings, optimum, options, notes)
+        title = f"{' and '.join(path.name for path in embeddings)} against {geometry.name}"
+        about, spell = f"{about}; {_similarity(optimum)}", speller(optimum)
         suggestion = spell(Keyword(SUGGESTION)) if optimum.advice else None
-        _report(report, optimum, title, about, notes, suggestion, (first.points, comparison))
+        _report(report, optimum, title, about, notes, suggestion, (points, comparison))
         text = comparison.described(worded(comparison.diagnosis, spell))
         found = results.comparison_fields(comparison, spell) | {"matched_by": matched_by}
         _show("compare", f"{title}: {about}", text, found if json else None, notes)
+
+
+class _Compared(NamedTuple):
+    points: Any
+    comparison: clg.Comparison
+    matched_by: str
+    about: str
+
+
+def _of_one_tower(
+    paths: list[Path], optimum: clg.Geometry, options: dict[str, Any], notes: list[Any]
+) -> _Compared:
+    if len(paths) > 1:
+        raise ValueError(
+            f"the geometry has one tower, so give one file of embeddings, not {len(paths)}; for "
+            "two encoders, realize with --scheme clip, siglip or two-tower"
+        )
+    ids, labels = options.pop("ids", [None])[-1], options.pop("labels", None)
+    held_out, columns = options.pop("held_out", ()), _take(ColumnOptions, options)
+    labelling = _take(LabelOptions, options | {"settings": {}})
+    reader = SampleReader(optimum, _take(ReadOptions, options), columns, labelling)
+    (first, matched_by, read_notes), second = reader.read(paths[0], labels, ids), None
+    notes += read_notes
+    samples, width = first.points.shape
+    about = f"{counted(samples, 'sample')} in {counted(width, 'dimension')}"
+    about += f", matched by {matched_by}"
+    if held_out:
+        reader = replace(reader, reading=replace(reader.reading, where=()))
+        second, second_by, read_notes = reader.read(held_out[0], held_out[1], None)
+        notes += read_notes
+        about += f"; {len(second.points):,} held out, matched by {second_by}"
+    return _Compared(first.points, compare_samples(optimum, first, second), matched_by, about)
+
+
+def _of_two_towers(
+    paths: list[Path], optimum: clg.Geometry, options: dict[str, Any], notes: list[Any]
+) -> _Compared:
+    if "labels" in options or "held_out" in options:
+        raise ValueError(OTHER_PAIRS)
+    reading, columns = _take(ReadOptions, options), _take(ColumnOptions, options)
+    towers, matched_by, read_notes = read_tower_embeddings(
+        paths, optimum, reading, columns, options.get("ids", ())
+    )
+    notes += read_notes
+    about = f"{_size(optimum.weights)} in {counted(towers[0].shape[1], 'dimension')}"
+    return _Compared(
+        towers, clg.compare(towers, optimum), matched_by, f"{about}, matched by {matched_by}"
+    )
 
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
     with recording_warnings() as notes:
         loaded = _read_weights(file, options, notes)
         if options.get("sampler", "balanced") != "balanced":
-            options["sampler"] = read_chances(options["sampler"], loaded.source, notes)
+            options["sampler"] = read_chances(options["sampler"], _drawn_from(loaded), notes)
         loaded, chosen = _calibrated(loaded, options, notes)
         found = clg.loss_range(loaded.weights, **options)
         about = f"{file.name}: {_described(loaded)}"
-        classes = with_blocks(loaded.weights).classes
+        classes = with_blocks(loaded.weights).classes if loaded.weights.tower_count == 1 else None
         shown = results.loss_range_fields(found, classes) | chosen if json else None
         _show("loss_range", about, found, shown, notes)
+
+
+def _drawn_from(loaded: LoadedWeights) -> Source:
+    """Return the rows of the file that a sampler draws."""
+    if loaded.weights.tower_count == 1:
+        return loaded.source
+    if loaded.weights.factors[0].name not in ("clip", "siglip"):
+        raise ValueError(
+            "a file of weights for --sampler needs a table of pairs, with --scheme clip"
+        )
+    return Source(len(loaded.weights))
 
 
 def _calibrated(
@@ -115,8 +166,14 @@ def _read_weights(
     """Read the file, take the options for that out of ``options``, and add to ``notes``."""
     options["settings"] = {name: options.pop(name) for name in scheme_settings() if name in options}
     labels, epsilon = _take(LabelOptions, options), options.pop("soften", None)
-    notes += [f"{as_flag(Keyword(n))} has no effect under this --scheme" for n in labels.unused()]
-    loaded = read_objective(file, labels, _take(ReadOptions, options), ids_too)
+    towers, reading = _take(TowerOptions, options), _take(ReadOptions, options)
+    scheme = tower_scheme(labels, towers)
+    chosen = labels if scheme is None else replace(labels, scheme=[scheme])
+    notes += [f"{as_flag(Keyword(n))} has no effect under this --scheme" for n in chosen.unused()]
+    if scheme:
+        loaded = read_towers(file, scheme, labels, towers, reading)
+    else:
+        loaded = read_objective(file, labels, reading, ids_too)
     notes += loaded.notes
     if epsilon is None:
         return loaded
@@ -130,7 +187,15 @@ def _take(kind: type[Settings], options: dict[str, Any]) -> Settings:
 
 
 def _described(loaded: LoadedWeights) -> str:
-    return f"{counted(len(loaded.weights), 'sample')}; {loaded.description}"
+    return f"{_size(loaded.weights)}; {loaded.description}"
+
+
+def _size(weights: clg.Weights) -> str:
+    if weights.tower_count == 1:
+        return counted(len(weights), "sample")
+    return (
+        f"{counted(weights.shape[0], 'query', 'queries')} × {counted(weights.shape[1], 'document')}"
+    )
 
 
 def _similarity(geometry: clg.Geometry) -> str:

@@ -23,6 +23,12 @@ _LABEL_CELLS: Options = {
         "Leave out the rows with this label, such as the -1 that stands for unlabelled.",
     ),
 }
+_TOWERS: Options = {
+    "direction": (str, "The softmax of two towers runs along rows, columns or both (default)."),
+    "hard-negatives": (int, "The number of further documents for each pair of clip (default 0)."),
+    "bias": (float, "The sigmoid loss's bias (default -10). Under two-tower it selects that loss."),
+    "documents": (_FILE, "The file with the id of every document, if some were never judged."),
+}
 _JSON: Options = {"json": (FLAG, "Print the result as JSON.")}
 _REPORT: Options = {"report": (_FILE, "Write a self-contained HTML page, with pictures.")}
 
@@ -39,19 +45,22 @@ def _objective_options() -> Options:
         settings[name.replace("_", "-")] = kind, text.replace("%", "%%")  # argparse formats help
     return {
         "FILE": (Path, "The labels, or a weight matrix, as a table, JSON Lines, .npy or .npz."),
-        "label": (
+        "label|pairs": (
             REPEATED | _COLUMN,
             "The columns that hold the labels. Give a name, a position from 0, a list such as "
-            "site,age, or a pattern such as 'e*'.",
+            "site,age, or a pattern such as 'e*'. For two towers, name the query and the document, "
+            "and then any score or hard negatives.",
         ),
         "scheme": (
             REPEATED,
             f"The scheme that turns labels into weights: one of {', '.join(named_schemes())}. With "
             "one for each label, their weights multiply. A file with no labels holds the weights "
-            "themselves: matrix (default) or log-matrix.",
+            "themselves: matrix (default) or log-matrix. For two towers, clip and siglip read a "
+            "row for each pair, and two-tower reads relevance judgements or an m × n array.",
         ),
         **settings,
         "label-embeddings": (_FILE, "The file that has each class's vector, by name or by row."),
+        **_TOWERS,
         "soften": (
             {"type": float, "metavar": "EPSILON"},
             "Make the weights symmetric, and give every pair at least this share of a row's peak.",
@@ -79,11 +88,19 @@ def realize_options() -> Options:
 
 def compare_options() -> Options:
     return {
-        "EMBEDDINGS": (Path, "The embeddings, one a row: a table, .npy, .npz, safetensors or .pt."),
+        "EMBEDDINGS": (
+            {"type": Path, "nargs": "+"},
+            "The embeddings, one a row: a table, .npy, .npz, safetensors or .pt. Two towers take "
+            "the file of their queries and then that of their documents.",
+        ),
         "GEOMETRY": (Path, "The .npz file that realize --out wrote."),
         "columns|key": (REPEATED, "The columns that hold the coordinates, or their array's name."),
         **_ID,
-        "ids": (_FILE, "The file that has each row's id, if the embeddings' own file has none."),
+        "ids": (
+            REPEATED | _FILE,
+            "The file that has each row's id, if the embeddings' own file has none. For two "
+            "towers give it twice, and likewise --key if their arrays have different names.",
+        ),
         "labels": (_FILE, "The labels of the embeddings, if those are not the geometry's samples."),
         "held-out": (
             {"type": Path, "nargs": 2, "metavar": ("EMBEDDINGS", "LABELS")},

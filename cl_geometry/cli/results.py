@@ -23,7 +23,7 @@ _GEOMETRY_FIELDS = (
     *("verdict", "reason", "metric", "temperature", "seed", "dim", "min_dim", "max_temperature"),
     *("loss", "entropic_bound", "gap", "relative_gap", "standard_error", "lower_bound"),
     *("lower_bound_in_dim", "upper_bound_in_dim", "certified_in_dim"),
-    *("certified", "converged", "unique", "method"),
+    *("certified", "converged", "unique", "method", "modality_gap"),
 )
 _UNLISTED_FIELDS = ("by_sample", "placed", "class_means")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -41,9 +41,10 @@ def geometry_fields(geometry: Geometry) -> dict[str, Any]:
     narrow = few and weights.class_count * geometry.dim <= _LISTED_NUMBERS
     return {name: getattr(geometry, name) for name in _GEOMETRY_FIELDS} | {
         "advice": [asdict(remedy) for remedy in geometry.advice],
-        "samples": len(weights),
+        "samples": weights.sample_count,
+        "shape": weights.shape,
         "class_count": weights.class_count,
-        "classes": geometry.classes if few else None,
+        "classes": geometry.class_names if few else None,
         "class_sizes": weights.class_sizes if few else None,
         "within_cosine": geometry.within_cosine if few else None,
         "prototypes": geometry.prototypes if narrow else None,
@@ -62,10 +63,11 @@ def comparison_fields(comparison: Comparison, spell: Callable[[Keyword], str]) -
     }
 
 
-def loss_range_fields(found: LossRange, classes: Labels) -> dict[str, Any]:
+def loss_range_fields(found: LossRange, classes: Labels | None) -> dict[str, Any]:
     """As for a geometry, the classes and their prototypes are null when too long to read."""
-    few = len(classes) <= _LISTED_CLASSES
-    narrow = few and len(classes) * (found.dim or len(classes)) <= _LISTED_NUMBERS
+    count = math.inf if classes is None else len(classes)
+    few = count <= _LISTED_CLASSES
+    narrow = few and count * (found.dim or count) <= _LISTED_NUMBERS
     scalars = {f.name: getattr(found, f.name) for f in fields(found) if not f.name.startswith("_")}
     return scalars | {
         "positives": found.positives,
@@ -81,7 +83,7 @@ def prototypes_csv(geometry: Geometry) -> bytes:
     writer.writerow(["label", "samples", "within_cosine", *(f"z{k}" for k in range(geometry.dim))])
     columns = geometry.weights.class_sizes.tolist(), geometry.within_cosine.tolist()
     for label, size, cosine, point in zip(
-        geometry.classes, *columns, geometry.prototypes, strict=True
+        geometry.class_names, *columns, geometry.prototypes, strict=True
     ):
         writer.writerow([_never_a_formula(label), size, cosine, *point.tolist()])
     return text.getvalue().encode("utf-8-sig", "backslashreplace")

@@ -12,8 +12,8 @@ from cl_geometry.core.compare.comparison import (
     listings,
 )
 from cl_geometry.core.distance.verdict import dimensions
-from cl_geometry.core.geometry.result import nats
-from cl_geometry.plot import comparisons
+from cl_geometry.core.geometry.result import Geometry, nats
+from cl_geometry.plot import comparisons, towers
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
 from cl_geometry.report.page import Page, add
 
@@ -112,6 +112,9 @@ def _shape(page: Page, Z: Any, found: Comparison) -> None:
     _table(page, found, "measure", list(agreement(found)))
     for caveat in caveats(found):
         page.paragraph(caveat)
+    if found.modality_gap is not None:
+        _towers(page, Z, found.optimum)
+        return
     if not found.shape_is_pinned:  # Pictures of one shape among many would mislead as its r² does.
         return
     caption = "Similarities between samples, learned and predicted, on one scale."
@@ -123,5 +126,22 @@ def _shape(page: Page, Z: Any, found: Comparison) -> None:
         lambda axes: (
             similarity_scatter(Z, found.target, ax=axes[0]),
             aligned_embeddings(Z, found.target, ax=axes[1]),
+        ),
+    )
+
+
+def _towers(page: Page, Z: Any, optimum: Geometry) -> None:
+    page.figure(
+        "The cosines between the towers, learned and at the optimum. The loss falls as the two "
+        "kinds of pair move apart.",
+        2,
+        lambda axes: towers.cosine_histograms(optimum, Z, axes),
+    )
+    page.figure(
+        "Each embedding on its own two main axes. A modality gap shows as two separate clouds.",
+        2,
+        lambda axes: (
+            towers.tower_map(optimum, Z, axes[0]),
+            towers.tower_map(optimum, None, axes[1]),
         ),
     )

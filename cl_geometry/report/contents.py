@@ -12,6 +12,7 @@ from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.distance.verdict import Verdict, dimensions
 from cl_geometry.core.geometry.result import Geometry, gap_text, interval_text, nats
 from cl_geometry.io.notes import Keyword, worded
+from cl_geometry.plot import towers
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
 from cl_geometry.report import comparison
 from cl_geometry.report.page import Page, add
@@ -22,6 +23,10 @@ _EXPECTED = {
     Verdict.DEGENERATE: "The loss does not settle the shape. Pass your encoder's width as {dim}.",
     Verdict.INCONSISTENT: "Training can at best reach a distorted shape, which is shown below.",
     Verdict.SATURATED: "The loss keeps pushing those pairs apart. Its best shape is shown below.",
+}
+_OF_TWO_TOWERS = {
+    Verdict.REALIZABLE: "Training can reach the entropic bound. One such shape is shown below.",
+    Verdict.DEGENERATE: "These weights leave the encoders nothing to learn.",
 }
 
 
@@ -61,7 +66,8 @@ def _objective(page: Page, geometry: Geometry, dim: str, suggestion: str | None)
     verdict = add(page.body, "section", kind=f"verdict {geometry.verdict}")
     add(verdict, "strong", f"The objective is {geometry.verdict}")
     add(verdict, "p", geometry.reason[:1].upper() + geometry.reason[1:])
-    add(verdict, "p", _EXPECTED[geometry.verdict].format(dim=dim))
+    expected = _EXPECTED | (_OF_TWO_TOWERS if geometry.weights.tower_count > 1 else {})
+    add(verdict, "p", expected[geometry.verdict].format(dim=dim))
     if geometry.relative_gap:
         add(verdict, "p", f"Its own gap is {gap_text(geometry)}.")
     if geometry.advice:
@@ -89,15 +95,20 @@ def _optimum(page: Page, geometry: Geometry) -> None:
             5, ("bound at this width", nats(geometry.lower_bound_in_dim), interval_text(geometry))
         )
         rows.insert(6, ("certified at this width", words[geometry.certified_in_dim], within))
+    if geometry.modality_gap is not None:
+        rows.append(("modality gap", nats(geometry.modality_gap), "between the towers' means"))
     page.table(("field", "value", ""), rows, range(1, 2))
+    is_one_tower = geometry.weights.tower_count == 1
+    beside = asked_beside_attained if is_one_tower else towers.weights_beside_cosines
+    draw_map = optimum_map if is_one_tower else towers.tower_map
     page.figure(
         "The weights beside the optimum's similarities. Under a realizable objective the two "
         "patterns are the same. Grey is no weight.",
         2,
-        lambda axes: asked_beside_attained(geometry, axes=axes),
+        lambda axes: beside(geometry, axes=axes),
     )
     caption = "The optimum on its two main axes. Points that meet here may lie apart on other axes."
-    page.figure(caption, 1, lambda ax: optimum_map(geometry, ax=ax))
+    page.figure(caption, 1, lambda ax: draw_map(geometry, ax=ax))
     if geometry.weights.class_count <= _TABULATED_CLASSES:
         _classes(page, geometry)
 
@@ -111,7 +122,7 @@ def _classes(page: Page, geometry: Geometry) -> None:
         page.paragraph(f"The {_SHOWN_CLASSES} of {counted(len(sizes), 'label')} with the {by}.")
     rows = (
         (
-            shortened(label_text(geometry.classes[k]), 200),
+            shortened(label_text(geometry.class_names[k]), 200),
             f"{sizes[k]:,}",
             f"{geometry.within_cosine[k]:.3f}" if sizes[k] > 1 else "",
             f"{shares[k]:.1%}" if has_gap else "",

@@ -49,7 +49,7 @@ def read_embeddings(
     chosen = replace(
         chosen, id_like=source.id_column, labels=(*source.columns, *USUAL_LABELS), some_rows=True
     )
-    own_ids, notes = (None, []) if ids is None else _read_ids(ids, chosen, options.encoding)
+    own_ids, notes = (None, []) if ids is None else read_ids(ids, chosen, options.encoding)
     uses_ids, chosen = chosen.id is not False, chosen if ids is None else replace(chosen, id=False)
     expected = source.rows, len(geometry.weights)
     with carrying(notes), open_vectors(path, options, chosen, expected) as vectors:
@@ -79,7 +79,7 @@ def read_embeddings(
     return vectors.rows if as_it_is else vectors.rows[rows], by, notes + vectors.notes
 
 
-def _read_ids(path: Path, chosen: ColumnOptions, encoding: str | None) -> tuple[Column, list[str]]:
+def read_ids(path: Path, chosen: ColumnOptions, encoding: str | None) -> tuple[Column, list[str]]:
     options = chosen.applied_to(ReadOptions(guess_header=False, encoding=encoding))
     with open_table(path, options) as table:
         place = 0 if table.width == 1 else find_ids(table, chosen.id, chosen.id_like)

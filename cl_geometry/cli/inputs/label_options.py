@@ -13,6 +13,8 @@ from cl_geometry.io.tables.table import parts
 
 MATRIX_SCHEMES = ("matrix", "log-matrix")
 """With these names the file holds the weights themselves, and no labels."""
+TOWER_SCHEMES = ("clip", "siglip", "two-tower")
+"""With these names the file holds the pairs of two towers."""
 
 
 def scheme_settings() -> dict[str, tuple[Setting, Any]]:
@@ -41,14 +43,18 @@ class LabelOptions:
     ignore_label: Sequence[str] = ()
     """The values that mean that a row has no label, and so is to be left out."""
 
+    def schemes(self) -> list[str]:
+        """Check the names of the chosen schemes."""
+        known = [*named_schemes(), *MATRIX_SCHEMES, *TOWER_SCHEMES]
+        given = (part.lower().replace("_", "-") for text in self.scheme for part in parts(text))
+        return [as_choice(name, "scheme", known) for name in given]
+
     def labels_by_scheme(self) -> list[tuple[str, Sequence[str]]]:
         """Pair each chosen scheme's name with the names of its label columns.
 
         One scheme takes all the labels. Several take one ``label`` each, or one column each.
         """
-        known = [*named_schemes(), *MATRIX_SCHEMES]
-        given = (part.lower().replace("_", "-") for text in self.scheme for part in parts(text))
-        schemes = [as_choice(name, "scheme", known) for name in given]
+        schemes = self.schemes()
         if self.label and not schemes:
             raise ValueError(f"--label needs a --scheme: one of {', '.join(named_schemes())}")
         if len(schemes) < 2:

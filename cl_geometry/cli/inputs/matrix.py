@@ -83,7 +83,8 @@ def _entries(table: Table, places: list[int], logarithms: bool) -> NDArray[Any]:
     if rows != len(places):
         raise ValueError(
             f"it is no square matrix of weights, with {rows:,} rows and {len(places):,} "
-            f"columns; for labels, pass --label and --scheme: {table.contents}"
+            "columns; for labels, pass --label and --scheme, and for the matrix of two towers, "
+            f"--scheme two-tower,matrix: {table.contents}"
         )
     for diagonal, place in enumerate(places):
         column = table.read(place)

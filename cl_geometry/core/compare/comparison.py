@@ -352,7 +352,7 @@ def _samples(samples: Sequence[SampleExcess], which: str) -> Listing:
 
 
 def _queries(queries: Sequence[QueryExcess], are_columns: bool) -> Listing:
-    own, other = ("column", "row") if are_columns else ("row", "column")
+    own, other = ("document", "query") if are_columns else ("query", "document")
     rows: list[tuple[str, ...]] = [
         (
             short_label(one.id or one.row),
@@ -362,7 +362,8 @@ def _queries(queries: Sequence[QueryExcess], are_columns: bool) -> Listing:
         for one in queries
     ]
     title = f"{'documents' if are_columns else 'queries'} with the largest excess"
-    return Listing(title, (own, "excess", f"most overrated {other}"), rows, range(1, 2))
+    by = "row" if queries[0].id is None else "id"
+    return Listing(title, (f"{own} {by}", "excess", f"most overrated {other}"), rows, range(1, 2))
 
 
 def _wrapped(text: str) -> str:

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arrays import Floats, Indices, Labels, squared_norms
+from cl_geometry.base.arrays import Floats, Indices, Labels, members, squared_norms
+from cl_geometry.base.labels import object_array
 from cl_geometry.core.distance.advice import Remedy
 from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.suggestion import as_call
@@ -131,6 +132,14 @@ class Geometry:
         if self.source is None or self.source.ids is None:
             return None
         return [self.source.ids[row] for row in self.source.kept.tolist()]
+
+    @cached_property
+    def class_names(self) -> Labels:
+        """``classes``, in which a class of two towers goes by its first id if there are ids."""
+        if self.weights.tower_count == 1 or (ids := self.ids) is None:
+            return self.classes
+        firsts = zip(self.classes, members(self.weights.class_index), strict=True)
+        return object_array([(tower, ids[first]) for (tower, _), first in firsts])
 
     @cached_property
     def embedding(self) -> Floats:

@@ -9,14 +9,17 @@ from cl_geometry.base.arguments import as_numbers, is_tensor
 from cl_geometry.base.arrays import Floats, Indices, Labels, diagonal_of, row_blocks
 from cl_geometry.core.weights.scheme import LARGEST_LOG_WEIGHT
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
+from cl_geometry.io.notes import Keyword, Message
+
+_TWO_TOWERS = Keyword("scheme", "two-tower", in_python="weights.two_tower(matrix)")
 
 
 def require_square(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         hint = "; for labels, use a scheme in cl_geometry.weights" if len(shape) == 1 else ""
         if len(shape) == 2 and all(shape):
-            hint = "; for rows and columns of two encoders, use weights.two_tower(matrix)"
-        raise ValueError(f"{name} must be a square matrix, got shape {tuple(shape)}{hint}")
+            hint = Message("; for the rows and columns of two encoders, use ", _TWO_TOWERS)
+        raise ValueError(Message(f"{name} must be a square matrix, got shape {tuple(shape)}", hint))
 
 
 def _bad_entry(name: str, value: float, row: int, column: int, logarithms: bool) -> ValueError:
