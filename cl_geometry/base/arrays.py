@@ -82,6 +82,11 @@ def log_or_minus_infinity(values: NDArray[Any]) -> Floats:
         return np.asarray(np.log(values), dtype=np.float64)
 
 
+def namespace_of(array: Array) -> Any:
+    """The library of an array. NumPy needs no wrapper, whose import would take 0.15 s."""
+    return np if type(array) is np.ndarray else array_namespace(array)
+
+
 def log_of(weights: Array) -> Array:
     """The logarithm of an array or a tensor, in which a zero becomes -inf without a warning.
 

@@ -1,7 +1,9 @@
 """Read a column as ids, numbers or dates. A cell that is not one is an error that gives its row."""
 
 import contextlib
+import itertools
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -86,10 +88,9 @@ class Column:
     @cached_property
     def coded(self) -> tuple[list[str], Indices]:
         """The distinct cells of text in order of appearance, and each row's place among them."""
-        cells = self.single_values()
-        code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-        smallest = np.min_scalar_type(len(code_of))
-        return list(code_of), np.fromiter(map(code_of.__getitem__, cells), smallest, len(cells))
+        code_of = defaultdict[str, int](itertools.count().__next__)
+        codes = np.fromiter(map(code_of.__getitem__, self.single_values()), np.int32, len(self))
+        return list(code_of), codes.astype(np.min_scalar_type(len(code_of)))
 
     def single_values(self) -> NDArray[Any]:
         if self.values.ndim > 1:

@@ -33,7 +33,9 @@ def split_cells(
     from pyarrow import StringArray, compute, py_buffer
 
     content = content.replace(delimiter.encode(), b"\r").replace(b"\n", b"\0\n")
-    if quotes and b' "' in content:  # Arrow takes a quote after a space for a letter
+    if (
+        quotes and b'"' in content and b' "' in content
+    ):  # Arrow takes a quote after a space for a letter
         content = _AFTER_SPACES.sub(rb"\1", content)
     if delimiter == " " and b"\r\0" in content:  # spaces at the end of a line add no cell
         content = re.sub(rb"(?<!\r)\r++\0", b"\0", content)
@@ -82,8 +84,9 @@ def _blocks(content: bytes, delimiter: str, quotes: bool) -> Iterator[tuple[Any,
             ends = np.flatnonzero(as_mask(compute.ends_with(block, "\0"))) + 1
             text = np.frombuffer(block.buffers()[2], np.uint8)
             breaks = np.flatnonzero(text == 0)
-            lines = np.searchsorted(breaks, offsets_of(block)[ends])
+            lines = np.arange(len(ends)) + 1
             if len(breaks) > len(ends):
+                lines = np.searchsorted(breaks, offsets_of(block)[ends])
                 block = compute.replace_substring(block, "\0", "")
             if (text == ord("\r")).any():
                 block = compute.replace_substring(block, "\r", delimiter)

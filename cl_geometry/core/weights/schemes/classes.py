@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from cl_geometry.base.arguments import as_integer, as_real
-from cl_geometry.base.arrays import Array, Floats, Indices, Labels
+from cl_geometry.base.arrays import Array, Floats, Indices, Labels, namespace_of
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
@@ -40,7 +39,7 @@ class SameClass(Scheme):
         return self.epsilon > 0
 
     def log_weights(self, anchors: Array, others: Array) -> Array:
-        xp = array_namespace(anchors)
+        xp = namespace_of(anchors)
         zero = xp.zeros_like(anchors)
         return xp.where(anchors == others.T, zero, zero + self.log_epsilon)
 
