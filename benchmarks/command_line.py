@@ -3,6 +3,7 @@
 import csv
 import functools
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -29,7 +30,9 @@ _SHORT_ROWS = {
 
 def python(*arguments: object) -> str:
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    # An installed package has its bytecode, as pandas does here, even where none is to be written.
+    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return subprocess.run(command, capture_output=True, text=True, check=True, env=settings).stdout
 
 
 def tables() -> Iterator[tuple[str, pd.DataFrame, int]]:

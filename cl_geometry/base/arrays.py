@@ -88,9 +88,6 @@ def namespace_of(array: Array) -> Any:
 
 
 def log_of(weights: Array) -> Array:
-    """The logarithm of an array or a tensor, in which a zero becomes -inf without a warning.
-
-    The solvers use ``log_or_minus_infinity``, as the first ``array_namespace`` takes 0.15 s.
-    """
+    """The logarithm of an array or a tensor, in which a zero becomes -inf without a warning."""
     with np.errstate(divide="ignore"):
-        return array_namespace(weights).log(weights)
+        return namespace_of(weights).log(weights)

@@ -1,8 +1,6 @@
 """Squared distances between rows, for NumPy arrays and torch tensors alike."""
 
-from array_api_compat import array_namespace
-
-from cl_geometry.base.arrays import Array
+from cl_geometry.base.arrays import Array, namespace_of
 
 _FEW_COLUMNS = 8  # up to here, differences are exact and no slower than a matrix product
 
@@ -13,7 +11,7 @@ def squared_distances(a: Array, b: Array, units: tuple[float, ...] = (1.0,)) -> 
     There is one unit, or one for each column. Equal rows are at exactly zero.
     Differences come first, as a far origin would cost digits.
     """
-    xp, columns = array_namespace(a, b), a.shape[1]
+    xp, columns = namespace_of(a), a.shape[1]
     if 0 < columns <= _FEW_COLUMNS:
         total = None
         for column in range(columns):
@@ -33,4 +31,4 @@ def _in_units(rows: Array, units: tuple[float, ...]) -> Array:
     """Divide by plain numbers, which a device takes without waiting for a copy."""
     if len(units) == 1:
         return rows / units[0]
-    return array_namespace(rows).stack([rows[:, k] / unit for k, unit in enumerate(units)], axis=1)
+    return namespace_of(rows).stack([rows[:, k] / unit for k, unit in enumerate(units)], axis=1)

@@ -303,3 +303,4 @@ def test_realize_reads_a_pipe_and_loads_no_heavy_package(people):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert b"24 samples" in done.stdout
     assert loaded & {"torch", "matplotlib", "pandas", "sklearn", "cvxpy", "scipy", "pooch"} == set()
+    assert "array_api_compat.numpy" not in loaded
