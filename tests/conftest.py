@@ -44,6 +44,13 @@ def cifar(data_file):
 
 
 @pytest.fixture
+def cranfield(data_file):
+    """The data folder, if it has Cranfield with its embeddings, and MovieLens-100K beside it."""
+    data_file("interactions/ml-100k.u.data.gz")
+    return data_file("cranfield/minilm.npz").parents[1]
+
+
+@pytest.fixture
 def movielens(data_file):
     """The data folder, if it has MovieLens-100K."""
     return data_file("interactions/ml-100k.u.data.gz").parents[1]

@@ -11,6 +11,7 @@ from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 DATA = {"tour": None, "identify": None, "cifar100": "cifar", "recommenders": "movielens"}
+DATA["retrieval"] = "cranfield"
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 

@@ -2,6 +2,7 @@
 
 from cl_geometry.base.printing import make_results_printable
 from cl_geometry.datasets.cifar import load_cifar100
+from cl_geometry.datasets.cranfield import RetrievalSet, load_cranfield
 from cl_geometry.datasets.factors.generator import FactorGenerator
 from cl_geometry.datasets.factors.ident3d import Ident3D, load_3dident
 from cl_geometry.datasets.factors.kitti import KittiMasks, load_kitti_masks
@@ -21,8 +22,10 @@ __all__ = [
     "Interactions",
     "KittiMasks",
     "Morphometrics",
+    "RetrievalSet",
     "load_3dident",
     "load_cifar100",
+    "load_cranfield",
     "load_interactions",
     "load_kitti_masks",
     "load_mnist",

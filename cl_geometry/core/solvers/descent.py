@@ -67,7 +67,8 @@ def descend(
     def slope_of(iterate: Iterate) -> Floats:
         return scaling.slope(iterate.gradient) / (iterate.gap + landscape.rounding)
 
-    curvature, slope = Curvature(here.position.size), slope_of(here)
+    precondition = scaling.preconditioner(here.position, here.gap)
+    curvature, slope = Curvature(here.position.size, bool(precondition)), slope_of(here)
     gaps = []
     for taken in range(stop.iterations):
         gaps.append(here.gap)
@@ -75,8 +76,8 @@ def descend(
             break
         if here.imbalance <= stop.imbalance or here.gap <= max(stop.gap, landscape.rounding):
             break
-        if taken % _STEPS_BETWEEN_LOOKS == 0:
-            if taken and stop.is_proved and stop.is_proved(here.position):
+        if taken and taken % _STEPS_BETWEEN_LOOKS == 0:
+            if stop.is_proved and stop.is_proved(here.position):
                 break
             precondition = scaling.preconditioner(here.position, here.gap)
         direction = scaling.move(-curvature.solve(slope, precondition))
@@ -87,7 +88,7 @@ def descend(
         if there is None:
             if not curvature:
                 break
-            curvature = Curvature(here.position.size)
+            curvature = Curvature(here.position.size, bool(precondition))
             continue
         new_slope = slope_of(there)
         curvature.update(scaling.step(there.position - here.position), new_slope - slope)

@@ -14,8 +14,9 @@ from cl_geometry.base.arrays import Floats
 class Curvature:
     """An inverse Hessian from the last few steps, in the compact form of Byrd et al. (1994)."""
 
-    def __init__(self, size: int) -> None:
-        memory = 32 if size < 2_000 else 8  # a longer one pays only while it stays in cache
+    def __init__(self, size: int, is_preconditioned: bool) -> None:
+        # A long memory pays only while it stays in cache, and has stiff directions to learn.
+        memory = 32 if size < 2_000 and not is_preconditioned else 8
         # A ring of steps s and gradient changes y. A direction needs no more than float32.
         self._pairs = np.zeros((memory, 2, size), np.float32)
         self._inverse = np.zeros((memory, memory))  # of the triangle sᵢ·yⱼ, i no later than j
@@ -57,8 +58,8 @@ class Curvature:
         if precondition:
             steps, changes = self._pairs[:, 0], self._pairs[:, 1]
             latest = changes[(self._seen - 1) % len(changes)]
-            rest = precondition(gradient - first.astype(np.float32) @ changes)
-            rest /= latest @ precondition(latest)
+            both = precondition(np.array([gradient - first.astype(np.float32) @ changes, latest]))
+            rest: Floats = both[0] / (latest @ both[1])
             second = (first - changes @ rest.astype(np.float32)) @ self._inverse
             rest += second.astype(np.float32) @ steps
             return rest

@@ -43,7 +43,10 @@ class Scaling:
         return move / self.reach
 
     def preconditioner(self, position: Floats, gap: float) -> Callable[[Floats], Floats] | None:
-        """Return an estimate of the inverse Hessian near this position, if 1 is a poor one."""
+        """Return an estimate of the inverse Hessian near this position, if 1 is a poor one.
+
+        It takes a vector, or several as rows.
+        """
         return None
 
 

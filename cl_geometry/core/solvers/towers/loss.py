@@ -12,6 +12,8 @@ from cl_geometry.core.problem.tower_terms import SigmoidTerm, SoftmaxTerm, Term
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.weights.towers.two_towers import COLUMNS, ROWS, TwoTowerWeights
 
+_LARGEST_SHARED_LOGIT, _LEAST_SHARED_ENTROPY = 50.0, 0.2
+
 
 class Derivative(NamedTuple):
     """The derivative of the loss by the inner products between the two towers."""
@@ -121,6 +123,8 @@ class TowerLoss:
         return BlockPoints(pull, spread)
 
     def derivative(self, points: BlockPoints, sharpness: float) -> Derivative:
+        if self._shared is not None and 2 * sharpness <= _LARGEST_SHARED_LOGIT:
+            return self._from_one_exponential(points.centres, 2 * sharpness, *self._shared)
         table, by_radii = (
             np.zeros((self.split, len(self) - self.split)),
             np.zeros(len(self.matched)),
@@ -136,6 +140,37 @@ class TowerLoss:
             (table.T if tower == COLUMNS else table)[rows] += residuals
         table *= 2 * sharpness
         return Derivative(max(cross_entropy - self.entropy, 0.0), table, 2 * sharpness * by_radii)
+
+    @cached_property
+    def _shared(self) -> tuple[Floats, float] | None:
+        """The sum of the targets and its part of the gap, if plain sums of exponentials will do.
+
+        They round as the entropy does, so they lose nothing unless that is nearly zero.
+        """
+        terms = [term for term in self.terms.values() if isinstance(term, SoftmaxTerm)]
+        if len(self.matched) or not terms or self.entropy < _LEAST_SHARED_ENTROPY:
+            return None
+        targets = [own.target.T if tower else own.target for tower, own in self.terms.items()]
+        constant = sum(float(term.target.sum(axis=0) @ term.log_counts[0]) for term in terms)
+        return np.ascontiguousarray(sum(targets[1:], targets[0])), constant + self.entropy
+
+    def _from_one_exponential(
+        self, centres: Floats, scale: float, target: Floats, constant: float
+    ) -> Derivative:
+        """Find the derivative from one table of exponentials, which both directions share."""
+        table = (scale * centres[: self.split]) @ centres[self.split :].T
+        gap = -constant - float(np.vdot(target, table))
+        np.exp(table, out=table)
+        factors = np.empty((len(self.terms), len(self)))
+        for factor, (tower, term) in zip(factors, self.terms.items(), strict=True):
+            own, other = self.blocks[tower], self.blocks[1 - tower]
+            totals = (table.T if tower else table) @ self.samples[other]
+            gap += float(term.shares @ np.log(totals))
+            factor[own], factor[other] = term.shares / totals, self.samples[other]
+        table *= np.dot(factors[:, : self.split].T, factors[:, self.split :])
+        table -= target
+        table *= scale
+        return Derivative(max(gap, 0.0), table, self.matched)
 
     def stiffness(self, points: BlockPoints, sharpness: float) -> BlockPoints:
         """Return most of the Hessian's diagonal, in units of 2 × sharpness."""
