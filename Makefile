@@ -41,4 +41,6 @@ notebooks: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[train,text,dev]"
+	@# The tests import only open_clip's losses, so they need none of its dependencies.
+	$(BIN)/pip install --quiet --no-deps open_clip_torch==3.3.0
 	touch $@

@@ -40,11 +40,11 @@ def uses_real_data(page, kind):
     return not DATA.keys().isdisjoint("".join(blocks(page, kind)).split())
 
 
-def pages_with(kind):
+def pages_with(kind, but=()):
     pages = [
         pytest.param(page, id=page.name, marks=[pytest.mark.slow] * uses_real_data(page, kind))
         for page in PAGES
-        if blocks(page, kind)
+        if blocks(page, kind) and page.name not in but
     ]
     return pytest.mark.parametrize("page", pages)
 
@@ -99,7 +99,7 @@ def test_commands_succeed(page, in_examples, request, monkeypatch):
 
 
 @pytest.mark.slow
-@pages_with("python")
+@pages_with("python", but={"recipes.md"})  # tests/training/losses/test_recipes.py runs those
 def test_scripts_run_in_two_processes(page, in_examples):
     for script in blocks(page, "python"):
         Path("script.py").write_text(f"{script}print('finished')")
