@@ -48,6 +48,7 @@ nav:
       - diagnose.md
       - choosing.md
       - width.md
+      - two-towers.md
       - theory.md
   - Train:
       - losses.md

@@ -4,7 +4,7 @@ import importlib
 import sys
 
 NAMES = ["imports", "supcon", "general_solver", "dense", "million", "ages", "landmarks", "species"]
-NAMES += ["width", "scale", "diagnose", "command_line", "losses", "recommenders"]
+NAMES += ["width", "scale", "two_towers", "diagnose", "command_line", "losses", "recommenders"]
 
 if __name__ == "__main__":
     unknown = set(sys.argv[1:]) - set(NAMES)

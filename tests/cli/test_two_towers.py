@@ -55,6 +55,7 @@ def test_judgements_give_one_result_in_every_layout(program, judged):
     assert program.json(f"realize qrels.tsv {ROWS}")["shape"] == [3, 4]
 
 
+@pytest.mark.slow
 def test_two_files_are_matched_by_id_and_the_report_keeps_ids_as_text(program, judged):
     program.text(
         f"realize qrels.tsv {ROWS} --documents corpus.jsonl --out g.npz --prototypes p.csv"

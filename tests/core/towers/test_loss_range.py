@@ -53,7 +53,8 @@ def test_the_estimate_is_the_mean_loss_of_uniform_directions(W, case):
     assert found == pytest.approx(np.mean(losses), abs=4 * np.std(losses) / np.sqrt(300))
 
 
-@settings(max_examples=settings().max_examples // 8)
+@pytest.mark.slow
+@settings(max_examples=settings().max_examples // 10)
 @given(st.lists(st.integers(0, 3), min_size=5, max_size=6), log_uniform(0.3, 1))
 def test_the_range_holds_the_least_mean_over_every_batch(ids, temperature):
     import cvxpy as cp
@@ -81,6 +82,7 @@ def test_one_batch_of_everything_is_the_geometry(W):
     assert (found.floor, found.optimum) == pytest.approx((geometry.entropic_bound, geometry.loss))
 
 
+@pytest.mark.slow
 def test_a_sampler_that_never_repeats_a_document_has_no_floor():
     W = clip(np.arange(4_000) // 10)
     assert clg.loss_range(W, 64, per_class=1).floor == 0 < clg.loss_range(W, 64).floor

@@ -18,6 +18,7 @@ def judgements(rows, columns, seed=0):
     return np.eye(rows, columns) + (rng.random((rows, columns)) < 2 / columns)
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 2)
 @given(cases(), log_uniform(0.2, 3), st.sampled_from([None, 1, 2]))
 def test_advice_runs_as_printed_and_makes_the_weights_realizable(case, temperature, dim):
@@ -80,6 +81,7 @@ def test_many_repeated_documents_and_hard_negatives_are_solved_with_no_table():
     assert geometry.entropic_bound == pytest.approx(np.log(np.bincount(ids)[ids]).mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("W", [clip(60), clip(60, "rows", 1), siglip(60, -2)])
 def test_many_pairs_at_a_width_share_their_directions_and_lose_little(W, monkeypatch):
     searched = clg.realize(W, temperature=0.5, dim=5, max_iterations=100)

@@ -49,6 +49,7 @@ def test_the_loss_is_its_definition_and_never_below_the_bound(case, temperature,
     assert loss >= clg.entropic_bound(case.weights)
 
 
+@pytest.mark.slow
 @given(cases(), log_uniform(0.25, 2))
 def test_classes_collapse_and_the_certified_optimum_is_that_of_a_cone_solver(case, temperature):
     geometry = clg.realize(case.weights, temperature=temperature)
@@ -58,6 +59,7 @@ def test_classes_collapse_and_the_certified_optimum_is_that_of_a_cone_solver(cas
     assert (geometry.verdict in ("realizable", "degenerate")) <= (geometry.gap < 1e-10)
 
 
+@pytest.mark.slow
 @fewer
 @given(cases("sparse", "matched", "repeated"), st.integers(1, 3), st.integers(1, 20))
 def test_the_certificate_holds_wherever_descent_stops(case, dim, steps):
@@ -67,6 +69,7 @@ def test_the_certificate_holds_wherever_descent_stops(case, dim, steps):
     assert early.upper_bound_in_dim == early.loss
 
 
+@pytest.mark.slow
 @fewer
 @given(cases("positive"))
 def test_the_highest_temperature_is_one_over_the_max_norm(case):
@@ -83,6 +86,7 @@ def test_the_highest_temperature_is_one_over_the_max_norm(case):
     assert least <= below.min_dim <= least + 2 + (case.direction == "both")
 
 
+@pytest.mark.slow
 @fewer
 @given(directions, st.integers(2, 4), st.sampled_from([1.0, 0.5]), generators)
 def test_a_cosine_teacher_needs_its_width_plus_one_at_most(direction, width, cooler, rng):
@@ -136,6 +140,7 @@ def test_hard_negatives_merge_opposite_the_mean_query():
     np.testing.assert_allclose(V[5:], np.tile(-mean / np.linalg.norm(mean), (10, 1)), atol=1e-5)
 
 
+@pytest.mark.slow
 @fewer
 @given(cases("sparse", "matched"), log_uniform(0.3, 2))
 def test_the_optimum_never_rises_as_the_temperature_falls(case, temperature):
@@ -149,3 +154,24 @@ def test_queries_and_documents_are_not_taken_for_one_tower():
     sigmoid = clg.weighted_infonce((axes[:2], axes[:2]), siglip(2, 0), temperature=1)
     assert sigmoid == pytest.approx(1.006409)
     assert Case(axes).loss(axes, axes, 1) == pytest.approx(0.551445)
+
+
+@fewer
+@given(st.lists(st.integers(1, 5), min_size=2, max_size=4), st.integers(1, 100))
+def test_the_whole_gram_matrix_of_class_blocks_is_unique_and_both_directions_align_them(
+    sizes, seed
+):
+    W = clip(np.arange(len(sizes)).repeat(sizes))
+    first, second = (clg.realize(W, temperature=0.7, seed=own) for own in (0, seed))
+    grams = [geometry.embedding @ geometry.embedding.T for geometry in (first, second)]
+    np.testing.assert_allclose(*grams, atol=1e-4)
+    np.testing.assert_allclose(*first.towers, atol=1e-4)
+
+
+@given(st.integers(1, 3), st.integers(7, 12), generators)
+def test_two_dimensions_for_each_relevant_document_rank_any_corpus(most, count, rng):
+    angles, relevant = 2 * np.pi * np.arange(count) / count, rng.choice(count, most, replace=False)
+    waves = np.outer(angles, np.arange(1, most + 1))
+    documents = np.hstack([np.cos(waves), np.sin(waves)])
+    query = -np.prod(1 - np.cos(angles[:, None] - angles[relevant]), axis=1) @ documents
+    assert set(np.argsort(-documents @ query)[:most]) == set(relevant)

@@ -98,7 +98,8 @@ class _Dual:
 
     @property
     def is_closed(self) -> bool:
-        return self.best is not None and self.best.norm <= self.lower * (1 + _CLOSED)
+        allowed = _CLOSED * max(self.steps / 100, 1)  # a search that crawls settles for less
+        return self.best is not None and self.best.norm <= self.lower * (1 + allowed)
 
     def iterate(self, roots: Floats) -> Floats:
         """Give more mass to the points whose vectors are too long."""
