@@ -2,7 +2,7 @@
 
 Arrow wants rows of one length, which titles, stray cells and adjacency lists do not have. So it is
 given a single column. Each delimiter becomes a carriage return, at which Arrow ends a row, and each
-line gains a NUL, which shows where the real rows end. Inside quotes both are changed back.
+line gains a mark, which shows where the real rows end. Inside quotes both are changed back.
 """
 
 import contextlib
@@ -20,56 +20,57 @@ from cl_geometry.io.tables.grid import Grid, as_mask, offsets_of
 ONE_COLUMN = "\x1f"
 """The delimiter of a file with one column. It is a control character, and so splits nothing."""
 
-_PADDING = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+_END = b"\x1e"  # this control character is stripped as white space; a NUL would derail Arrow
+_EMPTY = b"\x01"  # this one is not stripped, and so keeps an empty cell from being a blank line
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _AFTER_SPACES = re.compile(rb"(?<![^\r\n]) *+(%s)" % _QUOTED)
-_WELL_CLOSED = re.compile(rb'(?:[^"]++|(?<=[^\r\n])"|%s *+(?=[\r\0])|"[^"\n]*+")*+' % _QUOTED)
+_WELL_CLOSED = re.compile(
+    rb'(?:[^"]++|(?<=[^\r\n])"|%s *+(?=[\r%s])|"[^"\n]*+")*+' % (_QUOTED, _END)
+)
 
 
 def split_cells(
     content: bytes, delimiter: str, notes: list[str] | None = None, quotes: bool = True
 ) -> Grid:
     """Split UTF-8 whose lines end in line feeds. With no ``notes`` it is a lenient trial."""
-    from pyarrow import StringArray, compute, py_buffer
+    from pyarrow import StringArray, py_buffer
 
-    content = content.replace(delimiter.encode(), b"\r").replace(b"\n", b"\0\n")
-    if (
-        quotes and b'"' in content and b' "' in content
-    ):  # Arrow takes a quote after a space for a letter
-        content = _AFTER_SPACES.sub(rb"\1", content)
-    if delimiter == " " and b"\r\0" in content:  # spaces at the end of a line add no cell
-        content = re.sub(rb"(?<!\r)\r++\0", b"\0", content)
-    if delimiter == ONE_COLUMN and b'""' in content:  # this is an empty cell, and no blank line
-        content = re.sub(rb'(?m)^""\0', b"\1\0", content)
+    content = _as_one_column(content, delimiter, quotes)
     # These grow in place, as joining blocks would hold a long file twice.
     text, offsets, starts, lines = bytearray(), array("i", [0, 0]), array("i", [1]), array("i", [1])
-    for block, ends, breaks in _blocks(content, delimiter[0], quotes):
+    for block, ends, next_lines in _blocks(content, delimiter[0], quotes):
         starts.frombytes((ends + len(offsets) - 1).astype(np.int32).tobytes())
-        lines.frombytes(breaks.astype(np.int32).tobytes())
+        lines.frombytes(next_lines.astype(np.int32).tobytes())
         offsets.frombytes((offsets_of(block)[1:] + len(text)).tobytes())
         text += block.buffers()[2][: offsets_of(block)[-1]]
     if notes is not None and len(lines) <= content.count(b"\n"):
         notes.append(_about_long_cells(content, np.asarray(lines)))
     del content
     cells = StringArray.from_buffers(len(offsets) - 1, py_buffer(offsets), py_buffer(text))
-    bounds, numbers = np.asarray(starts), np.asarray(lines)[:-1]
+    bounds = np.asarray(starts)
     filled = np.diff(offsets_of(cells)[bounds]) > 0
-    cells = compute.ascii_trim(cells, "\1") if b"\1" in text and delimiter == ONE_COLUMN else cells
-    widths = np.diff(bounds)
-    bounds, widths, numbers = (_compacted(own, filled) for own in (bounds[:-1], widths, numbers))
-    return Grid(cells, bounds, widths, RowNumbers(numbers, "line"), delimiter, notes or [])
+    every_row = bounds[:-1], np.diff(bounds), np.asarray(lines)[:-1]
+    firsts, widths, numbers = (_compacted(own, filled) for own in every_row)
+    marks = "".join(mark.decode() for mark in (_END, _EMPTY) if mark in text)
+    return Grid(cells, firsts, widths, RowNumbers(numbers, "line"), delimiter, notes or [], marks)
 
 
-def _compacted(values: Any, kept: Mask) -> Any:
-    """Move the kept values to the front, in place, and return that part."""
-    front = values[: kept.sum()]
-    front[:] = values[kept]
-    return front
+def _as_one_column(content: bytes, delimiter: str, quotes: bool) -> bytes:
+    content = content.replace(_END, b" ").replace(delimiter.encode(), b"\r")
+    content = content.replace(b"\n", _END + b"\n")
+    has_quotes = quotes and b'"' in content
+    if has_quotes and b' "' in content:  # Arrow takes a quote after a space for a letter
+        content = _AFTER_SPACES.sub(rb"\1", content)
+    if has_quotes and delimiter == ONE_COLUMN:  # a writer quotes a lone empty cell
+        content = re.sub(rb'(?m)^""' + _END, _EMPTY + _END, content)
+    if delimiter == " " and b"\r" + _END in content:  # spaces at the end of a line add no cell
+        content = re.sub(rb"(?<!\r)\r++" + _END, _END, content)
+    return content
 
 
 def _blocks(content: bytes, delimiter: str, quotes: bool) -> Iterator[tuple[Any, Any, Any]]:
     """Yield blocks of cells, with the cell in the block and the line that follow each row's end."""
-    from pyarrow import ArrowInvalid, BufferReader, compute, csv
+    from pyarrow import ArrowInvalid, BufferReader, StringArray, compute, csv, py_buffer
 
     reading = csv.ReadOptions(use_threads=False, column_names=["cell"])
     parsing = csv.ParseOptions(
@@ -78,20 +79,26 @@ def _blocks(content: bytes, delimiter: str, quotes: bool) -> Iterator[tuple[Any,
         newlines_in_values=True,
         ignore_empty_lines=delimiter == " ",
     )
-    types, line = csv.ConvertOptions(column_types={"cell": "string"}), 1
+    types, line = csv.ConvertOptions(check_utf8=False, column_types={"cell": "string"}), 1
     with contextlib.suppress(ArrowInvalid):  # the caller finds that lines are missing
         for (block,) in csv.open_csv(BufferReader(content), reading, parsing, types):
-            ends = np.flatnonzero(as_mask(compute.ends_with(block, "\0"))) + 1
-            text = np.frombuffer(block.buffers()[2], np.uint8)
-            breaks = np.flatnonzero(text == 0)
+            ends = np.flatnonzero(as_mask(compute.ends_with(block, _END.decode()))) + 1
+            _, offsets, stored = block.buffers()
+            text = stored[: offsets_of(block)[-1]].to_pybytes().replace(b"\r", delimiter.encode())
+            breaks = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(_END))
             lines = np.arange(len(ends)) + 1
             if len(breaks) > len(ends):
                 lines = np.searchsorted(breaks, offsets_of(block)[ends])
-                block = compute.replace_substring(block, "\0", "")
-            if (text == ord("\r")).any():
-                block = compute.replace_substring(block, "\r", delimiter)
-            yield compute.utf8_trim(block, _PADDING), ends, line + lines
+            cells = StringArray.from_buffers(len(block), offsets, py_buffer(text))
+            yield compute.utf8_trim_whitespace(cells), ends, line + lines
             line += len(breaks)
+
+
+def _compacted(values: Any, kept: Mask) -> Any:
+    """Move the kept values to the front, in place, and return that part."""
+    front = values[: kept.sum()]
+    front[:] = values[kept]
+    return front
 
 
 def _about_long_cells(content: bytes, lines: Any) -> str:

@@ -35,6 +35,8 @@ class Grid:
     """The text's delimiter. It is None in a sheet, where a row cannot lose or gain a field."""
     notes: list[str] = field(default_factory=list)
     """What was skipped or assumed in reading the file."""
+    marks: str = ""
+    """Characters that the parser left in the cells. They are removed from those that are read."""
 
     @classmethod
     def of(cls, rows: Sequence[tuple[int, Row]]) -> "Grid":
@@ -49,7 +51,8 @@ class Grid:
         return len(self.widths)
 
     def row(self, index: int) -> Row:
-        return tuple(self.cells.slice(self.starts[index], self.widths[index]).to_pylist())
+        cells = self.cells.slice(self.starts[index], self.widths[index])
+        return tuple(self._unmarked(cells).to_pylist())
 
     def column(self, place: int) -> Labels:
         return self._by_parts(object, lambda rows: _as_objects(self._cells_in(place, rows)))
@@ -88,7 +91,16 @@ class Grid:
         from pyarrow import Array, int32, py_buffer
 
         at = np.where(self.widths[rows] > place, self.starts[rows] + place, 0).astype(np.int32)
-        return self.cells.take(Array.from_buffers(int32(), len(at), [None, py_buffer(at)]))
+        places = Array.from_buffers(int32(), len(at), [None, py_buffer(at)])
+        return self._unmarked(self.cells.take(places))
+
+    def _unmarked(self, cells: Any) -> Any:
+        from pyarrow import compute
+
+        for mark in self.marks:
+            if as_mask(compute.match_substring(cells, mark)).any():
+                cells = compute.replace_substring(cells, mark, "")
+        return cells
 
 
 def _as_objects(cells: Any) -> Labels:

@@ -169,6 +169,7 @@ def stream(table, file):
         writer.write_table(table, 1)
 
 
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="Arrow has this type from its release 18")
 @pytest.mark.parametrize("write", [parquet.write_table, feather.write_feather, stream])
 def test_the_column_types_of_arrow_are_read(write, saved):
     ids = [uuid.UUID(int=7), uuid.UUID(int=2**127)]

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cl_geometry.io.tables.formats import open_cells
-from cl_geometry.io.tables.table import ReadOptions
+from cl_geometry.io.tables.delimited import split_cells
 from tests.io.tables.cases import columns_of
 
 ROWS = [["Zoë’s", 31.5], ["Al; Bo", 1.234], ["Zoë’s", -0.25]]
@@ -141,7 +140,9 @@ def test_many_cells_of_several_lines_get_one_note(saved, caplog):
     ]
 
 
-CELLS = st.sampled_from(["a", "b", "1", " é ", "2.5", "", '"q,r"', '"s""t"', ' "u"', '"v\nw"', "y"])
+CELLS = st.sampled_from(
+    ["a", "b", "1", " é ", "2.5", "", '","', '" \n "', '"q,r"', '"s""t"', ' "u"', '"v\nw"', "y"]
+)
 
 
 @given(
@@ -149,15 +150,15 @@ CELLS = st.sampled_from(["a", "b", "1", " é ", "2.5", "", '"q,r"', '"s""t"', ' 
     st.sampled_from(["\n", "\r\n", "\r", ",\n", "\n\n", "\r\n\r\n", "\n\r"]),
     st.sampled_from(["", "\n\n", "a", "a,b,c\n"]),
 )
-def test_rows_of_any_length_are_split_as_the_csv_module_splits_them(saved, rows, end, last):
+def test_rows_of_any_length_are_split_as_the_csv_module_splits_them(rows, end, last):
     content = "".join(",".join(row) + end for row in [["x", "y"], *rows]) + last
     reader = csv.reader(io.StringIO(content, newline=None), skipinitialspace=True)
     expected, line = [], 1
     for row in reader:
         expected += [(line, tuple(map(str.strip, row)))] * any(map(str.strip, row))
         line = reader.line_num + 1
-    with open_cells(saved(content), ReadOptions(lambda cell: cell == "y")) as grid:
-        assert [*zip(grid.places.numbers, map(grid.row, range(len(grid))), strict=True)] == expected
+    grid = split_cells(f"{io.StringIO(content, newline=None).read()}\n".encode(), ",", [])
+    assert [*zip(grid.places.numbers, map(grid.row, range(len(grid))), strict=True)] == expected
 
 
 def test_a_file_of_several_blocks_keeps_its_lines(saved):
