@@ -17,10 +17,11 @@ from cl_geometry.training.losses import tiles as tiling
 from cl_geometry.training.losses.criteria import Criterion, SigmoidCriterion, SoftmaxCriterion
 from cl_geometry.training.losses.layout import Layout, Share
 from cl_geometry.training.losses.log_weights import Among, LogWeights, Pairing
+from cl_geometry.training.losses.memory import TileCache, on_huge_pages
 from cl_geometry.training.losses.points import Points
 from cl_geometry.training.losses.precision import without_autocast, without_tf32
 from cl_geometry.training.losses.softmax import softmax_for
-from cl_geometry.training.losses.tiles import Tile, TileCache
+from cl_geometry.training.losses.tiles import Tile
 
 
 class Batch(NamedTuple):
@@ -97,7 +98,8 @@ def _sums(
     else:
         criterion = SigmoidCriterion(target, batch.bias)
 
-    slopes = torch.zeros_like(points.right[:moving])
+    huge = on_huge_pages(x, moving, points.right.shape[1])
+    slopes = torch.zeros_like(points.right[:moving]) if huge is None else huge.zero_()
     for_bias = [x.new_zeros(())] if isinstance(batch.bias, Tensor) else []
     for tile in tiles:
         table = kept.pop(tile.corner, None)

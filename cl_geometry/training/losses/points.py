@@ -6,7 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from cl_geometry.training.losses.memory import on_huge_pages
 from cl_geometry.training.losses.tiles import Tile
+
+_SAFE_DIGITS = 12  # A length within 10^±12 has lost nothing to float32's range when it was squared.
 
 
 class Points:
@@ -22,11 +25,12 @@ class Points:
         temperature: float | Tensor,
         present: Tensor | None,
     ) -> None:
-        self.x = x = torch.cat(list(parts))
+        memory = on_huge_pages(parts[0], sum(map(len, parts)), parts[0].shape[1])
+        self.x = x = torch.cat(list(parts), out=memory)
         self._temperature, self._euclidean = temperature, metric == "euclidean"
         self._present = present
         if present is not None:
-            x.masked_fill_(~present[:, None], 0)
+            x.masked_fill_(~present[:, None], 0 if self._euclidean else 1)
         if self._euclidean:
             _centre(x, present)
             offsets = x.square().sum(dim=1, keepdim=True).mul_(-0.5)
@@ -78,9 +82,14 @@ class Points:
 
 def _normalise(x: Tensor) -> Tensor:
     """Scale rows of any magnitude to length 1, and return their lengths. A zero row's is 1."""
+    if x.is_cpu:  # Here a look costs no wait, and usually spares the slow search for the largest.
+        lengths: Tensor = torch.linalg.vector_norm(x, dim=1, keepdim=True)
+        if (lengths.log10().abs() < _SAFE_DIGITS).all():
+            x /= lengths
+            return lengths
     largest = torch.linalg.vector_norm(x, math.inf, dim=1, keepdim=True)
     x /= largest.masked_fill_(largest == 0, 1)  # so that no square overflows or underflows
-    lengths: Tensor = torch.linalg.vector_norm(x, dim=1, keepdim=True).clamp_(min=1)
+    lengths = torch.linalg.vector_norm(x, dim=1, keepdim=True).clamp_(min=1)
     x /= lengths
     return lengths.mul_(largest)
 

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.training.losses.log_weights import LogWeights
+from cl_geometry.training.losses.memory import TileCache
 from cl_geometry.training.losses.softmax import BoundedSoftmax, left_out, negligible, softmax_for
-from cl_geometry.training.losses.tiles import Tile, TileCache
+from cl_geometry.training.losses.tiles import Tile
 
 
 class Target(ABC):

@@ -1,7 +1,6 @@
 """The table of pairs, cut into tiles that are visited one at a time."""
 
 import itertools
-import math
 from typing import NamedTuple
 
 import torch
@@ -10,8 +9,6 @@ from torch import Tensor
 _CACHED_EDGE = 512  # a float32 tile of 1 MiB stays in a processor's cache
 _ACCELERATOR_EDGE = 4_096  # on a GPU, a tile's work has to outlast the launch of its operations
 _THREADS_PER_TILE = 8  # more threads than this need a larger tile to stay busy
-_CACHE_BYTES = 30 * 2**20  # glibc reuses a block below 32 MiB, and maps a larger one afresh
-_WIDE, _WIDE_CACHE_BYTES = 256, 64 * 2**20  # from this width on, a product costs more than that
 
 
 class Side(NamedTuple):
@@ -58,28 +55,6 @@ class Tile(NamedTuple):
         if self.rows == self.columns:
             table.diagonal().fill_(value)
         return table
-
-
-class TileCache:
-    """Memory of a fixed size, where the first pass keeps tiles that the second need not rebuild."""
-
-    def __init__(self, tiles: list[Tile], like: Tensor) -> None:
-        budget = _CACHE_BYTES if like.shape[1] < _WIDE else _WIDE_CACHE_BYTES
-        self._like, self._needed = like, 2 * sum(math.prod(tile.shape) for tile in tiles)
-        self._budget = budget // like.element_size()
-        self._free = like[:0, 0]
-
-    def reserve(self, rows: int, columns: int) -> Tensor | None:
-        """Return a buffer of this shape, or None if the cache is full."""
-        size = rows * columns
-        if size > len(self._free):
-            block = min(self._budget, self._needed, _CACHE_BYTES // self._like.element_size())
-            if size > self._budget:
-                return None
-            self._free = self._like.new_empty(max(block, size))
-            self._budget -= len(self._free)
-        taken, self._free = self._free[:size], self._free[size:]
-        return taken.view(rows, columns)
 
 
 def tile_edge(device: torch.device) -> int:

@@ -10,7 +10,7 @@ from torch.nn.functional import logsigmoid
 
 import cl_geometry as clg
 from cl_geometry import training
-from cl_geometry.training.losses import tiles
+from cl_geometry.training.losses import memory, tiles
 
 PAIRS, PAIR_LABELS, PAIRS_LOSS = torch.eye(3)[[0, 0, 1, 1]], [0, 0, 1, 1], 0.551445
 SCHEMES = ["supcon", "soft_supcon", "ntxent", "gaussian", "exponential", "cauchy"]
@@ -118,7 +118,7 @@ def small_tiles(edge, cache_bytes=200):
     """So that a dozen rows reach mirrored, ragged, kept and rebuilt tiles."""
     with (
         mock.patch.object(tiles, "tile_edge", return_value=edge),
-        mock.patch.object(tiles, "_CACHE_BYTES", cache_bytes),
+        mock.patch.object(memory, "_CACHE_BYTES", cache_bytes),
     ):
         yield
 
