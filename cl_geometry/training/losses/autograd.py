@@ -12,17 +12,20 @@ class _KnownGradients(torch.autograd.Function):
 
     @staticmethod
     def forward(value: Tensor, *tensors: Tensor) -> Tensor:
+        # The caller copies the result, but the compiler takes no output that is also an input.
         return value.clone() if torch.compiler.is_compiling() else value.detach()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(output, *inputs[1 + len(inputs) // 2 :])
+        # The output leads a second derivative to its refusal. The compiler refuses one by itself.
+        link = inputs[0] if torch.compiler.is_compiling() else output
+        ctx.save_for_backward(link, *inputs[1 + len(inputs) // 2 :])
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        output, *gradients = ctx.saved_tensors
+        link, *gradients = ctx.saved_tensors
         if torch.is_grad_enabled():  # create_graph=True
-            gradients = [_NotDifferentiable.apply(output, each) for each in gradients]  # type: ignore[no-untyped-call]
+            gradients = [_NotDifferentiable.apply(link, each) for each in gradients]  # type: ignore[no-untyped-call]
         return None, *[upstream * gradient for gradient in gradients], *[None] * len(gradients)
 
 

@@ -1,0 +1,46 @@
+"""The scripts of docs/recipes.md, run as they are printed, against the real packages."""
+
+import os
+from unittest import mock
+
+import pandas as pd
+import pytest
+import torch
+
+from tests.test_docs import ROOT, blocks
+
+# The trainers warn of things such as the lack of a GPU.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+
+
+@pytest.fixture
+def recipe(tmp_path, monkeypatch):
+    """Run the script that imports a package, and return its variables."""
+
+    def run(package):
+        (script,) = [each for each in blocks(ROOT / "docs/recipes.md", "python") if package in each]
+        variables = {"__name__": "recipe"}
+        exec(script, variables)
+        return variables
+
+    monkeypatch.chdir(tmp_path)
+    with torch.random.fork_rng(), mock.patch.dict(os.environ):
+        yield run
+
+
+def test_a_sentence_transformers_trainer_lowers_the_loss_and_logs_the_gap(recipe):
+    history = pd.DataFrame(recipe("sentence_transformers")["trainer"].state.log_history[:-1])
+    assert history.floor.tolist() == [0] * 4
+    assert history.gap.tolist() == pytest.approx(history.loss.tolist(), abs=1e-4)
+    assert history.loss.iloc[-1] < history.loss.iloc[0] / 2
+
+
+def test_a_lightning_module_logs_the_floor_and_closes_the_gap(recipe):
+    trainer = recipe("lightning")["trainer"]
+    history = pd.read_csv(f"{trainer.log_dir}/metrics.csv")
+    assert history.floor.min() > 0.4
+    assert history.gap.tolist() == pytest.approx((history.loss - history.floor).tolist(), abs=1e-5)
+    assert history.gap.iloc[-1] < history.gap.iloc[0] / 50
+    stored = torch.load(trainer.checkpoint_callback.best_model_path, weights_only=True)
+    learned = stored["state_dict"]["criterion.log_temperature"].exp().item()
+    assert learned == trainer.model.criterion.temperature.item() != pytest.approx(0.07, rel=0.01)
