@@ -110,7 +110,7 @@ def test_a_scheme_with_a_module_of_its_own_gets_it_and_its_stored_settings(name,
 
 def test_jaccard_is_an_objective_but_not_of_images_that_have_no_tags():
     tags = np.random.default_rng(0).integers(2, size=(12, 4))
-    expected = dense_loss(Z, clg.weights.jaccard(tags), "cosine", 0.1)
+    expected = dense_loss(Z, clg.weights.jaccard(tags, epsilon=0.01), "cosine", 0.1)
     assert_close(Objective("jaccard").loss()(Z, torch.tensor(tags)), expected)
     run = train_encoder(torch.nn.Linear(12, 3), "jaccard", (np.eye(12), tags), steps=2)
     assert np.isfinite(run.metrics["train"]["loss"])
