@@ -53,6 +53,7 @@ nav:
   - Train:
       - losses.md
       - migrating.md
+      - recipes.md
       - training.md
       - data.md
   - Results:
