@@ -61,6 +61,12 @@ def test_labels_that_contradict_the_order_are_refused(options, columns, program)
     assert "where that sample's" in program.json("compare z.csv g.npz --no-id")["notes"][-1]
 
 
+def test_labels_that_are_finer_than_the_geometrys_contradict_nothing(program):
+    realize(program, "--label kind --scheme y-aware --metric euclidean")
+    FRAME.assign(kind=KINDS + np.tile([0.3, 0.1, 0.2, 0], 3)).to_csv("z.csv", index=False)
+    assert program.json("compare z.csv g.npz")["matched_by"] == "order"
+
+
 def test_a_shuffled_index_is_noted(program):
     realize(program)
     FRAME.iloc[SHUFFLE].to_csv("z.csv")

@@ -110,9 +110,9 @@ def _first_conflict(found: Column, expected: Labels, is_measure: bool, is_same: 
     _, codes = encode_labels(np.concatenate([ours, theirs]))
     our_codes, their_codes = codes.reshape(2, -1)
     if is_measure and is_same:
-        order = np.argsort(expected, kind="stable")
-        values = np.array([np.nan if isinstance(v, str) else v for v in ours[order].tolist()])
-        wrong = order[1:][np.diff(values) < 0]
+        values = np.array([np.nan if isinstance(own, str) else own for own in ours.tolist()])
+        order = np.lexsort((values, expected))
+        wrong = order[1:][np.diff(values[order]) < 0]
     elif (np.sort(our_codes) == np.sort(their_codes)).all():
         wrong = np.flatnonzero(our_codes != their_codes)
     else:

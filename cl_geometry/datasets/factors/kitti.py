@@ -50,7 +50,7 @@ class KittiMasks:
 def load_kitti_masks(data_dir: Folder = None) -> KittiMasks:
     """Read KITTI Masks (Klindt et al., 2021), which is never downloaded for you.
 
-    The file is ``kitti/kitti_peds_v2.pickle``. It is parsed, and never unpickled.
+    The file is ``kitti/kitti_peds_v2.pickle``. Nothing that it names is imported or run.
 
     Args:
         data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.

@@ -32,7 +32,7 @@ _FORMATS = {
     rb"BZh.1AY&SY": ("compressed with bzip2", _UNPACK),
     rb"\xfd7zXZ": ("compressed with xz", _UNPACK),
     rb"\x28\xb5\x2f\xfd": ("compressed with Zstandard", _UNPACK),
-    rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar[ \x00]": ("a tar, 7z or RAR archive", _UNPACK),
+    rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar *\x00": ("a tar, 7z or RAR archive", _UNPACK),
     rb"\x93NUMPY|PAR1\x15|PK\x03\x04": ("a binary file inside gzip", _UNPACK),
     rb"\x89PNG|\xff\xd8\xff|%PDF-": ("a picture or a PDF, not text", _TABLE),
     rb"version https://git-lfs": ("a Git LFS pointer", "fetch the file itself with git lfs pull"),
