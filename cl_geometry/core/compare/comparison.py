@@ -108,7 +108,7 @@ class Comparison:
     chance_procrustes_r2: float | None = None
     """The Procrustes r² that Z scores with its rows shuffled. It is often far below 0."""
     chance_class_mean_r2: float | None = None
-    """What the class means score when they are shuffled."""
+    """What the class means score when the rows of Z are shuffled."""
     shape_is_pinned: bool = True
     """False if an unlike shape was found to be as good, so that neither r² says anything."""
     best_temperature: float | None = None

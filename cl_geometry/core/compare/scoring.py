@@ -267,7 +267,9 @@ class _Scoring:
             "excess_from_spread": entropic_gap - self.target.gap - placement,
             "excess_from_placement": placement,
             "class_mean_r2": Moments.of(*pair).procrustes_r2(),
-            "chance_class_mean_r2": shape.by_chance(*pair).procrustes_r2,
+            "chance_class_mean_r2": shape.means_by_chance(
+                self.learned, weights.class_index, pair[1]
+            ),
             "accuracy": self._accuracy(trained),
             "class_means": means,
         }

@@ -34,6 +34,13 @@ def by_chance(learned: Rows, target: Rows) -> Chance:
     return Chance(*(None if None in r2 else float(np.mean(r2)) for r2 in zip(*scores, strict=True)))
 
 
+def means_by_chance(learned: Rows, class_index: Indices, target: Rows) -> float | None:
+    """The Procrustes r² of the class means, with the samples dealt to the classes at random."""
+    dealt = np.random.default_rng(0).permutation(class_index)
+    means = np.concatenate([block for _, block in learned.class_means(dealt)])
+    return Moments.of(Rows.of_array(means, False), target).procrustes_r2()
+
+
 def nearest_optimum(learned: Rows, optimum: Geometry) -> Geometry | None:
     """The optimum that descent reaches from Z, where there may be several."""
     weights, width = optimum.weights, learned.shape[1]
