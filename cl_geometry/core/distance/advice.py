@@ -38,7 +38,7 @@ class Remedy:
 
 
 def advise(analysis: WeightAnalysis, similarity: Similarity, dim: int | None) -> tuple[Remedy, ...]:
-    """The remedies for an objective that is not realizable as it stands."""
+    """Return the remedies for an objective that is not realizable as it stands."""
     remedies = []
     for shape, changes, words in _candidates(analysis, similarity):
         metric = changes.metric or similarity.metric
@@ -57,7 +57,7 @@ def advise(analysis: WeightAnalysis, similarity: Similarity, dim: int | None) ->
 
 
 def _softened(weights: Weights, similarity: Similarity, dim: int | None) -> list[Remedy]:
-    """The remedies for zeros or asymmetry, in weights that are not SupCon's."""
+    """Return the remedies for zeros or asymmetry, in weights that are not SupCon's."""
     if weights.class_count > limits.EIGEN_CLASSES:  # No verdict on them could be reached.
         return []
     # Positive symmetric weights always fit in n - 2 Euclidean dimensions.
@@ -98,7 +98,7 @@ def _candidates(
 
 
 def _least_epsilon(classes: int, similarity: Similarity) -> float:
-    """Soft SupCon's simplex fits on the sphere when τ log(1/ε) ≤ K / (K - 1)."""
+    """Return the least ε that fits on the sphere, where τ log(1/ε) ≤ K / (K - 1)."""
     if not similarity.spherical:
         return DEFAULT_EPSILON
     least = max(math.exp(-classes / ((classes - 1) * similarity.temperature)), _LEAST_EPSILON)

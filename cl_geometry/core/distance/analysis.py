@@ -44,7 +44,7 @@ class WeightAnalysis:
         return self.non_anchors < 2
 
     def fit(self, similarity: Similarity) -> Fit | None:
-        """How the shape attains the bound under this similarity, or None if none is known to."""
+        """Return how the shape attains the bound under this similarity, or None if none does."""
         return None if self.shape is None else self.shape.fit(similarity)
 
 
@@ -105,7 +105,7 @@ def _of_samples(weights: Weights, anchors: Indices) -> WeightAnalysis:
 
 
 def shape_of_labels(weights: Weights) -> TightShape | None:
-    """The tight shape straight from the labels, in O(n m²), or None if a scheme is not Gaussian.
+    """Find the tight shape from the labels in O(n m²). Return None unless W is Gaussian.
 
     This serves Gaussian y-Aware, X-CLR and their products with Soft SupCon.
     """

@@ -17,13 +17,13 @@ def noise_of(weights: Weights, table: Floats) -> float:
 
 
 def _row_scales(table: Floats) -> Floats:
-    """The a for which log w_ij - a_i is as symmetric as it can be."""
+    """Return the row scales a that make log w_ij - a_i as symmetric as it can be."""
     scales: Floats = (table - table.T).mean(axis=1)
     return scales
 
 
 def shape_of_table(weights: Weights, anchors: Indices) -> TightShape | None:
-    """The shape of weights with no zero in the ``anchors``' rows; None if they are asymmetric."""
+    """Find the shape of weights whose ``anchors`` have no zero. Return None if W is asymmetric."""
     rows = weights.log_table(anchors)
     noise = noise_of(weights, rows)
     rows[weights.unpaired(anchors)] = 0

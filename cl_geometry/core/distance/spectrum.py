@@ -43,7 +43,10 @@ class Spectrum:
         return float(min(self.between.min(initial=np.inf), self.within.min()))
 
     def coordinates(self, floor: float) -> tuple[Floats, Floats]:
-        """Class centres on their principal axes, and class radii, with ``floor`` taken as zero."""
+        """Return the class centres on their principal axes, and the radii.
+
+        ``floor`` counts as 0.
+        """
         axes = np.flatnonzero(self.between > floor + self.tolerance)[::-1]
         centres = self.vectors[:, axes] * np.sqrt(self.between[axes] - floor)
         room = np.where(self.sizes > 1, self.within, 0) - floor
@@ -52,7 +55,7 @@ class Spectrum:
 
 
 def tight_coordinates(dissimilarity: Floats, sizes: Indices, noise: float) -> tuple[Floats, Floats]:
-    """The points of ``dissimilarity + t`` for the least t that makes it a distance matrix.
+    """Return the points of ``dissimilarity + t`` for the least t that makes it a distance matrix.
 
     Adding t raises every eigenvalue by t/2, so that t sets the least eigenvalue to zero.
     """
@@ -64,7 +67,7 @@ def tight_coordinates(dissimilarity: Floats, sizes: Indices, noise: float) -> tu
 
 
 def principal_axes(points: Floats, masses: Floats | Indices) -> tuple[Floats, Floats]:
-    """Centred points on their principal axes, and the variance along each, largest first."""
+    """Return the centred points on their principal axes, and the variances, largest first."""
     shares = masses / masses.sum()
     points = points - shares @ points
     if points.shape[1] > len(points):

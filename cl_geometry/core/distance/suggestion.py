@@ -9,13 +9,13 @@ _WITH_EPSILON = {"supcon": "soft_supcon", "soft_supcon": "soft_supcon", "jaccard
 
 
 def scheme_to_soften(problem: Problem) -> str | None:
-    """The constructor that takes an ε for these labels, or None if only ``soften`` does."""
+    """Name the constructor that takes an ε for these labels, or return None if none does."""
     first, *others = problem.weights.factors
     return None if others or first.labels is None else _WITH_EPSILON.get(first.name)
 
 
 def settings_under(remedy: Remedy, problem: Problem) -> dict[str, Any]:
-    """The arguments of ``realize`` under this remedy, and ``epsilon`` if the weights change.
+    """Return the arguments of ``realize`` under this remedy, with any new ``epsilon``.
 
     ``dim`` is None unless the remedy needs one, as the least width that fits always works.
     """
@@ -29,7 +29,7 @@ def settings_under(remedy: Remedy, problem: Problem) -> dict[str, Any]:
 
 
 def as_call(remedy: Remedy, problem: Problem) -> str:
-    """The call to ``realize`` that follows a remedy, in terms of the user's ``W`` or ``labels``."""
+    """Write the call to ``realize`` that follows a remedy, using the user's ``W`` or ``labels``."""
     epsilon, metric, temperature, dim = settings_under(remedy, problem).values()
     weights, scheme = "W", scheme_to_soften(problem)
     if epsilon is not None:

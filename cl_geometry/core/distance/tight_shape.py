@@ -36,7 +36,7 @@ class TightShape:
 
     @classmethod
     def simplex(cls, class_index: Indices, log_epsilon: float, noise: float) -> "TightShape":
-        """Soft SupCon's shape: classes on a regular simplex whose squared edges are -log ε."""
+        """Build Soft SupCon's shape, a regular simplex whose squared edges are -log ε."""
         count = int(class_index.max()) + 1
         if count in (1, len(class_index)):  # every pair has the same weight
             return cls(BlockEmbedding.of_points(np.zeros((count, 0)), class_index), noise)
@@ -152,7 +152,7 @@ class _Sphere:
         return _first_shift(growing, 1e30)
 
     def shift_for(self, squared_radius: float) -> float:
-        """The least shift at which the sphere has shrunk to this size."""
+        """Return the least shift at which the sphere has shrunk to this size."""
         return _first_shift(lambda t: self.squared_radius(t) <= squared_radius, self.best_shift)
 
 

@@ -21,7 +21,7 @@ _DEFAULT_EPSILON = 0.01
 
 
 def is_open(problem: Problem, analysis: WeightAnalysis) -> bool:
-    """Whether the analysis neither attains the bound nor rules that out, so that a solve may."""
+    """Say whether the analysis neither attains the bound nor rules it out, so a solve may."""
     logits, temperature = analysis.logits, problem.similarity.temperature
     if logits is None or logits.rules_out(temperature):
         return False

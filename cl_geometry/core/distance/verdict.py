@@ -43,7 +43,7 @@ def require_decidable(problem: Problem, analysis: WeightAnalysis) -> None:
 
 
 def hinges_on_free_pairs(problem: Problem, analysis: WeightAnalysis) -> bool:
-    """Whether only a solve can tell if the bound is attained.
+    """Say whether only a solve can tell if the bound is attained.
 
     The analysis fills in the pairs that no anchor sees. If its filling does not fit, another may.
     """
@@ -51,7 +51,7 @@ def hinges_on_free_pairs(problem: Problem, analysis: WeightAnalysis) -> bool:
 
 
 def judge(problem: Problem, analysis: WeightAnalysis) -> tuple[Verdict, str]:
-    """The verdict that the weights give, and a sentence with the numbers behind it."""
+    """Return the verdict that the weights give, and a sentence with the numbers behind it."""
     similarity, dim = problem.similarity, problem.dim
     if analysis.zero is not None:
         anchor, other = analysis.zero
@@ -116,7 +116,7 @@ def _sphere_reason(shape: TightShape, temperature: float) -> str:
 
 
 def _sample_reason(analysis: WeightAnalysis, similarity: Similarity, dim: int | None) -> str:
-    """Why a sample of the rows rules the problem out; empty if the sample settles nothing."""
+    """Say why a sample of the rows rules the problem out. The text is empty if it does not."""
     sample = analysis.sample_shape
     if sample is not None:
         fit, subject = sample.fit(similarity), f"a sample of {sample.samples:,} labels"

@@ -45,7 +45,7 @@ class Contents(NamedTuple):
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
-    """The keys spelled out in this file are the format. Changing one takes a new version."""
+    """Write the file. The keys here are its format, so changing one takes a new version."""
     problem, assessment, solution, options, source, entropic_bound, gap = contents
     description, arrays = weights_arrays.pack(problem.weights)
     warmest = assessment.max_temperature

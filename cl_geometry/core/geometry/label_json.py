@@ -28,7 +28,7 @@ _READERS = {tag: read for tag, _, _, read in _AS_TEXT}
 
 
 def to_json(label: Any) -> Any:
-    """Strings, integers and booleans stand for themselves; the rest are [tag, value]."""
+    """Write a string, integer or boolean as itself, and any other label as [tag, value]."""
     label = label.item() if isinstance(label, np.generic) else label
     if isinstance(label, str | int):
         return label

@@ -280,7 +280,7 @@ class Geometry:
         return self.described(self.suggestion)
 
     def described(self, suggestion: str | None) -> str:
-        """The text of the result, with the suggestion as its reader would write it."""
+        """Write the result as text, with the suggestion as its reader would write it."""
         proof = "certified" if self.certified else "not certified"
         if self.certified_in_dim and not self.certified:
             proof = "certified at this width"
@@ -351,7 +351,7 @@ def load(path: str | os.PathLike[str]) -> Geometry:
 
 
 def interval_text(geometry: Geometry) -> str:
-    """The interval that the optimum lies in, with each proved end rounded outwards."""
+    """Describe the interval that the optimum lies in, with each proved end rounded outwards."""
     low = math.floor(1e4 * geometry.lower_bound_in_dim + 1e-6) / 1e4
     high = math.ceil(1e4 * geometry.upper_bound_in_dim - 1e-6) / 1e4
     ends = f"{low:.4f} and {high:.4f} (proved)"
@@ -361,7 +361,7 @@ def interval_text(geometry: Geometry) -> str:
 
 
 def gap_text(geometry: Geometry) -> str:
-    """The objective's own gap, and whether it is worth removing."""
+    """Describe the objective's own gap, and say whether it is worth removing."""
     share = geometry.relative_gap
     size = "small enough to ignore" if share < tolerances.SMALL_GAP else "large enough to matter"
     percent = f"{share:.1%}" if share >= 5e-4 else "under 0.1%"

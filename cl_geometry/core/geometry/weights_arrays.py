@@ -56,7 +56,7 @@ def pack(weights: Weights) -> tuple[dict[str, Any], dict[str, Labels]]:
 
 
 def _storable(factor: Factor) -> Factor:
-    """A function cannot be stored, but its values can; of a table, only the rows in use."""
+    """Replace a callable kernel by its values, and cut a table down to the rows in use."""
     scheme, size = factor.scheme, len(factor.features)
     is_function = isinstance(scheme, YAware) and callable(scheme.kernel)
     if is_function and size > limits.STORED_KERNEL_CLASSES:
@@ -129,7 +129,7 @@ def _as_two_towers(stacked: Weights, about: Mapping[str, Any]) -> TwoTowerWeight
 
 
 def indexes(values: Labels, count: int) -> bool:
-    """Whether these are places among ``count`` things. Counting up to a huge one takes memory."""
+    """Say whether these are valid indices among ``count`` things, before anything counts them."""
     is_vector = values.ndim == 1 and values.dtype.kind in "iu"
     return is_vector and bool(((values >= 0) & (values < count)).all())
 

@@ -40,7 +40,7 @@ class BlockEmbedding:
 
     @classmethod
     def of_classes(cls, centres: Floats, radii: Floats, class_index: Indices) -> "BlockEmbedding":
-        """One block per class, in which a class with a radius has a point for each sample."""
+        """Build one block for each class. A class with a radius has a point for each sample."""
         if not radii.any():
             return cls.of_points(centres, class_index)
         counts = np.where(radii > 0, np.bincount(class_index), 1)
@@ -76,7 +76,10 @@ class BlockEmbedding:
         return replace(self, centres=factor * self.centres, radii=factor * self.radii)
 
     def coordinates(self, points: Indices, dim: int, at_centre: Indices | None = None) -> Floats:
-        """Rows for ``points``, padded to ``dim``. ``at_centre`` picks rows that get no radius."""
+        """Return the coordinates of ``points``, padded to ``dim``.
+
+        Rows ``at_centre`` get no radius.
+        """
         blocks, shared = self.block_of_point[points], self.centres.shape[1]
         rows = np.zeros((len(points), dim))
         rows[:, :shared] = self.centres[blocks]
@@ -96,7 +99,7 @@ class BlockEmbedding:
         return rows
 
     def squared_distances(self, rows: Indices, columns: Indices) -> Floats:
-        """The squared distances between points, found without building their coordinates."""
+        """Return the squared distances between points, found without building their coordinates."""
         a, b = self.block_of_point[rows], self.block_of_point[columns]
         distances: Floats = squared_distances(self.centres[a], self.centres[b])
         if self.radii.any():
@@ -148,7 +151,7 @@ class SharedAxesEmbedding(BlockEmbedding):
 
 
 def simplex_vertices(count: int, vertices: Indices) -> Floats:
-    """Rows of the centred regular simplex of ``count`` unit vectors, in Helmert's basis."""
+    """Return vertices of the centred simplex of ``count`` unit vectors, in Helmert's basis."""
     axis, vertex = np.arange(1.0, count), vertices[:, None]
     lengths = np.sqrt(count / ((count - 1) * axis * (axis + 1)))
     rows: Floats = ((vertex < axis) - axis * (vertex == axis)) * lengths

@@ -13,7 +13,7 @@ _COPIED_ENTRIES = 2**23  # an embedding up to this size is held in float64
 
 
 def logits_among(points: Array, similarity: Similarity) -> Callable[[Indices], Floats]:
-    """A function from some rows to their logits against all. Under cosine, rows are normalised."""
+    """Return a function from some rows to their logits against all. Cosine normalises rows."""
     blocks = list(row_blocks(len(points), points.shape[1], least=1_024))
     sharpness, origin = similarity.sharpness, points.mean(axis=0, dtype=np.float64)
 

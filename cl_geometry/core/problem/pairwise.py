@@ -43,7 +43,7 @@ class Estimate(float):
 
 
 def standard_error_of(*values: float) -> float:
-    """The standard error of a sum or difference of independent values, exact or estimated."""
+    """Return the standard error of a sum or a difference of independent values."""
     return math.hypot(*(getattr(value, "standard_error", 0.0) for value in values))
 
 
@@ -78,12 +78,12 @@ class Pairs:
         points: Array,
         similarity: Similarity,
     ) -> "Pairs":
-        """The pairs of groups that each sit on one row of ``points``."""
+        """Build the pairs of groups that each sit on one row of ``points``."""
         return cls(weights, classes, sizes, logits_among(points, similarity))
 
     @classmethod
     def of_embedding(cls, weights: Weights, points: Array, similarity: Similarity) -> "Pairs":
-        """The pairs of an embedding whose ``points`` have a row for each sample."""
+        """Build the pairs of an embedding whose ``points`` have a row for each sample."""
         return cls.of_points(
             weights, weights.class_index, np.ones_like(weights.class_index), points, similarity
         )
@@ -113,14 +113,14 @@ class Pairs:
         return len(self.sizes)
 
     def representatives(self) -> tuple[Indices, Indices]:
-        """One group of each kind, and each group's place among those."""
+        """Return one group of each kind, and each group's place among those."""
         if self.kinds is None:
             return np.arange(len(self.sizes)), np.arange(len(self.sizes))
         _, first, kind_of_group = np.unique(self.kinds, return_index=True, return_inverse=True)
         return first, kind_of_group
 
     def terms(self, groups: Indices, budget: Budget) -> tuple[Floats, np.ndarray]:
-        """For a sample of each group: its KL divergence, or its entropy if there are no logits.
+        """Return the KL divergence of a sample of each group, or with no logits its entropy.
 
         Also returns which of the groups are anchors.
         """
@@ -157,7 +157,7 @@ class Pairs:
         return np.maximum(values if self.logits else -values, 0), is_anchor
 
     def mean(self, progress: bool = True) -> float:
-        """The mean of the terms over the anchors: exact, or past the limit an ``Estimate``."""
+        """Average the terms over the anchors. Past the limit the result is an ``Estimate``."""
         groups, kind_of_group = self.representatives()
         with Budget(progress=progress) as budget:
             if len(groups) * self.width > limits.EXACT_PAIRS:

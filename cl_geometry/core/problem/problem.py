@@ -42,7 +42,7 @@ class Problem:
         return math.log(len(self.weights) - 1)
 
     def width(self) -> int:
-        """``dim``, for a solver that needs one. A solution too large to hold is refused here."""
+        """Return ``dim`` to a solver that needs one, and refuse a solution too large to hold."""
         assert self.dim is not None
         alternative = "pass a smaller dim=, or a subset of the samples as W[index]"
         limits.require_fits("the solution", self.weights.class_count, self.dim, alternative)

@@ -62,7 +62,7 @@ class BlockLoss:
 
     @classmethod
     def of_classes(cls, weights: Weights) -> "BlockLoss":
-        """The whole problem: one block for each class, which is free to spread."""
+        """Build the whole problem, with one block for each class, which is free to spread."""
         sizes = weights.class_sizes
         return cls.of_labels(weights, np.arange(len(sizes)), sizes, np.ones_like(sizes))
 
@@ -104,18 +104,21 @@ class BlockLoss:
         return 1e-15 * self.entropy + 1e-250
 
     def work(self, dim: int) -> float:
-        """The cost of one gradient, in units of which two cores do about 1e10 a second."""
+        """Return the cost of a gradient, in units of which two cores do about 1e10 a second."""
         return len(self) ** 2 * (dim + 40) + 2e6
 
     def at_cosines(self, cosines: Floats, temperature: float) -> tuple[float, Floats]:
-        """The gap, and its derivative by each logit. The diagonal holds the cosines in blocks."""
+        """Return the gap and its slope by each logit.
+
+        The diagonal has the cosines within blocks.
+        """
         logits = np.empty_like(self.target)
         logits[:, :-1] = (cosines - 1) / temperature + self._log_multiplicities[0]
         gap = self._residuals(logits, (cosines.diagonal() - 1) / temperature, slice(0, len(self)))
         return max(gap - self.entropy, 0.0), logits
 
     def at_points(self, points: BlockPoints, sharpness: float) -> tuple[float, BlockPoints]:
-        """The gap, and its gradient with respect to the centres and the radii."""
+        """Return the gap, and its gradient with respect to the centres and the radii."""
         centres, radii = points
         # With a column of ones, the same products also sum the residuals.
         values = np.column_stack([centres, np.ones(len(self))])
@@ -131,7 +134,7 @@ class BlockLoss:
         return max(cross_entropy - self.entropy, 0.0), gradient
 
     def stiffness(self, points: BlockPoints, sharpness: float) -> BlockPoints:
-        """The spread of each anchor's softmax along each axis: most of the Hessian's diagonal."""
+        """Estimate the Hessian's diagonal from the spread of each softmax along each axis."""
         (centres, radii), dim = points, points.dim
         powers = np.column_stack([centres, centres**2, np.ones(len(self))])
         moments, own = np.zeros_like(powers), np.empty(len(self))
@@ -167,7 +170,7 @@ class BlockLoss:
 
 
 def _diagonal(table: Floats, rows: slice) -> Floats:
-    """A writable view of where contiguous ``rows`` of a table cross its diagonal."""
+    """Return a writable view of where contiguous ``rows`` of a table cross its diagonal."""
     return table.ravel()[rows.start :: table.shape[1] + 1][: len(table)]
 
 

@@ -30,7 +30,7 @@ class BlockPoints(NamedTuple):
         return int(self.centres.shape[1])
 
     def squared_norms(self) -> Floats:
-        """The squared distance from the origin to any point of each block."""
+        """Return the squared distance from the origin to any point of each block."""
         return squared_norms(self.centres) + self.radii**2
 
     def scaled(self, factors: Floats) -> "BlockPoints":

@@ -86,7 +86,7 @@ class Certificate(Proof):
 
 
 def tolerated_force(loss: PointLoss, gap: float, temperature: float) -> float:
-    """The net force on a sample below which a shape counts as converged.
+    """Return the net force on a sample below which a shape counts as converged.
 
     Forces shrink with the gap, so an absolute tolerance would accept any shape at a low τ.
     """
@@ -94,17 +94,17 @@ def tolerated_force(loss: PointLoss, gap: float, temperature: float) -> float:
 
 
 def pins_shape(loss: PointLoss, gap: float, temperature: float) -> bool:
-    """Whether the forces that a gap this small exerts stand out from rounding."""
+    """Say whether the forces that a gap this small exerts stand out from rounding."""
     return gap > 100 * _force_noise(loss, temperature)
 
 
 def _force_noise(loss: PointLoss, temperature: float) -> float:
-    """Where an anchor's mass is divided, an error in a cosine moves some of it."""
+    """Return the force that a rounding error in a cosine causes, by moving some probability."""
     return tolerances.COSINE_RESOLUTION * min(loss.entropy, 1.0) / temperature + loss.rounding
 
 
 def block_cosines(loss: BlockLoss, points: BlockPoints) -> Floats:
-    """The cosines between blocks on the unit sphere, with those within blocks on the diagonal."""
+    """Return the cosines between blocks. The diagonal holds those within each block."""
     cosines = points.centres @ points.centres.T
     np.fill_diagonal(cosines, 1 - loss.stretch * points.radii**2)
     return cosines
@@ -131,7 +131,7 @@ def certify(loss: BlockLoss, cosines: Floats, temperature: float) -> Certificate
 
 
 def tightened_gap_bound(loss: BlockLoss, cosines: Floats, temperature: float) -> float:
-    """A bound from a nearby matrix whose S is closer to positive semidefinite.
+    """Return a bound from a nearby matrix whose S is closer to positive semidefinite.
 
     Where descent has not converged, tiny errors in the stiffest cosines spoil S long after they
     have stopped mattering to the loss. Accelerated steps on the augmented Lagrangian remove

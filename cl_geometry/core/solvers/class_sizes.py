@@ -84,7 +84,7 @@ class _Equations:
         return sums
 
     def start(self) -> Floats:
-        """The centred simplex, which is the solution for balanced classes."""
+        """Return the centred simplex, which is the solution for balanced classes."""
         points = self.counts.sum()
         logit = -points / ((points - 1) * self.temperature)
         log_z = self._log_row_sums(logit)
@@ -97,7 +97,7 @@ class _Equations:
         return np.append(a, log_z)
 
     def evaluate(self, unknowns: Floats) -> tuple[Floats, Floats, Callable[[], Floats]]:
-        """The cosines, the residuals of both sets of equations, and a way to their Jacobian."""
+        """Return the cosines, the residuals of the equations, and a function for their Jacobian."""
         size, tau = len(self.counts), self.temperature
         a, log_z = unknowns[:size], unknowns[size:]
         push = a[:, None] + (a - 1 / tau)
@@ -135,7 +135,7 @@ class _Equations:
         return cosines, np.append(balance, mismatch), jacobian
 
     def solve(self, budget: Budget) -> tuple[Floats, int | None]:
-        """The Gram matrix of the block centres, and the steps taken, or None if they failed."""
+        """Return the Gram matrix of the block centres and the steps taken, or None on failure."""
         unknowns = self.start()
         for steps in range(min(budget.allow(_NEWTON_STEPS), _NEWTON_STEPS) + 1):
             cosines, residuals, jacobian = self.evaluate(unknowns)

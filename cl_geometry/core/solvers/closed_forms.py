@@ -11,7 +11,7 @@ from cl_geometry.core.solvers.solution import NO_MINIMISER, Job, Solution
 
 
 def tight_shape(job: Job) -> Solution | None:
-    """The shape that attains the bound, if it fits the metric at this temperature."""
+    """Return the shape that attains the bound, if it fits the metric at this temperature."""
     analysis, similarity = job.analysis, job.problem.similarity
     if analysis.shape is None or (fit := analysis.shape.fit(similarity)) is None:
         return None
@@ -20,7 +20,7 @@ def tight_shape(job: Job) -> Solution | None:
 
 
 def distant_classes(job: Job) -> Solution:
-    """SupCon under euclidean: collapsed classes, far enough apart, on a simplex or else a grid."""
+    """Solve SupCon under euclidean by placing the classes far apart, on a simplex or a grid."""
     weights, similarity, dim = job.problem.weights, job.problem.similarity, job.problem.dim
     logit, count = math.log(tolerances.INFIMUM / (2 * len(weights))), weights.class_count
     if dim is None:

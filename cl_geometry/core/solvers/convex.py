@@ -37,14 +37,14 @@ class BlockOptimum:
     method: str
 
     def solution(self, embedding: BlockEmbedding, all_seen: bool = True) -> Solution:
-        """A converged optimum is unique: S is not zero, so the loss fixes each cosine it sees."""
+        """Wrap the result. A converged optimum is unique, as the loss fixes each cosine it sees."""
         converged, caveat = self.balanced and self.pinned, "" if self.pinned else UNRESOLVED
         unique = True if converged and all_seen else None
         return Solution(embedding, self.method, self.gap_bound, converged, unique, caveat=caveat)
 
 
 def factor_gram(gram: Floats, nullity: int = 0) -> tuple[BlockPoints, float]:
-    """Blocks on the unit sphere with nearly this Gram matrix, and its least eigenvalue."""
+    """Return blocks on the sphere that nearly have this Gram matrix, and its least eigenvalue."""
     values, vectors = np.linalg.eigh(gram)
     axes = nullity + np.flatnonzero(values[nullity:] > tolerances.NEGLIGIBLE_VARIANCE)[::-1]
     room = 1 - gram.diagonal()
@@ -71,7 +71,7 @@ def solve_convex(job: Job) -> Solution:
 def solve_blocks(
     loss: BlockLoss, similarity: Similarity, start: BlockPoints, budget: Budget
 ) -> BlockOptimum:
-    """Descent first, and for small problems the interior-point method if descent crawls."""
+    """Solve by descent, and turn to the interior-point method if a small problem crawls."""
     landscape = BlockLandscape(loss, similarity)
     # Descent gets about a fifth of the time that the interior-point method would take.
     iterations = int(np.clip(len(loss) ** 6 / 1e8, 500, 10_000))

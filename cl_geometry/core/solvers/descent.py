@@ -32,10 +32,10 @@ class Landscape(Protocol):
         """The rounding error of a gap, beyond its relative one."""
 
     def project(self, position: Floats) -> Floats:
-        """The nearest position that the metric allows."""
+        """Return the nearest position that the metric allows."""
 
     def evaluate(self, position: Floats) -> Iterate:
-        """The gap at an allowed position, and its gradient along the allowed ones."""
+        """Return the gap at an allowed position, and its gradient along the allowed ones."""
 
 
 class Stop(NamedTuple):

@@ -24,7 +24,7 @@ _FINAL_DUALITY = 1e-11  # as a share of the gap
 def follow_path(
     loss: BlockLoss, temperature: float, centres: Floats, budget: Budget
 ) -> tuple[Floats, bool]:
-    """The optimal X, by Mehrotra's predictor-corrector steps from near these centres.
+    """Find the optimal X by Mehrotra's predictor-corrector steps, from near these centres.
 
     Also returns whether X has settled, which the steps tell even when the gap is tiny.
     """
@@ -83,7 +83,7 @@ class _Problem:
         return self.loss.at_cosines(cosines, self.temperature)
 
     def derivatives(self, residuals: Floats, scaling: Floats) -> tuple[Floats, Floats]:
-        """The gradient of the loss, and its Hessian plus the cone's, ``scaling`` ⊗ ``scaling``."""
+        """Return the gradient, and the Hessian plus the cone's, ``scaling`` ⊗ ``scaling``."""
         rows, columns, loss = self.rows, self.columns, self.loss
         rate = np.where(rows == columns, loss.stretch[rows], 1.0) / self.temperature
         gradient = rate * residuals[rows, columns]
@@ -139,7 +139,7 @@ class _NewtonSystem:
         self.factor = cho_factor(hessian.T, lower=True, overwrite_a=True, check_finite=False)
 
     def solve(self, product: Floats, price_product: Floats) -> _Step:
-        """The step towards X ∘ dual = ``product`` and room × price = ``price_product``."""
+        """Return the step towards X ∘ dual = ``product`` and room × price = ``price_product``."""
         from scipy.linalg import cho_solve
 
         problem, basis, spectrum = self.problem, self.basis, self.spectrum

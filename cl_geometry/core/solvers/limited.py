@@ -70,7 +70,7 @@ class PointSearch(ABC, Generic[Loss]):
         """Return about ``count`` sets of starting points, with a row for each of ``samples``."""
 
     def best(self, hints: Sequence[BlockEmbedding]) -> Solution:
-        """The best of several starts, of which the ``hints`` are some."""
+        """Descend from several starts, including the ``hints``, and return the best result."""
         cells = self.weights.class_index
         landscape = self.landscape(cells)
         found, starts = self._from_many(landscape, members(cells), hints)
@@ -82,7 +82,7 @@ class PointSearch(ABC, Generic[Loss]):
         )
 
     def nearest(self, points: Floats, cells: Indices) -> BlockEmbedding:
-        """The optimum reached by descending from a point for each cell of samples."""
+        """Descend to a local optimum from a given point for each cell of samples."""
         landscape = self.landscape(cells)
         return self._embedding(
             self._polish(landscape, self._jittered(points, 1e-4)), landscape.loss, cells
@@ -94,7 +94,7 @@ class PointSearch(ABC, Generic[Loss]):
         return 0.0 if self.similarity.spherical or self.weights.positive else tolerances.INFIMUM
 
     def _jittered(self, points: Floats, amount: float = _JITTER) -> BlockPoints:
-        """A start for descent: the points, each moved a little."""
+        """Move each point a little, so that descent does not start on a saddle."""
         noise = self.rng.normal(size=points.shape) * (
             amount * self.similarity.width / math.sqrt(self.dim)
         )

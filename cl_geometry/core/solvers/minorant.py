@@ -24,13 +24,13 @@ class Minorant(NamedTuple):
 
 
 def tangent(cosine: Floats, temperature: float) -> Minorant:
-    """The tangent at a cosine. It has degree 1, and so serves in every dimension."""
+    """Return the tangent at a cosine. It has degree 1, and so serves in every dimension."""
     height = np.exp((cosine - 1) / temperature)
     return Minorant(height * (1 - cosine / temperature), height * (1 + (1 - cosine) / temperature))
 
 
 def uniform_mean(dim: int, temperature: float) -> float:
-    """The mean of exp((cos - 1)/τ) between uniform directions: exp(-1/τ) ₀F₁(; d/2; 1/4τ²)."""
+    """Return the mean of exp((cos - 1)/τ) for uniform directions, exp(-1/τ) ₀F₁(; d/2; 1/4τ²)."""
     if temperature < _COLDEST:  # the mean falls with τ, and callers need it only from above
         return uniform_mean(dim, _COLDEST)
     order = np.arange(1, 50 + 2 / temperature)
@@ -87,7 +87,7 @@ def _gegenbauer(dim: int, degree: int) -> Floats:
 
 
 def _excess(polynomial: Chebyshev, temperature: float) -> tuple[float, Floats]:
-    """A proved bound on how far it exceeds the exponential on [-1, 1], and cosines where it does.
+    """Bound how far the polynomial exceeds the exponential on [-1, 1], and say where it does.
 
     Between two checked cosines h apart, the difference g rises by at most h²/8 × max(-g″). There
     g″ is within h × max|g‴| of its ends, and each term of g‴ is largest at the right.

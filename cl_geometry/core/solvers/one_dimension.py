@@ -15,7 +15,7 @@ _FLIPPED_POINTS = 64  # trying every flip costs B³
 
 
 def best_signs(landscape: PointLandscape[Any], scores: Floats, budget: Budget) -> Found:
-    """The best cut of the points by their ``scores``, improved by flipping one at a time."""
+    """Cut the points in two by their ``scores``, and then flip one at a time while that helps."""
 
     def best_of(candidates: np.ndarray) -> Iterate:
         positions = (BlockPoints.collapsed(signs[:, None]).as_vector() for signs in candidates)

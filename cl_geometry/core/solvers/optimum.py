@@ -13,7 +13,7 @@ from cl_geometry.core.weights.zeros import is_connected
 
 
 def find_optimum(plan: Plan, job: Job, wider: Solution | None = None) -> Solution:
-    """``wider`` is the optimum of the same problem in more dimensions, if that is known."""
+    """Run the plan. ``wider`` is the same problem's optimum in more dimensions, if it is known."""
     problem = job.problem
     wider = wider or unlimited_optimum(plan, job)
     if wider is not None and (problem.dim is None or wider.embedding.dim <= problem.dim):
@@ -27,7 +27,7 @@ def find_optimum(plan: Plan, job: Job, wider: Solution | None = None) -> Solutio
 
 
 def unlimited_optimum(plan: Plan, job: Job) -> Solution | None:
-    """The optimum with no limit on dimension, or None if it is too large to find."""
+    """Return the optimum with no limit on dimension, or None if it is too large to find."""
     return _first(plan.unlimited, replace(job, problem=replace(job.problem, dim=None)))
 
 

@@ -50,7 +50,7 @@ def solve_with_cvxpy(job: Job) -> Solution:
 
 
 def _solve(weights: Weights, similarity: Similarity) -> tuple[Floats, Floats, bool]:
-    """The Gram matrix of the class means, and each class's mean squared distance from its own."""
+    """Return the Gram matrix of the class means, and each class's variance about its mean."""
     import cvxpy as cp
 
     sizes, count = weights.class_sizes, weights.class_count

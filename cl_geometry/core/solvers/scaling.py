@@ -14,7 +14,7 @@ from cl_geometry.core.solvers.point_loss import PointLoss
 
 
 def on_principal_axes(loss: PointLoss, points: BlockPoints) -> BlockPoints:
-    """The same points, turned so that each axis has a stiffness of its own; the widest first."""
+    """Turn the points to their principal axes, widest first, so each has its own stiffness."""
     axes = np.linalg.eigh((points.centres.T * loss.fractions) @ points.centres)[1][:, ::-1]
     return BlockPoints(points.centres @ axes, np.abs(points.radii))
 

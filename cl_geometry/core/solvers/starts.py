@@ -15,7 +15,7 @@ _EXACT_SPECTRUM = 1_000  # points; with more, smoothing stands in for the eigenv
 
 
 def smoothed_noise(loss: BlockLoss, dim: int, rng: np.random.Generator) -> Floats:
-    """Noise averaged over neighbours, which approaches the graph's leading eigenvectors."""
+    """Average noise over neighbours, which approaches the graph's leading eigenvectors."""
     target, shares = loss.target[:, :-1], loss.fractions
     degrees = (loss.share + target.sum(axis=0) + loss.target[:, -1] + 1e-300)[:, None]
     points = rng.normal(size=(len(loss), dim))
@@ -26,7 +26,7 @@ def smoothed_noise(loss: BlockLoss, dim: int, rng: np.random.Generator) -> Float
 
 
 def spectral(loss: BlockLoss, dim: int, rng: np.random.Generator) -> Floats:
-    """The smoothest functions on the graph of the weights, with unit variance."""
+    """Return the smoothest functions on the graph of the weights, with unit variance."""
     if len(loss) > _EXACT_SPECTRUM:
         points = smoothed_noise(loss, dim, rng)
     else:
@@ -38,7 +38,7 @@ def spectral(loss: BlockLoss, dim: int, rng: np.random.Generator) -> Floats:
 
 
 def class_points(embedding: BlockEmbedding, weights: Weights) -> BlockPoints:
-    """Each class's mean on the shared axes, and its distance from there to its samples."""
+    """Return each class's mean on the shared axes, and the distance of its samples from it."""
     groups = Groups.of(embedding, weights.class_index)
     centres = groups.class_means(embedding.centres[groups.blocks])
     return BlockPoints(centres, groups.class_variances() ** 0.5)
@@ -52,7 +52,7 @@ def projected(
     dim: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """The positions of ``samples`` on the leading ``dim`` axes of an embedding of any width."""
+    """Project ``samples`` onto the leading ``dim`` axes of an embedding of any width."""
     blocks = embedding.block_of_point[embedding.point_of_sample[samples]]
     centres = embedding.centres[blocks]
     if centres.shape[1] > dim:

@@ -23,7 +23,7 @@ _NEWTON_STEPS = 200
 
 
 def solve_symmetrised(job: Job) -> Solution | None:
-    """The best similarities with the geometry left free, if they fit the problem's metric."""
+    """Find the best symmetric similarities, and return them if the metric has room for them."""
     weights, similarity = job.problem.weights, job.problem.similarity
     if similarity.spherical and _has_mutual_zero(job.analysis):
         return None

@@ -39,12 +39,12 @@ class Census(NamedTuple):
         return np.sqrt(self.sizes / np.where(self.shares > 0, self.shares, 1))
 
     def mean(self, values: Floats) -> Floats:
-        """The mean over the anchors of a value for each kind."""
+        """Average a value for each kind over the anchors."""
         means: Floats = (self.classes * self.shares * values).sum(axis=-1, keepdims=True)
         return means
 
     def normalisers(self, exponential: float) -> Floats:
-        """Z_k if every pair of classes had this exp((cos - 1)/τ)."""
+        """Return what Z_k would be if every pair of classes had this exp((cos - 1)/τ)."""
         return self.sizes - 1 + (self.samples - self.sizes) * exponential
 
     def gap_at(self, exponential: float) -> Floats:
@@ -52,7 +52,7 @@ class Census(NamedTuple):
 
 
 def gap_bounds(problem: Problem) -> tuple[float, float]:
-    """An interval that holds the least gap in ``dim`` dimensions. It is (0, inf) if none is known.
+    """Return an interval that holds the least gap in ``dim`` dimensions, or else (0, inf).
 
     Its upper end is what uniformly random directions do not exceed on average.
     """
@@ -67,7 +67,7 @@ def gap_bounds(problem: Problem) -> tuple[float, float]:
 
 
 def minorant_for(census: Census, dim: int, temperature: float) -> Minorant:
-    """The polynomial that suits this census. Any other would give a bound too, but a looser one."""
+    """Choose the polynomial for this census. Any other would give a bound too, but a looser one."""
     # The price of f(1) in units of f_0 is the ratio of their terms in the constraint below.
     typical = census.normalisers(uniform_mean(dim, temperature))
     by_mean = (census.mean(census.roots / np.sqrt(typical)) ** 2).mean()
@@ -77,7 +77,7 @@ def minorant_for(census: Census, dim: int, temperature: float) -> Minorant:
 
 
 def least_gap(census: Census, minorant: Minorant, temperature: float) -> Floats:
-    """The bound that one polynomial proves.
+    """Return the bound that one polynomial proves.
 
     With v_k = Z_k^(-1/2) and c_k = n_k - 1 - n_k f(1), every embedding has
     Σ α_k c_k v_k² + f_0 S² ≤ 1, where S = Σ √(α_k n_k) v_k. This is the Lagrangian dual of the

@@ -13,7 +13,7 @@ _ZERO = 7.0  # stands for a zero weight among log-weights whose rows peak at 0
 
 
 def with_blocks(weights: Weights) -> Weights:
-    """The same weighting, up to the scale of its rows, with exchangeable samples in one class.
+    """Put exchangeable samples into one class. The rows of W may be rescaled on the way.
 
     Two samples are exchangeable if swapping them leaves the matrix as it is. Random hashes find
     the candidates in O(n²), and every entry is checked before they are merged.
@@ -34,7 +34,7 @@ def with_blocks(weights: Weights) -> Weights:
 
 
 def _is_sparse_graph(weights: Weights) -> bool:
-    """Whether W is large and sparse, and nearly every sample has neighbours of its own.
+    """Say whether W is large and sparse, and nearly every sample has neighbours of its own.
 
     Twins have the same neighbours, themselves included. Merging a few would save nothing.
     """
@@ -80,7 +80,7 @@ class _PeakedRows:
 
 
 def _candidates(rows: _PeakedRows) -> Indices:
-    """For each sample, the first one whose hashes differ just as a twin's would."""
+    """For each sample, find the first one that its hashes suggest it can be swapped with."""
     salts, hashes, size = rows.salts, rows.hashes, len(rows.peaks)
     first, tolerance = np.arange(size), 4 * rows.noise * np.sqrt(size)
 
@@ -123,7 +123,7 @@ def _verified(rows: _PeakedRows, first: Indices) -> Indices:
 
 
 def _as_class_scheme(weights: Weights, noise: float) -> Weights | None:
-    """The same weights as SupCon or Soft SupCon, if that is what they are."""
+    """Return the same weights as SupCon or Soft SupCon, if that is what they are."""
     largest = int(weights.class_sizes.argmax())
     if weights.class_count == 1 or weights.class_sizes[largest] == 1:
         return None

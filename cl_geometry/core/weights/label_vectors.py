@@ -14,7 +14,7 @@ from cl_geometry.core.weights.scheme import Scheme
 def weights_of_vectors(
     name: str, scheme: Scheme, table: Any, argument: str, labels: Any, unit: bool
 ) -> Weights:
-    """``argument`` names the table in messages, and ``unit`` scales its rows to length 1."""
+    """Build weights from vectors. Messages call them ``argument``, and ``unit`` normalises them."""
     rows = as_rows(table, argument, nonzero=unit)
     if labels is None:
         classes, class_index = encode_rows(rows)

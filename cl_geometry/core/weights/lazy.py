@@ -179,7 +179,7 @@ class Weights:
         return self.class_sizes - np.eye(self.class_count)
 
     def log_table(self, anchors: Selection = EVERY, others: Selection = EVERY) -> Floats:
-        """Log-weights between classes. A class against itself is for two of its samples."""
+        """Return the log-weights between classes. The diagonal is for two samples of one class."""
         first, *rest = (
             factor.scheme.log_weights(factor.features[anchors], factor.features[others])
             for factor in self.factors
@@ -188,14 +188,14 @@ class Weights:
         return table
 
     def sparse_logs(self, classes: Selection = EVERY) -> Any:
-        """The log-weights among these classes as a CSR matrix, or None unless W came as one."""
+        """Return these classes' log-weights as a CSR matrix, or None unless W came as one."""
         first, *others = self.factors
         if others or not isinstance(first.scheme, SparseTable):
             return None
         return first.scheme.entries[first.features[classes]][:, first.features[classes]]
 
     def in_float32(self) -> "Weights":
-        """The same weights with tables that are built twice as fast, if that loses nothing."""
+        """Return the weights in float32, which is twice as fast, if that loses nothing."""
         factors = (
             replace(factor, features=factor.features.astype(np.float32))
             if factor.features.dtype.kind == "f" and np.abs(factor.features).max() < 1e7
@@ -217,7 +217,7 @@ class Weights:
             yield rows, self.log_table(rows)
 
     def unpaired(self, anchors: Indices) -> tuple[Indices, Indices]:
-        """The entries of ``log_table(anchors)`` that stand for no pair: a lone sample's own."""
+        """Find the entries of ``log_table(anchors)`` that pair a lone sample with itself."""
         lone = np.flatnonzero(self.class_sizes[anchors] == 1)
         return lone, anchors[lone]
 

@@ -32,7 +32,7 @@ def _bad_entry(name: str, value: float, row: int, column: int, logarithms: bool)
 
 
 def _self_weights(row_maxima: Floats) -> Floats:
-    """A sample drawn twice attracts its copy as much as it attracts anything."""
+    """Return each sample's log-weight for a copy of itself, which is the largest in its row."""
     return np.where(row_maxima > -np.inf, row_maxima, 0.0)
 
 

@@ -23,7 +23,7 @@ class UnknownLabels(ValueError):
 
 
 def label_kind(factor: Factor) -> LabelKind:
-    """What this factor was given for each sample.
+    """Return the kind of label that this factor was given for each sample.
 
     Labels that pick a row of a table, as X-CLR's may, are classes. So are those of a table of
     weights, which has no formula for a label that it lacks.
@@ -37,7 +37,7 @@ def label_kind(factor: Factor) -> LabelKind:
 
 
 def has_classes(weights: Weights) -> bool:
-    """Whether the distinct labels are classes, and not points in a continuous range."""
+    """Say whether the distinct labels are classes, and not points in a continuous range."""
     repeat = 2 * weights.class_count <= len(weights)
     return all(
         factor.name != "y_aware"
@@ -55,7 +55,7 @@ def require_labels(weights: Weights, name: str) -> None:
 
 
 def with_labels(weights: Weights, labels: Any, samples: int, name: str) -> Weights:
-    """The same scheme on other samples. ``name`` is what messages call their labels."""
+    """Apply the same scheme to other samples. ``name`` is what messages call their labels."""
     require_labels(weights, name)
     columns = _by_factor(labels, len(weights.factors), samples, name)
     parts = [_relabelled(*pair, name) for pair in zip(weights.factors, columns, strict=True)]
@@ -68,7 +68,7 @@ def with_labels(weights: Weights, labels: Any, samples: int, name: str) -> Weigh
 
 
 def known_classes(other: Weights, weights: Weights) -> Indices:
-    """Each class of ``other`` as a class of ``weights`` with the same scheme, or -1 if none."""
+    """Find each class of ``other`` among those of ``weights``. A missing one gets -1."""
 
     def table(side: Weights) -> Labels:
         pairs = zip(side.factors, weights.factors, strict=True)
@@ -98,7 +98,7 @@ def _is_vector(factor: Factor) -> bool:
 
 
 def _ids(factor: Factor, among: Factor) -> Indices:
-    """For each label of a factor, a row of ``among`` that has it, or -1."""
+    """For each label of a factor, find a row of ``among`` that has it. A missing one gets -1."""
     assert factor.labels is not None
     assert among.labels is not None
     row_of = {label: row for row, label in enumerate(_hashable(among.labels))}

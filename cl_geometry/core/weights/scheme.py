@@ -53,7 +53,7 @@ class Scheme(ABC):
 
     @abstractmethod
     def log_weights(self, anchors: Array, others: Array) -> Array:
-        """A new table, with a row for each of ``anchors`` and a column for each of ``others``.
+        """Return a new table whose rows are ``anchors`` and whose columns are ``others``.
 
         It is written against the array API, so that it serves NumPy and torch alike.
         """
@@ -69,7 +69,7 @@ class Scheme(ABC):
         return None
 
     def coordinates(self, features: Floats) -> Floats | None:
-        """Points whose squared distances are -log w up to a constant, if the scheme has them."""
+        """Return points whose squared distances are -log w plus a constant, if there are any."""
         return None
 
 
@@ -113,5 +113,5 @@ def register(
 
 
 def named_schemes() -> dict[str, NamedScheme]:
-    """Every registered scheme by its name, with those for the plainest labels first."""
+    """Map each registered name to its scheme, with those for the plainest labels first."""
     return dict(sorted(_NAMED.items(), key=lambda item: item[1].scheme.label_kind.value))

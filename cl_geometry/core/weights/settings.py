@@ -20,14 +20,14 @@ _SCHEMES_WITH = {
 
 
 def setting_of(weights: Weights, name: str) -> Any:
-    """The value in the first factor that has this setting, or None. One σ is a plain number."""
+    """Return this setting from the first factor that has it, or None. One σ is a plain number."""
     values = [getattr(factor.scheme, name) for factor in weights.factors if _has(factor, name)]
     value = values[0] if values else None
     return value[0] if isinstance(value, tuple) and len(value) == 1 else value
 
 
 def with_settings(weights: Weights, settings: Mapping[str, Any]) -> Weights:
-    """The same labels, with each of these values in every factor that has that setting."""
+    """Keep the labels, and put each of these values into every factor that has that setting."""
     for name, value in settings.items():
         if setting_of(weights, name) is None:
             raise ValueError(f"{name} is a setting of {_SCHEMES_WITH[name]}, but W is {weights!r}")

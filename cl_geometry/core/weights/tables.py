@@ -11,7 +11,7 @@ from cl_geometry.core.weights.scheme import Scheme
 
 
 def _as_slice(indices: Indices) -> Selection:
-    """A run of consecutive indices as a slice, which is several times faster to take."""
+    """Turn a run of consecutive indices into a slice, which is several times faster to take."""
     first, stop = indices[0], indices[0] + len(indices)
     return slice(first, stop) if np.array_equal(indices, np.arange(first, stop)) else indices
 

@@ -30,7 +30,7 @@ def as_objective(W: Any) -> Weights:
 
 
 def checked_classes(weights: Weights) -> Indices:
-    """The rows to look in: all of them, or past the limit an even spread."""
+    """Choose the rows to look in, which are all of them or, past the limit, an even spread."""
     if weights.class_count <= limits.SCANNED_CLASSES:
         return np.arange(weights.class_count)
     return np.unique(np.linspace(0, weights.class_count - 1, _SAMPLED_ROWS).astype(np.intp))
@@ -39,7 +39,7 @@ def checked_classes(weights: Weights) -> Indices:
 def _support(
     weights: Weights, classes: Indices
 ) -> Iterator[tuple[Indices, np.ndarray, np.ndarray]]:
-    """Blocks of these rows, with masks of the pairs that have a weight and that have none."""
+    """Yield blocks of these rows, with masks of the pairs that have a weight and that have none."""
     for block in row_blocks(len(classes), weights.class_count, least=4):
         rows = classes[block]
         present = weights.log_table(rows) > -np.inf
@@ -55,7 +55,7 @@ def has_positive_pair(weights: Weights) -> bool:
 
 
 def find_zero(weights: Weights, classes: Indices) -> tuple[tuple[int, int] | None, Indices]:
-    """An anchor in these classes and a sample to which it gives no weight, if there is one.
+    """Find an anchor in these classes and a sample to which it gives no weight, if there is one.
 
     If not, also returns every class but those that were found to have an empty row.
     """
@@ -72,7 +72,7 @@ def find_zero(weights: Weights, classes: Indices) -> tuple[tuple[int, int] | Non
 
 
 def is_connected(weights: Weights) -> bool:
-    """Whether weights, in either direction, tie every class to every other."""
+    """Say whether weights, in either direction, tie every class to every other."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -12,7 +12,7 @@ from cl_geometry.core.solvers.width_bound import Census, least_gap, minorant_for
 
 
 def least_gaps(problem: Problem, batches: list[Batch], queue_is_exchangeable: bool) -> Floats:
-    """Zero for any weights but SupCon's and NT-Xent's under cosine. Each batch has an anchor.
+    """Return a bound on each batch's gap, which is zero unless W is SupCon's under cosine.
 
     If a queue is ``exchangeable`` with its batch, the expected loss is that of the two together
     with every row an anchor, which has the sharper bound.

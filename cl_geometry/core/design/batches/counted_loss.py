@@ -96,6 +96,6 @@ class CountedLoss:
 
 
 def _row_sums(candidates: Floats, table: Floats) -> Floats:
-    """For an anchor of each class in each batch, the sum of the table over the other rows."""
+    """Sum the table over the other rows of each batch, for an anchor of each class."""
     between = table - np.diag(table.diagonal())
     return candidates @ between.T + np.maximum(candidates - 1, 0) * table.diagonal()

@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     anchors: int
 
     def counts(self, codes: Indices) -> tuple[Indices, Indices, Indices]:
-        """The distinct codes of its rows, and the candidates and the anchors that have each."""
+        """Return the distinct codes of the rows, and how many candidates and anchors have each."""
         distinct, index, candidates = np.unique(
             codes[self.rows], return_inverse=True, return_counts=True
         )
@@ -97,7 +97,7 @@ class ScoredBatches:
         return cls(problem, list(batching.batches(chosen, rng)), is_exact, rng)
 
     def floors(self) -> Floats:
-        """Each batch's entropic bound, or NaN if it has no anchor."""
+        """Return each batch's entropic bound, or NaN if it has no anchor."""
         weights = self.problem.weights
 
         def pairs(classes: Indices, sizes: Indices) -> Pairs:
@@ -121,7 +121,7 @@ class ScoredBatches:
         )
 
     def gaps_of_random_directions(self, dim: int) -> Floats:
-        """Only the classes of a batch get a direction, so the cost is the same for any number."""
+        """Score random directions. Only a batch's own classes get one, however many there are."""
         weights, similarity = self.problem.weights, self.problem.similarity
 
         def pairs(classes: Indices, sizes: Indices) -> Pairs:
@@ -131,7 +131,7 @@ class ScoredBatches:
         return self._means(weights.class_index, pairs)
 
     def _means(self, codes: Indices, pairs_of: Callable[[Indices, Indices], Pairs]) -> Floats:
-        """The mean term over each batch's anchors. Batches that hold the same are scored once."""
+        """Average the terms over each batch's anchors. Equal batches are scored only once."""
         known: dict[bytes, float] = {}
         means = []
         for batch in self.batches:

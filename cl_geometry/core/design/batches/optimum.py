@@ -67,7 +67,7 @@ def batch_optimum(
 
 
 def _expected_sizes(problem: Problem, batching: Batching) -> Indices:
-    """Class sizes in the proportions in which the sampler draws the classes."""
+    """Return class sizes in the proportions in which the sampler draws the classes."""
     if isinstance(batching.sampler, Uniform):
         return problem.weights.class_sizes
     chances = batching.sampler.class_chances()
@@ -76,7 +76,7 @@ def _expected_sizes(problem: Problem, batching: Batching) -> Indices:
 
 
 def _random_directions_will_do(problem: Problem, sizes: Indices) -> bool:
-    """With so many SupCon classes of much the same size, no arrangement does visibly better."""
+    """Say whether SupCon has so many like-sized classes that no arrangement does much better."""
     is_supcon = problem.weights.log_epsilon == -math.inf and problem.similarity.spherical
     crowded = len(sizes) > max(limits.ARRANGED_CLASSES, 10 * (problem.dim or math.inf))
     return bool(is_supcon and crowded and sizes.max() <= 4 * sizes.min())
@@ -85,7 +85,7 @@ def _random_directions_will_do(problem: Problem, sizes: Indices) -> bool:
 def _whole_set_optimum(
     problem: Problem, sizes: Indices, options: SolveOptions
 ) -> tuple[Geometry, BlockEmbedding]:
-    """The optimum of one batch of everything, with class weights taken at these sizes."""
+    """Solve the whole data set as one batch, with the classes resized to these sizes."""
     weights = problem.weights
     if weights.kinds is None or np.array_equal(sizes, weights.class_sizes):
         geometry = solve(problem, analyse(weights), options)
@@ -100,7 +100,7 @@ def _whole_set_optimum(
 def _descend_on_batches(
     problem: Problem, start: Geometry, batching: Batching, steps: Indices, rng: np.random.Generator
 ) -> BlockEmbedding | None:
-    """One point for each class, moved from the start. None if there are too many to move."""
+    """Move one point for each class away from the start. Return None if there are too many."""
     weights, count = problem.weights, problem.weights.class_count
     if problem.dim == 1 and problem.similarity.spherical:
         return None
@@ -125,7 +125,7 @@ def _descend_on_batches(
 
 
 def _start_points(problem: Problem, start: Geometry, rng: np.random.Generator) -> Floats:
-    """The class means, in as many axes as they may need, with a little noise."""
+    """Return the class means with a little noise, in as many axes as they may need."""
     embedding, groups = start.solution.embedding, start.groups
     if problem.weights.kinds is None:  # the private axes of a class that spreads are left out
         means = groups.class_means(embedding.centres[groups.blocks])
@@ -141,7 +141,7 @@ def _start_points(problem: Problem, start: Geometry, rng: np.random.Generator) -
 
 
 def _affordable_passes(problem: Problem, batching: Batching) -> int:
-    """A pass draws about as many rows as there are classes."""
+    """Return how many passes fit the budget. A pass draws about one row for each class."""
     work = min(batching.rows, problem.weights.class_count) ** 2 * (problem.width() + 40)
     batches = min(_STREAMED_BATCHES, _STREAMED_WORK / work)
     passes = int(batches / -(-problem.weights.class_count // batching.rows))

@@ -41,16 +41,16 @@ class Sampler(ABC):
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, step: int) -> Indices:
-        """The samples of one batch."""
+        """Draw the samples of one batch."""
 
     @abstractmethod
     def class_chances(self) -> Floats:
-        """A number for each class that is proportional to how often its samples are drawn."""
+        """Return numbers in proportion to how often each class's samples are drawn."""
 
     def draw_with_queue(
         self, rng: np.random.Generator, step: int, more: int
     ) -> tuple[Indices, Indices]:
-        """A batch, and ``more`` samples from the batches before it."""
+        """Draw a batch, and ``more`` samples from the batches before it."""
         batch, count = self.draw(rng, step), 0
         earlier: list[Indices] = []
         while count < more:
@@ -59,7 +59,7 @@ class Sampler(ABC):
         return batch, np.concatenate([batch[:0], *earlier])[:more]
 
     def steps(self, wanted: int, queue: int, rng: np.random.Generator) -> Steps:
-        """A rule draws a fresh batch whenever it is asked, so any steps will do."""
+        """Choose the steps to draw. Any will do, as a rule gives a fresh batch at every step."""
         return Steps(np.arange(wanted), np.arange(wanted), False)
 
 
@@ -237,7 +237,7 @@ def _cut(indices: Iterable[Any], batch_size: int) -> Iterator[list[Any]]:
 
 
 def _read(epochs: Iterator[Iterable[Any]], samples: int, wanted: int) -> tuple[list[Indices], bool]:
-    """Whole epochs until there are enough batches, and whether no epoch would bring others."""
+    """Read whole epochs until there are enough batches, and say whether no others exist."""
     batches: list[Indices] = []
     indices = 0
     for number, epoch in enumerate(epochs):

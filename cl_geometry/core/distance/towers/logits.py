@@ -58,7 +58,7 @@ class TightLogits:
         return 1 / norm if norm else np.inf
 
     def rules_out(self, temperature: float) -> bool:
-        """Whether the bound is proved to be out of reach at this τ."""
+        """Say whether the bound is proved to be out of reach at this τ."""
         return temperature * self.least_norm > 1 + self._tolerance(temperature)
 
     def points(self, temperature: float) -> Floats | None:

@@ -56,7 +56,7 @@ class TiledLandscape:
 def descend_on_all_pairs(
     points: Singles, target: Target, similarity: Similarity, stop: Stop, budget: Budget
 ) -> Singles:
-    """L-BFGS, with each point scaled by its mass and each principal axis by its variance."""
+    """Run L-BFGS, with each point scaled by its mass and each principal axis by its variance."""
     crowd, sharpness = target.crowd, similarity.sharpness
     # A point is as stiff as the probability that it gives to other points and gets from them.
     given = crowd.anchors * (1 - crowd.copies / tiled_loss(points, target, similarity).normalisers)
@@ -92,7 +92,7 @@ def descend_on_samples(
     rate: float,
     budget: Budget,
 ) -> Singles:
-    """Adam on gradients that are drawn afresh, with one step size for each point.
+    """Run Adam on gradients that are drawn afresh, with one step size for each point.
 
     The first step is ``rate`` kernel widths long, and the last has no length.
     """
@@ -119,7 +119,7 @@ def descend_on_samples(
 def summed_gradient(
     points: Singles, parts: Iterable[tuple[Indices, Target]], similarity: Similarity
 ) -> Singles:
-    """The gradient of the sum of some smaller problems, each on distinct rows of the points."""
+    """Sum the gradients of some smaller problems, each of which uses distinct points."""
     total = np.zeros_like(points)
     for rows, target in parts:
         total[rows] += tiled_loss(points[rows], target, similarity).gradient / len(rows)

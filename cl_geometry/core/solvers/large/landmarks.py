@@ -44,7 +44,7 @@ def landmarks_if_close(job: Job) -> Solution | None:
 
 
 def landmarks_regardless(job: Job) -> Solution:
-    """What ``method="landmarks"`` asks for. Where they do not win, descent goes on from them."""
+    """Solve by landmarks even if they cover the labels poorly, and then descend from them."""
     weights, search = job.problem.weights, LargeSearch.of(job.problem, job.seed, job.budget)
     chosen, nearest, falls = _choose(weights, search.rng, job.budget)
     if unreached := weights.class_sizes[falls == _UNREACHED].sum():

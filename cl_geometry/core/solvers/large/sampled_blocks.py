@@ -15,7 +15,7 @@ from cl_geometry.core.weights.lazy import Weights
 def dense_gradient(
     points: Singles, blocks: list[Indices], weights: Weights, crowd: Crowd, similarity: Similarity
 ) -> Singles:
-    """The weights are normalised within each block, as the logits are, so their errors cancel."""
+    """Estimate the gradient from blocks. Weights and logits share a block, so errors cancel."""
     parts = ((rows, dense_target(weights, crowd.sample(rows))) for rows in blocks)
     return summed_gradient(points, parts, similarity)
 
@@ -23,7 +23,7 @@ def dense_gradient(
 def linear_gradient(
     points: Singles, blocks: list[Indices], target: Target, similarity: Similarity
 ) -> Singles:
-    """The attraction is exact, and so is the repulsion between the neighbours in a sparse graph.
+    """Estimate the gradient. The attraction is exact, and so is the repulsion of neighbours.
 
     Those neighbours hold most of a normaliser, and a block would seldom have any of them.
     """
@@ -46,7 +46,7 @@ def linear_gradient(
 
 
 def _exponentials_on(graph: Any, points: Singles, sharpness: float) -> Any:
-    """exp(logit) for each pair that the graph stores."""
+    """Return exp(logit) for each pair that the graph stores."""
     near, edges = graph.copy(), graph.tocoo()
     for block in row_blocks(edges.nnz, points.shape[1]):
         steps = points[edges.row[block]] - points[edges.col[block]]

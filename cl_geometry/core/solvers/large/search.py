@@ -92,7 +92,7 @@ class LargeSearch:
     def refine(
         self, points: Singles, progress: float = tolerances.NEGLIGIBLE_PROGRESS
     ) -> tuple[Singles, str]:
-        """The points after both descents, and the words for what was done."""
+        """Run both descents, and return the points with a description of what was done."""
         similarity, asked = self.problem.similarity, self.budget.max_iterations
         if similarity.spherical and self.dim == 1:  # the sphere is two points, with no gradient
             return min(points, np.abs(points), key=self._sampled_gap), "a choice of signs"
@@ -109,7 +109,7 @@ class LargeSearch:
         return points, f"float32 descent on {', then on '.join(stages)}"
 
     def nearest(self, start: Floats) -> Floats:
-        """The optimum reached by small steps on all pairs, from a point for each class."""
+        """Descend by small steps on all pairs, from a given point for each class."""
         similarity = self.problem.similarity
         points = start + 1e-4 * starts.random_points(len(self), self.dim, similarity, self.rng)
         points -= 0 if similarity.spherical else points.mean(axis=0)
@@ -161,14 +161,14 @@ class LargeSearch:
         return self._linear_target or targets.dense_target(self._weights, self.crowd)
 
     def _random_points_are_near_the_bound(self) -> bool:
-        """Whether a proof leaves less room below random directions than sampled steps resolve."""
+        """Say whether a proof puts random directions so near the optimum that steps won't pay."""
         if not self._samples:
             return False
         lowest, of_random_points = gap_bounds(self.problem)
         return of_random_points <= lowest * (1 + tolerances.NEGLIGIBLE_INTERVAL)
 
     def _sampled_gap(self, points: Singles) -> float:
-        """An estimate from anchors that are always the same, so that two of them compare well."""
+        """Estimate the gap from anchors that never change, so that two estimates compare well."""
         weights = self.problem.weights
         pairs = Pairs.of_points(
             weights,

@@ -16,7 +16,7 @@ _JITTER = 0.03  # in kernel widths, so that no axis starts at a saddle point
 def random_points(
     count: int, dim: int, similarity: Similarity, rng: np.random.Generator
 ) -> Singles:
-    """Uniform directions, or under euclidean a cloud that is a few kernel widths across."""
+    """Draw uniform directions, or under euclidean a cloud that is a few kernel widths across."""
     points = rng.standard_normal((count, dim), np.float32)
     points *= (similarity.sharpness * dim) ** -0.5
     return projected(points, similarity)
@@ -65,7 +65,7 @@ def in_cap(points: Singles, similarity: Similarity, warmth: float) -> Singles:
 def narrowed(
     wide: BlockEmbedding, samples: np.ndarray, dim: int, similarity: Similarity, noise: Singles
 ) -> Singles:
-    """These samples of an embedding of any width, in ``dim`` dimensions, with a little noise.
+    """Project these samples of a wide embedding to ``dim`` dimensions, and add a little noise.
 
     On the sphere, the last axis makes up the length that the dropped axes had.
     """

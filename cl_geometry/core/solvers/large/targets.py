@@ -37,13 +37,13 @@ class Crowd(NamedTuple):
         return cls(classes, sizes, sizes - 1, anchors / anchors.sum())
 
     def sample(self, points: Indices) -> "Crowd":
-        """These points, with their candidates scaled up to stand for all the points."""
+        """Take these points, with their candidates scaled up to stand for all the points."""
         scaled = self.candidates[points] * ((len(self.classes) - 1) / (len(points) - 1))
         return Crowd(self.classes[points], scaled, self.copies[points], self.anchors[points])
 
 
 def tiles_of(points: int) -> list[tuple[slice, slice]]:
-    """The tiles of one triangle of the table of pairs."""
+    """Return the tiles of one triangle of the table of pairs."""
     edges = [slice(start, min(start + TILE_EDGE, points)) for start in range(0, points, TILE_EDGE)]
     return list(itertools.combinations_with_replacement(edges, 2))
 
@@ -64,14 +64,14 @@ class Target:
         return self.matrix is not None or self.factors is not None
 
     def attract(self, points: Singles) -> Singles:
-        """The attraction times these rows."""
+        """Multiply these rows by the matrix of attractions."""
         if self.factors is not None:
             pair = np.stack(self.factors)
             return pair[::-1].T @ (pair @ points)
         return np.zeros_like(points) if self.matrix is None else np.asarray(self.matrix @ points)
 
     def tile(self, rows: slice, columns: slice) -> Singles | None:
-        """A tile of the attraction, which must not be changed, or None if it has no tiles."""
+        """Return a tile of the attractions, for reading only, or None if there are no tiles."""
         return None
 
 
@@ -109,7 +109,7 @@ class DenseTarget(Target):
 
 
 def cheap_target(weights: Weights, crowd: Crowd) -> Target | None:
-    """The target of class weights or of sparse ones, which costs no pass over all pairs."""
+    """Build the target of class weights or sparse weights, which needs no pass over all pairs."""
     if weights.log_epsilon is not None:
         return _class_target(np.exp(weights.log_epsilon), crowd)
     logs = weights.sparse_logs(crowd.classes)
@@ -117,7 +117,7 @@ def cheap_target(weights: Weights, crowd: Crowd) -> Target | None:
 
 
 def thinned_target(weights: Weights, crowd: Crowd) -> Target | None:
-    """A sparse target, if sampled rows show that few entries matter, as under a narrow kernel."""
+    """Build a sparse target, if sampled rows show that only a few entries matter."""
     from scipy.sparse import coo_array
 
     count = len(crowd.classes)

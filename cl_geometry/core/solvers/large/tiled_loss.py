@@ -20,7 +20,7 @@ class TiledLoss(NamedTuple):
 
 
 def tiled_loss(points: Singles, target: Target, similarity: Similarity) -> TiledLoss:
-    """A logit is never taken below ``LEAST_LOG``, which only adds a trace to each normaliser."""
+    """Return the gap and its gradient. Logits are raised to ``LEAST_LOG``, which changes little."""
     crowd, sharpness, count = target.crowd, similarity.sharpness, len(points)
     norms, ones = np.einsum("ij,ij->i", points, points), np.ones(count, np.float32)
     # With two more columns, one product gives the logits, and another also sums the residuals.

@@ -35,7 +35,7 @@ class TowerLandscape(PointLandscape[TowerLoss]):
         return min(self.loss.split, len(self.loss) - self.loss.split) + 1
 
     def round(self, steps: int, goal: float, dim: int) -> Stop:
-        """This certificate is cheap and a restart is dear, so descent looks at it on the way."""
+        """Let descent check the certificate as it goes, since a restart would cost far more."""
 
         def is_proved(position: Floats) -> bool:
             return self.certify(BlockPoints.of_vector(position, len(self.loss))).optimal

@@ -104,7 +104,7 @@ class TowerLoss:
         return 1e-15 * self.entropy + 1e-250
 
     def work(self, dim: int) -> float:
-        """The cost of one gradient, in the units of ``BlockLoss.work``."""
+        """Return the cost of one gradient, in the units of ``BlockLoss.work``."""
         return self.split * (len(self) - self.split) * len(self.terms) * (dim + 40) + 1e7
 
     def at_points(self, points: BlockPoints, sharpness: float) -> tuple[float, BlockPoints]:
