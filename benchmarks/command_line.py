@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks.measure import Row, duration, race
 
-_ROWS, _CLASSES, _ROUNDS = 10**6, 100, 7
+_ROWS, _CLASSES, _ROUNDS = 10**6, 100, 5
 _PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1])"
 _PEAK = (
     "from benchmarks.measure import mebibytes; from cl_geometry.cli.main import main; "

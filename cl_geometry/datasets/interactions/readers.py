@@ -86,7 +86,7 @@ class EventReader:
                 if self.asked.get(role) is not None:
                     raise
                 faults[role] = Message(error)  # only a use of the column makes this an error
-                table.notes.append(Message(f"left out the {role}s, as ", error))
+                table.notes.append(Message(f"left out the {role}s, as ", error, level=WARNING))
         return Events(users, items, values.get("rating"), values.get("time"), faults)
 
     def _numbers(self, column: Column, notes: list[str]) -> Floats:

@@ -17,6 +17,7 @@ ARROW_STARTS = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
 JSON_LINES_START = re.compile(rb'\s*\{\s*"[^\n]*"\s*:[^\n]*\n')
 _ARROW, _JSON_LINES = "Arrow file", "JSON Lines file"
 _FRAME_STARTS = (0xFD2FB528, 0x184D2204)  # those of Zstandard and of LZ4
+_TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
 _OF_ANOTHER_TYPE = re.compile(r"changed from|Failed to convert")
 
 
@@ -54,6 +55,8 @@ def read_json_lines(content: bytes) -> Table:
     import pyarrow as pa
     from pyarrow.json import ParseOptions, ReadOptions, read_json
 
+    if b"NaN" in content or b"Infinity" in content:  # Python writes them, but they are no JSON
+        content = _TEXT_OR_NOT_FINITE.sub(lambda found: found[1] or b"null", content)
     values = [pa.string(), pa.int64(), pa.uint64(), pa.float64(), pa.bool_()]
     lists = [pa.list_(kind) for kind in (*values, pa.list_(pa.float64()))]
     lines = itertools.islice(re.finditer(rb"\S[^\n]*", content), HEAD_ROWS)

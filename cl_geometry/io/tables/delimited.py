@@ -22,10 +22,10 @@ ONE_COLUMN = "\x1f"
 
 _END = b"\x1e"  # this control character is stripped as white space; a NUL would derail Arrow
 _EMPTY = b"\x01"  # this one is not stripped, and so keeps an empty cell from being a blank line
-_QUOTED = rb'"(?:[^"]++|"")*+"'
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 _AFTER_SPACES = re.compile(rb"(?<![^\r\n]) *+(%s)" % _QUOTED)
-_WELL_CLOSED = re.compile(
-    rb'(?:[^"]++|(?<=[^\r\n])"|%s *+(?=[\r%s])|"[^"\n]*+")*+' % (_QUOTED, _END)
+_WELL_CLOSED = re.compile(  # a quote is a letter, or ends its cell, or is closed on its own line
+    rb'[^"]*+(?:(?:(?<=[^\r\n])"|%s *+[\r%s]|"[^"\n]*+")[^"]*+)*+' % (_QUOTED, _END)
 )
 
 

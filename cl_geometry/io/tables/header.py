@@ -14,6 +14,8 @@ from cl_geometry.io.tables.grid import Grid, Row, trimmed
 from cl_geometry.io.tables.numerals import decimal_marks, is_number
 from cl_geometry.io.tables.table import ReadOptions, Table, title
 
+_TOTALS = ("total", "grand total", "sum")
+
 
 def table_in(grid: Grid, options: ReadOptions) -> Table:
     if not len(grid):
@@ -51,6 +53,9 @@ def table_in(grid: Grid, options: ReadOptions) -> Table:
     if width == 1 and (after := np.flatnonzero(np.diff(places.numbers) > 1)).size:
         blank = replace(places, numbers=places.numbers[after] + 1)
         note = f"skipped the blank {blank}; in one column, a blank may be a missing value"
+        grid.notes.append(Message(note, level=WARNING))
+    if width > 1 and (last := grid.row(len(grid) - 1)[0]).casefold().rstrip(":s") in _TOTALS:
+        note = f"{places[-1:]} starts with {quoted(last)}, but is read as a row like any other"
         grid.notes.append(Message(note, level=WARNING))
     marks = decimal_marks(cell for row in grid.head[body] for cell in row)
 
@@ -172,6 +177,7 @@ def _width(grid: Grid, fields: int, width: int, body: slice) -> int:
 
 
 def _refuse_repeated(grid: Grid, header: Row, body: slice) -> None:
-    for index in np.flatnonzero(grid.has(len(header) - 1, header[-1])[body]) + body.start:
+    place = next((place for place, name in enumerate(header) if name), 0)
+    for index in np.flatnonzero(grid.has(place, header[place])[body]) + body.start:
         if trimmed(grid.row(index)) == header:
             raise ValueError(f"{grid.places[[index]]} repeats the header; remove it")

@@ -217,6 +217,8 @@ def test_json_lines_keep_their_values_whatever_the_other_keys_hold(saved):
             [[1, 2], [3, 4.5]],
             ["", "True"],
         ]
+    name, age = columns_of(saved('{"name": "\\" NaN", "age": NaN, "x": -Infinity}'), "name,age")
+    assert (name.values.tolist(), age.missing().tolist()) == (['" NaN'], [True])
     for content, message in (lines, "odd holds records, or"), (lines[:-1], "line 3 is no whole"):
         with pytest.raises(ValueError, match=message):
             columns_of(saved(content), "odd")

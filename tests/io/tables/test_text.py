@@ -132,6 +132,11 @@ def test_what_is_skipped_is_noted(saved, caplog):
     ]
 
 
+def test_a_row_of_totals_is_warned_of(saved, caplog):
+    columns_of(saved("id,age\na,1\nTotal,1\n"), "age")
+    assert caplog.messages == ["line 3 starts with 'Total', but is read as a row like any other"]
+
+
 def test_many_cells_of_several_lines_get_one_note(saved, caplog):
     caplog.set_level(logging.INFO)
     columns_of(saved("note,age\n" + '"a\nb",1\n' * 9), "age")
