@@ -58,5 +58,6 @@ def with_gradients(value: Tensor, inputs: Sequence[Tensor], gradients: Sequence[
     """
     if torch.compiler.is_compiling() and not gradients:
         return value.clone()  # torch 2.4's compiler fails on the function if nothing needs one
+    inputs = [each.view_as(each) for each in inputs]  # The compiler refuses one tensor twice.
     known: Tensor = _KnownGradients.apply(value, *inputs, *gradients)  # type: ignore[no-untyped-call]
     return known.clone()  # The function has saved its output, and the caller may write `loss *= 2`.

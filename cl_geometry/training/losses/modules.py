@@ -104,10 +104,8 @@ class ContrastiveLoss(KernelLoss):
             own = QueuedRows(parts[0], rows if read else torch.full_like(rows, -1), present)
             if (queued := self._queue.beside(own)) is not None:
                 parts.append(queued.z)
-                rows, present = (
-                    torch.cat([rows, queued.labels]),
-                    torch.cat([present, queued.present]),
-                )
+                rows = torch.cat([rows, queued.labels])
+                present = torch.cat([present, queued.present])
 
         batch = Batch(parts, self.metric, temperature, present=present)
         loss = step_of(batch, self._monitor, share, others_need_gradient).loss(self._scheme, rows)

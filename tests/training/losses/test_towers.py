@@ -94,6 +94,8 @@ def test_any_matrix_has_the_loss_of_the_definition(direction, bias, W, sparse, t
         collapsed = W.shape[1] * (entr(W.mean()) + entr(1 - W.mean()))
     assert (report.floor, report.collapsed) == pytest.approx((floor, collapsed), abs=1e-10)
     assert report.anchors == sum(map(len, anchors))
+    core = clg.weighted_infonce((u, v), weights, temperature=tau), clg.entropic_bound(weights)
+    assert report[:2] == pytest.approx(core, rel=1e-10, abs=1e-11 / tau)
 
 
 @pytest.mark.parametrize(
@@ -286,6 +288,8 @@ def test_a_module_compiles_to_one_graph_for_any_batch_size(name, backend):
         assert_close(*results, rtol=1e-4, atol=1e-5)
     with torch.no_grad():
         assert_close(compiled(u, v, *further), value)
+    if not learns:
+        assert_close(compiled(u, u, *further), module(u, u, *further))
 
 
 NAN = torch.tensor([0, 0, 1, 2, 3, math.nan])
