@@ -54,10 +54,15 @@ def test_the_seed_decides_a_run_and_the_callers_random_state_is_kept():
     assert history["evaluated"] == list(range(0, 61, 3))
 
 
+@pytest.fixture(scope="module")
+def unbroken_run():
+    model = noisy_model()
+    return model, run(model)
+
+
 @pytest.mark.parametrize("stops", [[0], [1], [30], [32, 34, 59]])
-def test_a_stopped_run_resumes_to_the_same_result(stops, tmp_path):
-    checkpoint, unbroken = Checkpoint(tmp_path / "state", {}), noisy_model()
-    expected = run(unbroken)
+def test_a_stopped_run_resumes_to_the_same_result(stops, unbroken_run, tmp_path):
+    checkpoint, (unbroken, expected) = Checkpoint(tmp_path / "state", {}), unbroken_run
     for step in stops:
         with pytest.raises(KeyboardInterrupt):
             run(noisy_model(), checkpoint, interrupt_at(step))
@@ -69,12 +74,14 @@ def test_a_stopped_run_resumes_to_the_same_result(stops, tmp_path):
 
 
 @pytest.mark.parametrize(("step", "kept"), [(31, 30), (30, 27)])
-def test_a_diverged_run_stops_and_keeps_its_last_good_checkpoint(step, kept, tmp_path):
+def test_a_diverged_run_stops_and_keeps_its_last_good_checkpoint(
+    step, kept, unbroken_run, tmp_path
+):
     checkpoint, model = Checkpoint(tmp_path / "state", {}), noisy_model()
     with pytest.raises(FloatingPointError, match=f"at step {step}: the loss.*of step {kept}"):
         run(model, checkpoint, lambda now: math.nan if now == step else 1)
     assert all(parameter.isfinite().all() for parameter in model.parameters())
-    assert run(noisy_model(), checkpoint) == run(noisy_model())
+    assert run(noisy_model(), checkpoint) == unbroken_run[1]
 
 
 def test_the_progress_bar_shows_the_loss_and_the_gap(capsys, monkeypatch):

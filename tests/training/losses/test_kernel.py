@@ -48,10 +48,10 @@ def test_each_module_equals_the_numpy_core(scheme, samples, views, metric, tau, 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_gradcheck_in_the_embeddings_and_the_temperature(scheme, metric):
+    module, labels, _ = case(scheme, 4, np.random.default_rng(0), metric=metric)
+
     def loss(z, tau):
-        module, labels, _ = case(
-            scheme, 4, np.random.default_rng(0), metric=metric, temperature=tau
-        )
+        module.temperature = tau
         return module(z, *labels)
 
     z = torch.tensor(np.random.default_rng(1).normal(size=(4, 2, 2)), requires_grad=True)
@@ -59,12 +59,17 @@ def test_gradcheck_in_the_embeddings_and_the_temperature(scheme, metric):
         assert torch.autograd.gradcheck(loss, (z, torch.tensor(0.4).double().requires_grad_()))
 
 
-@pytest.mark.parametrize("tau", [0.001, 0.01, 0.034, 0.1])
-@pytest.mark.parametrize("scheme", ["supcon", "soft_supcon", "gaussian", "xclr"])
-def test_float32_keeps_its_digits_over_many_real_tiles(scheme, tau):
+@pytest.fixture(scope="module", params=["supcon", "soft_supcon", "gaussian", "xclr"])
+def large_case(request):
     rng = np.random.default_rng(0)
-    module, labels, W = case(scheme, 1_100, rng, temperature=tau)
-    z = torch.tensor(rng.normal(size=(1_100, 8)), dtype=torch.float32)
+    module, labels, W = case(request.param, 1_100, rng)
+    return module, labels, np.asarray(W), torch.tensor(rng.normal(size=(1_100, 8))).float()
+
+
+@pytest.mark.parametrize("tau", [0.001, 0.01, 0.034, 0.1])
+def test_float32_keeps_its_digits_over_many_real_tiles(large_case, tau):
+    module, labels, W, z = large_case
+    module.temperature = tau
     loss, gradient = value_and_gradient(lambda z: module(z, *labels), z)
     expected, exact = value_and_gradient(lambda z: dense_loss(z, W, "cosine", tau), z.double())
     assert loss.item() == pytest.approx(expected.item(), rel=2e-6)
@@ -171,7 +176,7 @@ class LargestTensor(TorchDispatchMode):
 
 @pytest.mark.parametrize("module", [SupConLoss(), YAwareLoss(), XCLRLoss()], ids=repr)
 def test_no_tensor_holds_the_pairs_of_a_large_batch(module):
-    rows = 20_000
+    rows = 8_200  # Its pairs would fill four tiles.
     z = torch.empty(rows, 16, device="meta", requires_grad=True)
     with LargestTensor() as largest:
         module(z, torch.empty(rows, 1, device="meta")).backward()

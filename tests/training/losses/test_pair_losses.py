@@ -26,14 +26,14 @@ A, B = torch.tensor(np.random.default_rng(0).normal(size=(2, 5, 3)))
 def population_optimum(loss, joint):
     """The free table that minimises the exact mean of ``loss`` over all batches of two pairs."""
     cells = list(itertools.product(*map(range, joint.shape)))
-    batches = [
-        (joint[a] * joint[b] * (1 + (a != b)), np.ix_(*zip(a, b, strict=True)))
-        for a, b in itertools.combinations_with_replacement(cells, 2)
-    ]
+    batches = list(itertools.combinations_with_replacement(cells, 2))
+    chances = torch.tensor([joint[a] * joint[b] * (1 + (a != b)) for a, b in batches])
+    rows, columns = torch.tensor(batches).unbind(2)
 
     def value_and_gradient(entries):
         table = torch.tensor(entries.reshape(joint.shape), requires_grad=True)
-        mean = sum(chance * loss(table[batch]) for chance, batch in batches)
+        tables = table[rows[:, :, None], columns[:, None]]
+        mean = chances @ torch.stack([loss(each) for each in tables])
         mean.backward()
         return mean.item(), table.grad.numpy().ravel()
 

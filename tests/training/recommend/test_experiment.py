@@ -1,5 +1,6 @@
 """As a script, this file trains each graph model into a folder, under torchrun."""
 
+import functools
 import shutil
 import sys
 from dataclasses import replace
@@ -38,6 +39,12 @@ def train(model, data=SPLIT, **options):
     return train_recommender(data, model, **{"k": 6, "device": "cpu"} | MODELS[model] | options)
 
 
+@functools.cache
+def unbroken(model):
+    """The run with no further options, which several tests compare theirs with."""
+    return train(model)
+
+
 def assert_same_model(run, other):
     for name in "user_embeddings", "item_embeddings":
         assert np.array_equal(run.arrays[name], other.arrays[name])
@@ -57,7 +64,7 @@ def test_each_model_finds_the_communities_and_answers_the_same_once_loaded(model
 
 @pytest.mark.parametrize("model", TRAINED)
 def test_the_test_pairs_change_neither_the_graph_nor_the_model(model):
-    run, other = train(model), train(model, replace(SPLIT, test=SPLIT.test[:3]))
+    run, other = unbroken(model), train(model, replace(SPLIT, test=SPLIT.test[:3]))
     assert_same_model(run, other)
     assert (run.weights != other.weights).nnz == 0
 
@@ -88,7 +95,7 @@ def interrupted(model, out, step):
 @pytest.mark.parametrize("model", TRAINED)
 def test_a_stopped_run_resumes_to_the_same_model(model, tmp_path):
     interrupted(model, tmp_path, step=7)
-    assert_same_model(train(model, out=tmp_path), train(model))
+    assert_same_model(train(model, out=tmp_path), unbroken(model))
     with pytest.raises(ValueError, match="seed 0, not 1"):
         train(model, out=tmp_path, seed=1)
 
@@ -97,7 +104,7 @@ def test_a_stopped_run_resumes_to_the_same_model(model, tmp_path):
 def test_two_processes_train_as_one(tmp_path):
     torchrun(__name__, tmp_path)
     runs = {model: load_recommender(tmp_path / model) for model in TRAINED}
-    assert runs["lightgcn"].embedding == pytest.approx(train("lightgcn").embedding, abs=1e-4)
+    assert runs["lightgcn"].embedding == pytest.approx(unbroken("lightgcn").embedding, abs=1e-4)
     assert min(run.metrics["test"]["recall@6"] for run in runs.values()) > 0.95
 
 
@@ -146,7 +153,7 @@ def test_recall_by_activity_divides_the_users():
 
 
 def test_the_geometry_is_that_of_the_core():
-    run, optimum = train("protoau"), train("optimum")
+    run, optimum = unbroken("protoau"), train("optimum")
     found = run.compared_with(optimum).metrics["train"]
     z = run.embedding / np.linalg.norm(run.embedding, axis=1, keepdims=True)
     assert found["entropic_gap"] == pytest.approx(clg.entropic_gap(z, run.weights, temperature=1))
