@@ -33,7 +33,8 @@ class Curvature:
 
     def update(self, step: Floats, change: Floats) -> None:
         along = step @ change
-        if not along > 0:
+        # A pair with next to no curvature would overflow float32 once it is scaled.
+        if not along > 1e-30 * max(step @ step, change @ change):
             return
         slot = self._seen % len(self._pairs)
         self._seen += 1

@@ -66,6 +66,11 @@ def test_the_reference_solver_agrees(case):
     assert reference.loss == pytest.approx(found.loss, abs=1e-6)
 
 
+def test_a_very_cold_solve_overflows_nothing():
+    W = two_tower([[1, 0, 0], [0, 0, 0], [0, 1, 1]])
+    assert clg.realize(W, temperature=1e-3, dim=2).gap < 1e-9
+
+
 def test_in_the_plane_clip_is_a_regular_polygon_and_states_its_interval():
     geometry = clg.realize(clip(6), temperature=0.5, dim=2)
     polygon = np.log(np.exp((np.cos(np.arange(6) * np.pi / 3) - 1) / 0.5).sum())
