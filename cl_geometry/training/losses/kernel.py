@@ -80,7 +80,8 @@ def _sums(
 ) -> list[Tensor]:
     """Sum over this process's anchors: the summary, the first rows' slopes, and any bias's."""
     x, layout = points.x, batch.layout()
-    tiles = layout.tiles(share, tiling.tile_edge(x.device))
+    wide_towers = layout.direction is not None and x.shape[1] >= tiling.WIDE
+    tiles = layout.tiles(share, tiling.tile_edge(x.device, wide_towers))
     cache = TileCache(tiles, x)
     target = _target(batch, weights, tiles, x, cache, share)  # Weights cost more, so they go first.
 

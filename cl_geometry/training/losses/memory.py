@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cl_geometry.training.losses.tiles import Tile
+from cl_geometry.training.losses.tiles import WIDE, Tile
 
 _CACHE_BYTES = 30 * 2**20
-_WIDE, _WIDE_CACHE_BYTES = 256, 64 * 2**20  # Wide embeddings make a tile dearer to build again.
+_WIDE_CACHE_BYTES = 64 * 2**20  # Wide embeddings make a tile dearer to build again.
 _HUGE_BYTES = 4 * 2**20  # From this size on, NumPy asks Linux for huge pages.
 _CACHE_LINE = 64
 
@@ -31,7 +31,7 @@ class TileCache:
     """Memory of a fixed size, where the first pass keeps tiles that the second need not rebuild."""
 
     def __init__(self, tiles: list[Tile], like: Tensor) -> None:
-        budget = _CACHE_BYTES if like.shape[1] < _WIDE else _WIDE_CACHE_BYTES
+        budget = _CACHE_BYTES if like.shape[1] < WIDE else _WIDE_CACHE_BYTES
         needed = 2 * sum(math.prod(tile.shape) for tile in tiles)  # for weights and for logits
         self._like, self._size = like, min(budget // like.element_size(), needed)
         self._memory: Tensor | None = None

@@ -8,6 +8,7 @@ from torch import Tensor
 
 _CACHED_EDGE = 512  # a float32 tile of 1 MiB stays in a processor's cache
 _ACCELERATOR_EDGE = 4_096  # on a GPU, a tile's work has to outlast the launch of its operations
+WIDE = 256  # from this many columns on, a tile's products cost far more than the rest of its work
 _THREADS_PER_TILE = 8  # more threads than this need a larger tile to stay busy
 
 
@@ -57,10 +58,11 @@ class Tile(NamedTuple):
         return table
 
 
-def tile_edge(device: torch.device) -> int:
+def tile_edge(device: torch.device, wide_towers: bool) -> int:
+    """Choose a tile's edge. Wide towers spend their time on products, which like larger tiles."""
     if device.type != "cpu":
         return _ACCELERATOR_EDGE
-    return _CACHED_EDGE * (1 if torch.get_num_threads() <= _THREADS_PER_TILE else 2)
+    return _CACHED_EDGE * (2 if wide_towers or torch.get_num_threads() > _THREADS_PER_TILE else 1)
 
 
 def cut_among(anchors: slice, rows: slice, edge: int) -> list[Tile]:
