@@ -146,7 +146,8 @@ def _of_judgements(
 ) -> LoadedWeights:
     from scipy.sparse import coo_array
 
-    places = table.select(labels.label) or _usual_columns(table)
+    as_matrix = ", or read it as an m × n matrix with --scheme two-tower,matrix"
+    places = table.select(labels.label) or _usual_columns(table, as_matrix)
     if len(places) not in (2, 3):
         named = counted(len(places), "column")
         raise ValueError(f"--label must name a query, a document and perhaps a score, not {named}")
@@ -176,7 +177,7 @@ def _of_judgements(
     return _loaded(built, source, about, table)
 
 
-def _usual_columns(table: Table) -> list[int]:
+def _usual_columns(table: Table, or_else: str = "") -> list[int]:
     """Find the query, the document and any score by their names, or else by their places."""
     if table.names is None and 2 <= table.width <= 4:
         places = [0, 2, 3] if table.width == 4 else list(range(table.width))  # TREC skips a column
@@ -187,8 +188,7 @@ def _usual_columns(table: Table) -> list[int]:
         ]
         if [*map(len, found)] not in ([1, 1, 0], [1, 1, 1]):
             raise ValueError(
-                "name its query and its document with --label, or read it as an m × n matrix with "
-                f"--scheme two-tower,matrix: {table.contents}"
+                f"name its query and its document with --label{or_else}: {table.contents}"
             )
         places = [place for own in found for place in own]
     roles = ", ".join(("query", "document", "score")[: len(places)])

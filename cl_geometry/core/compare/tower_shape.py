@@ -11,6 +11,8 @@ from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.tower_pairs import Towers
 from cl_geometry.core.weights.towers.two_towers import COLUMNS, ROWS, TwoTowerWeights
 
+_FEW_ROWS, _SHUFFLES = 200, 10  # Few rows score by luck, so they are shuffled often.
+
 
 def shape_fields(towers: Towers, optimum: Geometry) -> dict[str, Any]:
     """Return the fields of a ``Comparison`` that are about shape."""
@@ -21,12 +23,14 @@ def shape_fields(towers: Towers, optimum: Geometry) -> dict[str, Any]:
     )
     samples, seen = np.arange(weights.sample_count), weights.seen_samples
     rows, columns = (samples[tower.samples][seen[tower.samples]] for tower in weights.towers)
-    shuffled = np.random.default_rng(0).permutation(rows)
-    by_row, by_chance, by_column = (
-        _joint_moments(learned, predicted, own, theirs)
-        for own, theirs in ((rows, rows), (shuffled, rows), (columns, columns))
-    )
+    by_row, by_column = (_joint_moments(learned, predicted, own, own) for own in (rows, columns))
     width, moments = learned.shape[1], Moments.of(learned, predicted)
+    rng = np.random.default_rng(0)
+    shuffles = (
+        _joint_moments(learned, predicted, rng.permutation(rows), rows)
+        for _ in range(_SHUFFLES if len(rows) <= _FEW_ROWS else 1)
+    )
+    by_chance = [_cosine_r2(shuffled, by_column, width, weights) for shuffled in shuffles]
     # The trace of a tower's covariance, for the learned axes and for the predicted ones.
     spreads = [
         sum(
@@ -43,7 +47,7 @@ def shape_fields(towers: Towers, optimum: Geometry) -> dict[str, Any]:
     overlap = (len(rows) * by_row[1] + len(columns) * by_column[1])[:width, width:] / seen.sum()
     return {
         "similarity_r2": _cosine_r2(by_row, by_column, width, weights),
-        "chance_similarity_r2": _cosine_r2(by_chance, by_column, width, weights),
+        "chance_similarity_r2": None if None in by_chance else float(np.array(by_chance).mean()),
         "procrustes_r2": min(2 * float(np.linalg.norm(overlap, "nuc")) - 1, 1.0)
         if is_unique
         else None,
