@@ -40,7 +40,9 @@ notebooks: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[train,text,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[train,text,dev]"
 	@# The tests import only open_clip's losses, so they need none of its dependencies.
 	$(BIN)/pip install --quiet --no-deps open_clip_torch==3.3.0
+	@# pip would compile on one core. A few files of other packages are no valid Python, and may fail.
+	-$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib cl_geometry
 	touch $@
