@@ -44,7 +44,8 @@ def _train(experiment: str, out: Path | None = None, **options: Any) -> None:
     if out is None:  # the same options lead to the same folder, and so resume
         digest = hashlib.sha256(repr(sorted(options.items())).encode()).hexdigest()
         out = Path("runs", f"{experiment}-{digest[:8]}")
-    reading = {name: options.pop(name) for name in OWN_FILE if name in options}
+    names = (option.replace("-", "_") for option in OWN_FILE)
+    reading = {name: options.pop(name) for name in names if name in options}
     with printing_notes():
         if reading:
             from cl_geometry.datasets import load_interactions

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,7 +65,7 @@ def test_the_options_are_the_arguments_of_the_function(name):
     arguments = set(inspect.signature(experiment.load()).parameters) - {"progress", "settings"}
     if name == "recommend":
         arguments |= {field.name for kind in MODELS.values() for field in fields(kind)}
-        arguments |= train_options.OWN_FILE.keys()
+        arguments |= {option.replace("-", "_") for option in train_options.OWN_FILE}
     assert {option.replace("-", "_") for option in experiment.options} == arguments
 
 
@@ -96,3 +97,12 @@ def test_options_are_parsed_without_torch():
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     (line,) = result.stderr.splitlines()
     assert (result.returncode, "--steps" in line) == (2, True)
+
+
+def test_day_first_settles_the_dates_of_a_split_by_time(program):
+    rows = (f"u{u},i{(u + k) % 12},{k + 1}/{10 - k}/2024" for u in range(8) for k in range(10))
+    Path("log.csv").write_text("user,item,time\n" + "\n".join(rows))
+    line = "train recommend --data log.csv --model popularity --split time --k 2"
+    assert main(line.split()) == 2
+    assert "--day-first" in program.capsys.readouterr().err
+    assert "recall@2" in program.text(f"{line} --day-first")
