@@ -17,6 +17,11 @@ os.environ["CL_GEOMETRY_OFFLINE"] = "1"  # no test asks a data set's official ho
 DATA = Path(os.environ.get("CL_GEOMETRY_DATA", "")).absolute()
 
 
+def pytest_collection_modifyitems(items):
+    """Start the fresh installs first, or one process would run them alone at the end."""
+    items.sort(key=lambda item: item.path.name != "test_installation.py")
+
+
 @pytest.fixture
 def data_file():
     """Finds a file of real data, or skips the test. In CI a missing file is a failure."""

@@ -59,6 +59,7 @@ def test_each_file_gives_a_result_before_it_is_mangled(kind, tmp_path):
 
 @pytest.mark.parametrize("kind", FILES)
 @given(data=st.data())
+@pytest.mark.slow
 def test_a_mangled_file_of_labels_weights_embeddings_or_pairs(kind, data, tmp_path_factory):
     path = tmp_path_factory.getbasetemp() / "mangled"
     path.write_bytes(data.draw(mangled(FILES[kind])))

@@ -85,6 +85,7 @@ def test_a_held_out_set_leads_the_page_of_a_saturated_objective(program, people,
     }
 
 
+@pytest.mark.slow
 def test_labels_and_names_stay_text(program, show):
     name, column = "<b>&amp;.csv", "<i>$y"
     pd.DataFrame({column: HOSTILE * 3 + ["<u>lone"]}).to_csv(name)

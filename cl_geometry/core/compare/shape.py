@@ -16,7 +16,7 @@ from cl_geometry.core.solvers.large.search import LargeSearch
 from cl_geometry.core.solvers.limited import Search
 
 _SHUFFLE_WORK, _MOST_SHUFFLES = 10**8, 10  # The work counts products of coordinates.
-_COMPARED_SAMPLES = 20_000
+_COMPARED_SAMPLES, _SHUFFLED_SAMPLES = 20_000, 100_000
 
 
 class Chance(NamedTuple):
@@ -26,8 +26,11 @@ class Chance(NamedTuple):
 
 def by_chance(learned: Rows, target: Rows) -> Chance:
     """Both r² with the rows shuffled. Few rows score by luck, so they are shuffled often."""
-    samples, width = learned.shape
+    samples, width = min(learned.shape[0], _SHUFFLED_SAMPLES), learned.shape[1]
     rng, scores = np.random.default_rng(0), []
+    if samples < learned.shape[0]:
+        rows = np.sort(rng.permutation(learned.shape[0])[:samples])
+        learned, target = learned.taken(rows), target.taken(rows)
     for _ in range(int(np.clip(_SHUFFLE_WORK / (samples * (width + 30) ** 2), 1, _MOST_SHUFFLES))):
         moments = Moments.of(learned, target.taken(rng.permutation(samples)))
         scores.append((moments.similarity_r2(), moments.procrustes_r2()))
