@@ -31,6 +31,7 @@ _STREAMED_BATCHES, _STREAMED_WORK = 4_000, 6e11  # the second in pairs × (dim +
 _FEWEST_PASSES, _MOST_PASSES = 10, 60
 _RATE = 0.2  # in kernel widths; the start is good, and batches are noisy
 _SPARE_AXES = 8
+_REORDERED_CLASSES, _OTHER_ORDERS = 16, 7
 
 
 class BatchOptimum(NamedTuple):
@@ -108,7 +109,10 @@ def _descend_on_batches(
         if count <= limits.CONVEX_CLASSES:
             affordable = min(max(_COUNTED_WORK / count**2, 2_000), _FITTED_ROWS / batching.rows + 8)
             loss = CountedLoss.of(problem, list(batching.batches(steps[: int(affordable)], rng)))
-            points = loss.minimise(_start_points(problem, start, rng), budget)
+            first = _start_points(problem, start, rng)
+            starts = [first, *_other_orders(problem, first)]
+            ends = [loss.minimise(own, budget) for own in starts]
+            points = min(ends, key=lambda own: loss.evaluate(own.ravel()).gap)
         elif problem.dim is not None and (passes := _affordable_passes(problem, batching)):
             batches = batching.batches(np.resize(steps, _STREAMED_BATCHES), rng)
             points = _stream(
@@ -138,6 +142,18 @@ def _start_points(problem: Problem, start: Geometry, rng: np.random.Generator) -
         0.01 * problem.similarity.width / math.sqrt(dim)
     )
     return projected(padded(means, int(dim)) + noise, problem.similarity)
+
+
+def _other_orders(problem: Problem, points: Floats) -> list[Floats]:
+    """Shuffle the points among the classes, if they are few and too narrow to pass each other.
+
+    The whole set may be indifferent between two orders, and the batches not.
+    """
+    count, dim = points.shape
+    if problem.dim is None or not dim + 1 < count <= _REORDERED_CLASSES:
+        return []
+    rng = np.random.default_rng(0)
+    return [points[rng.permutation(count)] for _ in range(_OTHER_ORDERS)]
 
 
 def _affordable_passes(problem: Problem, batching: Batching) -> int:
