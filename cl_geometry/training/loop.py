@@ -44,6 +44,13 @@ class Schedule:
         return step % math.ceil(self.steps / _PAUSES) == 0
 
 
+class ConstantRate(Schedule):
+    """A schedule with no warm-up and no decay."""
+
+    def rate_at(self, step: int) -> float:
+        return self.learning_rate
+
+
 @dataclass(frozen=True)
 class EarlyStopping:
     """Stop once ``patience`` evaluations in a row have not raised ``reading``."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -50,9 +50,9 @@ def train_recommender(
     Args:
         data: What ``load_interactions`` takes or returns, which is filtered and then split; or an
             ``InteractionSplit``, which is used as it is.
-        model: A graph model (``"lightgcn"``, ``"ncl"`` or ``"protoau"``), a baseline
-            (``"popularity"`` or ``"ease"``), or ``"optimum"`` for what ``realize`` finds for the
-            training graph.
+        model: A graph model (``"lightgcn"``, ``"ncl"``, ``"protoau"``, or ``"protoau-authors"``
+            for the loss and settings of its authors' code), a baseline (``"popularity"`` or
+            ``"ease"``), or ``"optimum"`` for what ``realize`` finds for the training graph.
         min_rating: The least rating of a pair that is kept, or None to keep all.
         min_per_user: The least number of pairs of a user who is kept.
         min_per_item: The least number of pairs of an item that is kept.
@@ -81,7 +81,7 @@ def train_recommender(
     chosen, place = settings_for(model, parts, settings), processes.start(device)
     progress = progress and processes.rank() == 0
     head = {"model": model, "data": parts.description, "seed": seed, "k": cutoffs}
-    with RunFolder.at(out, head | asdict(chosen) | parts.fingerprints()) as folder:
+    with RunFolder.at(out, head | chosen.stored() | parts.fingerprints()) as folder:
         if finished := folder.finished():
             return Recommender(**vars(finished))
         recommender = _scored(_fitted(model, parts, chosen, folder, place, progress))

@@ -9,16 +9,27 @@ from torch import Tensor
 from cl_geometry.base.arrays import Indices
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History
-from cl_geometry.training.loop import EarlyStopping, Readings, Schedule, fit, seeded
+from cl_geometry.training.loop import ConstantRate, EarlyStopping, Readings, Schedule, fit, seeded
 from cl_geometry.training.recommend import ranking
 from cl_geometry.training.recommend.graph import Graph, pair_matrix
 from cl_geometry.training.recommend.lightgcn import LightGCN
 from cl_geometry.training.recommend.ncl import NCL
 from cl_geometry.training.recommend.protoau import ProtoAU
-from cl_geometry.training.recommend.settings import LightGCNSettings, NCLSettings, ProtoAUSettings
+from cl_geometry.training.recommend.protoau_authors import AuthorsProtoAU
+from cl_geometry.training.recommend.settings import (
+    AuthorsProtoAUSettings,
+    LightGCNSettings,
+    NCLSettings,
+    ProtoAUSettings,
+)
 from cl_geometry.training.recommend.triples import Triples
 
-_MODELS: dict[type, Any] = {LightGCNSettings: LightGCN, NCLSettings: NCL, ProtoAUSettings: ProtoAU}
+_MODELS: dict[type, Any] = {
+    LightGCNSettings: LightGCN,
+    NCLSettings: NCL,
+    ProtoAUSettings: ProtoAU,
+    AuthorsProtoAUSettings: AuthorsProtoAU,
+}
 
 
 def new_model(
@@ -52,6 +63,7 @@ def fit_model(
         scores = ranking.products(*model.sides(model()))
         return ranking.means(ranking.metrics_by_user(scores, seen, validation, [k])[1])
 
-    schedule = Schedule(settings.steps, settings.learning_rate, seed=seed)
+    kind = ConstantRate if settings.constant_rate else Schedule
+    schedule = kind(settings.steps, settings.learning_rate, seed=seed)
     stopping = EarlyStopping(f"ndcg@{k}", settings.patience)
     return fit(model, loss_at, schedule, evaluate, checkpoint, description, stopping)

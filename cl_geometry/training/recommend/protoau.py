@@ -10,7 +10,8 @@ from cl_geometry.training.recommend.graph import Graph
 from cl_geometry.training.recommend.lightgcn import LightGCN, Terms, mean_of, sampled
 from cl_geometry.training.recommend.settings import ProtoAUSettings
 
-_SOFTNESS = 0.05  # Sinkhorn's ε. Cosines span 40 of it, which float32 holds without underflow.
+_SOFTNESS = 0.05  # Sinkhorn's ε.
+_SPAN = 2  # Cosines span this much. Other scores are cut to it, so that no column underflows to 0.
 _ROUNDS = 3
 
 
@@ -30,23 +31,13 @@ class ProtoAU(LightGCN):
     def forward(self) -> Tensor:
         return mean_of(self.layers(self.settings.layers)[1:])
 
-    def noisy_layers(self, weights: Tensor | None = None) -> list[Tensor]:
-        """Return E₁ onwards, each row moved by ``noise`` in a random direction in its orthant."""
-        layers: list[Tensor] = [self.table]
-        for _ in range(self.settings.layers):
-            layer = self.graph(layers[-1], weights)
-            if self.settings.noise:
-                shift = normalize(torch.rand_like(layer)).mul_(layer.detach().sign())
-                layer = layer.add(shift, alpha=self.settings.noise)
-            layers.append(layer)
-        return layers[1:]
-
     def views(self) -> tuple[Tensor, Tensor]:
         """Return the noisy embedding, and that of a thinned graph or, with no dropout, its E₁."""
-        layers = self.noisy_layers()
+        layers = noisy_layers(self, self.settings.noise)
         if not (dropout := self.settings.edge_dropout):
             return mean_of(layers), layers[0]
-        return mean_of(layers), mean_of(self.noisy_layers(self.graph.thinned(dropout)))
+        thinned = noisy_layers(self, self.settings.noise, self.graph.thinned(dropout))
+        return mean_of(layers), mean_of(thinned)
 
     def terms(self, triples: Tensor, epoch: int) -> Terms:
         views, prototypes = self.views(), self.prototypes()
@@ -71,13 +62,25 @@ class ProtoAU(LightGCN):
         }
 
 
+def noisy_layers(model: LightGCN, noise: float, weights: Tensor | None = None) -> list[Tensor]:
+    """Return E₁ onwards, each row moved by ``noise`` in a random direction in its orthant."""
+    layers: list[Tensor] = [model.table]
+    for _ in range(model.settings.layers):
+        layer = model.graph(layers[-1], weights)
+        if noise:
+            shift = normalize(torch.rand_like(layer)).mul_(layer.detach().sign())
+            layer = layer.add(shift, alpha=noise)
+        layers.append(layer)
+    return layers[1:]
+
+
 @torch.no_grad()
-def sinkhorn(cosines: Tensor, rounds: int = _ROUNDS) -> Tensor:
+def sinkhorn(scores: Tensor, rounds: int = _ROUNDS) -> Tensor:
     """Assign rows softly to prototypes, such that all prototypes get an equal share.
 
     Each row sums to 1. With enough rounds, it is n times the entropic optimal transport plan.
     """
-    kernel = (cosines - cosines.amax(dim=1, keepdim=True)).div_(_SOFTNESS).exp_()
+    kernel = (scores - scores.amax(dim=1, keepdim=True)).clamp_(min=-_SPAN).div_(_SOFTNESS).exp_()
     rows = kernel.new_ones(len(kernel))
     for _ in range(rounds):
         columns = len(kernel) / kernel.shape[1] / (rows @ kernel)
@@ -86,7 +89,7 @@ def sinkhorn(cosines: Tensor, rounds: int = _ROUNDS) -> Tensor:
 
 
 def swapped_prediction(a: Tensor, b: Tensor, temperature: float) -> Tensor:
-    """Each view's cosines with the prototypes must predict the other view's assignment."""
+    """Each view's products with the prototypes must predict the other view's assignment."""
     there = cross_entropy(a / temperature, sinkhorn(b))
     back = cross_entropy(b / temperature, sinkhorn(a))
     return (there + back) / 2

@@ -4,7 +4,7 @@ docs/recommenders.md explains every field. The preset is that of the most simila
 """
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_non_negative, as_positive
@@ -13,6 +13,7 @@ from cl_geometry.datasets.interactions.splits import InteractionSplit
 _LEAST = {"layers": 0, "warm_up": 0, "prototypes": 2, "anchors": 2}  # the default least is 1
 _POSITIVE = ("learning_rate", "temperature", "ridge")  # other real numbers may be 0
 _WEIGHT = "_weight"
+_AUTHORS_EPOCHS = 120
 _NODES_IN_A_CLUSTER = 4  # NCL's clusters average at least this, unless it is asked for more.
 
 
@@ -24,6 +25,10 @@ class ModelSettings:
         for field in fields(self):
             value = _checked(getattr(self, field.name), field.name, field.type)
             object.__setattr__(self, field.name, value)
+
+    def stored(self) -> dict[str, Any]:
+        """Return the settings as a run keeps them. One without ``constant_rate`` had the decay."""
+        return {name: value for name, value in asdict(self).items() if value is not False}
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class LightGCNSettings(ModelSettings):
     batch_size: int = 16_384
     learning_rate: float = 0.03
     patience: int = 8
+    constant_rate: bool = False
 
     def weights(self) -> dict[str, float]:
         """Return the weight of each term of the loss, by the term's name."""
@@ -84,10 +90,29 @@ class ProtoAUSettings(LightGCNSettings):
             raise ValueError(f"edge_dropout must be below 1, got {self.edge_dropout}")
 
 
+@dataclass(frozen=True)
+class AuthorsProtoAUSettings(LightGCNSettings):
+    """The defaults are the authors' for MovieLens-1M, on any data."""
+
+    penalty: float = 1e-4
+    batch_size: int = 4_096
+    learning_rate: float = 0.002
+    constant_rate: bool = True
+    temperature: float = 0.1
+    prototypes: int = 2_000
+    noise: float = 0.2
+    prototype_weight: float = 1e-7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        as_integer(self.layers, "ProtoAU's layers")
+
+
 MODELS: dict[str, type[ModelSettings]] = {
     "lightgcn": LightGCNSettings,
     "ncl": NCLSettings,
     "protoau": ProtoAUSettings,
+    "protoau-authors": AuthorsProtoAUSettings,
     "popularity": ModelSettings,
     "ease": EaseSettings,
     "optimum": OptimumSettings,
@@ -97,6 +122,8 @@ MODELS: dict[str, type[ModelSettings]] = {
 def _checked(value: Any, name: str, kind: object) -> Any:
     if kind is int:
         return as_integer(value, name, _LEAST.get(name, 1))
+    if kind is bool:
+        return bool(value)
     if name in _POSITIVE:
         return as_positive(value, name)
     return as_non_negative(value, name) if kind is float else value
@@ -166,6 +193,10 @@ def settings_for(model: str, split: InteractionSplit, asked: dict[str, Any]) -> 
     if unknown := [name for name in asked if name not in names]:
         has = f"its settings are {', '.join(names)}" if names else "it has none"
         raise ValueError(f"{model} has no setting {unknown[0]!r}: {has}")
+    if kind is AuthorsProtoAUSettings:
+        authors = AuthorsProtoAUSettings(**asked)
+        steps = _AUTHORS_EPOCHS * max(len(split.train) // authors.batch_size, 1)
+        return replace(authors, steps=asked.get("steps", steps))
     preset = _nearest_preset(split)
     schedule = preset.schedule if issubclass(kind, LightGCNSettings) else {}
     settings = kind(**schedule | preset.models.get(model, {}) | asked)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -78,14 +78,16 @@ def tune_recommender(
     seeds = [as_integer(seed, "each seed", least=0) for seed in seeds]
     if not own or not seeds:
         raise ValueError("trials and seeds must each have an entry; {} is the model's defaults")
-    complete = [asdict(settings_for(model, split, shared | trial)) for trial in own]
+    complete = [settings_for(model, split, shared | trial) for trial in own]
 
     def run(trial: int, seed: int) -> Recommender:
-        identity = json.dumps([complete[trial], split.fingerprints(), split.description, k])
+        identity = json.dumps(
+            [complete[trial].stored(), split.fingerprints(), split.description, k]
+        )
         name = f"{model}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}-{seed}"
         options: dict[str, Any] = {"k": k, "seed": seed, "device": device, "progress": progress}
         folder = None if out is None else Path(out, name)
-        return train_recommender(split, model, out=folder, **options, **complete[trial])
+        return train_recommender(split, model, out=folder, **options, **vars(complete[trial]))
 
     scores: list[float] = []
     for trial in range(len(own)):

@@ -28,6 +28,7 @@ MODELS = {
     "lightgcn": SMALL,
     "ncl": SMALL | {"prototypes": 3, "warm_up": 1},
     "protoau": SMALL | {"prototypes": 3, "edge_dropout": 0.1},
+    "protoau-authors": SMALL | {"prototypes": 3},
     "ease": {"ridge": 5},
     "optimum": {"dim": 4, "temperature": 1, "steps": 50},
     "popularity": {},

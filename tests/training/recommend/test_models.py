@@ -8,8 +8,15 @@ from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 from cl_geometry import metrics
+from cl_geometry.training.loop import ConstantRate
 from cl_geometry.training.recommend import lightgcn, protoau
-from cl_geometry.training.recommend.settings import LightGCNSettings, NCLSettings, ProtoAUSettings
+from cl_geometry.training.recommend.settings import (
+    AuthorsProtoAUSettings,
+    LightGCNSettings,
+    NCLSettings,
+    ProtoAUSettings,
+    settings_for,
+)
 from tests.training.recommend.cases import SPLIT, TRIPLES, dense_graph, model_with
 
 USERS = SPLIT.shape[0]
@@ -102,6 +109,33 @@ def test_protoau_is_its_definition():
     assert uniform.item() == pytest.approx(sum(map(metrics.uniformity, model.directions)))
 
 
+def test_the_authors_protoau_has_raw_views_fixed_prototypes_and_a_penalty_on_norms():
+    model = model_with(AuthorsProtoAUSettings(dim=8, prototypes=5, noise=0))
+    terms, layers = model.terms(TRIPLES, 0), layers_of(model)[1:]
+    z, swapped = sum(layers) / 3, 0
+    for nodes, c in zip(TRIPLES[:2], model.directions, strict=True):
+        a, b = (view[nodes.unique()] @ c.T for view in (z, layers[0]))
+        for view, other in (a, b), (b, a):
+            target = torch.from_numpy(transport(other - other.amax(dim=1, keepdim=True), 3))
+            swapped -= (target * (view / 0.1).log_softmax(1)).sum(1).mean() / 2
+    users, seen, unseen = z[TRIPLES]
+    ranking = -(users * (seen - unseen)).sum(1).sigmoid().log().mean()
+    assert_same_term(terms["prototype"], swapped, model.table)
+    expected = ranking + 1e-4 * (users.norm() + seen.norm()) + 1e-7 * swapped
+    assert_same_term(model.loss(terms), expected, model.table)
+    assert [name for name, _ in model.named_parameters()] == ["table"]
+
+
+def test_the_authors_settings_are_120_epochs_at_a_constant_rate():
+    settings = settings_for("protoau-authors", SPLIT, {"batch_size": 50})
+    assert (settings.steps, settings.constant_rate) == (120 * (len(SPLIT.train) // 50), True)
+    assert {ConstantRate(100, 0.002).rate_at(step) for step in range(100)} == {0.002}
+
+
+def test_sinkhorn_stays_finite_for_scores_far_beyond_cosines():
+    assert_close(protoau.sinkhorn(torch.tensor([[30.0, -30]] * 4)), torch.full((4, 2), 0.5))
+
+
 @pytest.mark.parametrize("edge_dropout", [0, 0.2])
 @pytest.mark.parametrize(
     ("term", "moves"),
@@ -133,7 +167,7 @@ def test_each_term_has_its_own_weight():
 def test_noise_has_its_length_and_keeps_each_orthant():
     model = model_with(ProtoAUSettings(dim=8, noise=0.2))
     clean = model.layers(1)[1]
-    shift = (model.noisy_layers()[0] - clean)[clean.any(dim=1)]
+    shift = (protoau.noisy_layers(model, model.settings.noise)[0] - clean)[clean.any(dim=1)]
     assert shift.norm(dim=1).detach().numpy() == pytest.approx(0.2)
     assert (shift * clean[clean.any(dim=1)] > 0).all()
 
