@@ -3,5 +3,15 @@
 from cl_geometry.core.compare.most_uniform import most_uniform
 from cl_geometry.core.compare.recovery import affine_r2, mcc
 from cl_geometry.core.compare.spread import alignment, effective_rank, uniformity
+from cl_geometry.core.compare.unsquared import kruskal_similarity, unsquared_procrustes_r2
 
-__all__ = ["affine_r2", "alignment", "effective_rank", "mcc", "most_uniform", "uniformity"]
+__all__ = [
+    "affine_r2",
+    "alignment",
+    "effective_rank",
+    "kruskal_similarity",
+    "mcc",
+    "most_uniform",
+    "uniformity",
+    "unsquared_procrustes_r2",
+]

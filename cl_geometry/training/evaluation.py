@@ -21,6 +21,7 @@ from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.placing import at_labels, moved
 from cl_geometry.core.compare.r2 import Rows, procrustes_r2, similarity_r2
+from cl_geometry.core.compare.unsquared import kruskal_similarity, unsquared_procrustes_r2
 from cl_geometry.core.design.batches.drawn import Batching
 from cl_geometry.core.design.batches.samplers import Sampler, Uniform
 from cl_geometry.core.design.loss_range import batch_range
@@ -111,6 +112,9 @@ class Prediction:
         losses = {"entropic_gap": learned.gap, "excess": learned.loss - best.loss}
         z = points(embeddings, self.objective)
         found = {"loss": learned.loss} | losses | _both_r2(z, self.optimum, scale=False)
+        found["unsquared_r2"] = _r2(unsquared_procrustes_r2, z, self.optimum)
+        sampled, metric = (z[rows], self.optimum[rows]), self.objective.metric
+        found["kruskal_similarity"] = _r2(kruskal_similarity, *sampled, metric=metric)
         if self.split.classes is not None:
             _, index = np.unique(self.split.classes, return_inverse=True)
             means = means_by(index, z), means_by(index, self.optimum)
