@@ -19,11 +19,10 @@ _EVERY_RUN: Options = {
     "device": (str, "The device to train on, such as cpu or cuda (default: a GPU, if any)."),
     "out": (Path, "The folder for results, where a stopped run resumes (default: under runs/)."),
 }
-_REAL_DATA: Options = {
-    "dim": (int, "The dimension of the embedding."),
+_DATA_DIR: Options = {
     "data-dir": (Path, "The data folder (default: $CL_GEOMETRY_DATA, then the user's cache)."),
-    **_EVERY_RUN,
 }
+_REAL_DATA: Options = {"dim": (int, "The dimension of the embedding."), **_DATA_DIR, **_EVERY_RUN}
 _IMAGES: Options = {
     **METRIC,
     "temperature": (float, "The loss's temperature τ (default 0.2 on MNIST, 0.1 on CIFAR-100)."),
@@ -48,6 +47,11 @@ CIFAR100: Options = {
     "class-embeddings": (str, "The classes' vectors: a sentence-transformers model or a file."),
     "label-dim": (int, "The number of principal components in y-Aware's labels (default 8)."),
     "encoder": (str, "The network that embeds the images: cnn (default) or large-cnn."),
+    "features": (
+        {"nargs": "?", "const": True, "metavar": "MODEL"},
+        "Train a head on the features of this frozen model (default: facebook/dinov2-small).",
+    ),
+    "feature-cache": (Path, "The folder that keeps the features (default: in the user's cache)."),
     "full": (bool, "Use all the images, and not a subset."),
     "mixed-precision": (bool, "Train in bfloat16."),
     **_IMAGES,
@@ -62,9 +66,10 @@ OWN_FILE: Options = {
     "day-first": (bool, "Read 01/02/2024 as February (default: as the other dates show)."),
     **TABLE,
 }
+_MODELS = "lightgcn (default), ncl, protoau, protoau-authors, popularity, ease or optimum"
 RECOMMEND: Options = {
     "data": (str, "The data: ml-100k (default), ml-1m, lastfm, gowalla, yelp2018, or your file."),
-    "model": (str, "The model: lightgcn (default), ncl, protoau, popularity, ease or optimum."),
+    "model": (str, f"The model: {_MODELS}."),
     **OWN_FILE,
     "min-rating": (float, "Keep only the pairs that have at least this rating."),
     "min-per-user": (int, "Drop the users who have fewer pairs than this."),
@@ -74,6 +79,7 @@ RECOMMEND: Options = {
     "layers": (int, "The number of layers of propagation over the graph."),
     "penalty": (float, "The weight of the penalty on the trainable embeddings' squared norms."),
     "patience": (int, "Stop after this many evaluations without a gain on validation."),
+    "constant-rate": (bool, "Keep the learning rate constant, with no warm-up or decay."),
     "temperature": (float, "The temperature τ of NCL's, ProtoAU's or the optimum's contrast."),
     "prototypes": (int, "The number of prototypes for users. Items get as many."),
     "anchors": (int, "The most users, and the most items, that one step contrasts."),
@@ -88,17 +94,21 @@ RECOMMEND: Options = {
     "ridge": (float, "The weight of EASE's ridge penalty."),
     **_REAL_DATA,
 }
-_SCENARIOS = "box-simple (default), box-complex, hollow-ball, cube-grid or discs"
+_SCENARIOS = (
+    "box-simple (default), box-complex, hollow-ball, cube-grid, discs, kitti-masks or 3dident"
+)
 IDENTIFY: Options = {
     "scenario": (str, f"The space in which the factors lie: {_SCENARIOS}."),
     "loss": (str, "The loss: ince (default), nce, scl, nwj, or the original spectral."),
-    "factors": (int, "The number of hidden factors (default 4; discs have 3)."),
+    "factors": (int, "The number of hidden factors (default 4; pictures have their own)."),
     "beta": (float, "The power β in the distance of a pair, and in the loss (default 1)."),
     "sigma": (_NUMBERS, "The spread σ of a pair. Give one, or one for each factor (default 0.1)."),
+    "max-gap": (int, "The most frames between the two of a pair in kitti-masks (default 5)."),
     "offsets": (bool, "Learn the offsets α and α̃ (default), or else only a constant."),
     "learn-scales": (bool, "Learn a scale for each column of the embedding."),
     "noise-ratio": (float, "The number of times that nce counts its negatives (default 100)."),
     "mixture": (float, "The m that keeps scl above -1 / m (default 0.01); 0 gives the plain loss."),
     "width": (int, "The width of the encoder's hidden layers."),
+    **_DATA_DIR,
     **_EVERY_RUN,
 }

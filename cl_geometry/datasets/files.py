@@ -30,7 +30,7 @@ def data_folders(data_dir: Folder) -> list[Path]:
     if data_dir is not None:
         return [Path(data_dir).expanduser()]
     chosen = os.environ.get("CL_GEOMETRY_DATA")
-    return [Path(chosen).expanduser(), _cache()] if chosen else [_cache()]
+    return [Path(chosen).expanduser(), user_cache()] if chosen else [user_cache()]
 
 
 def find(data_dir: Folder, *paths: str) -> Path | None:
@@ -92,7 +92,7 @@ def _fetched(source: Source) -> bytes:
     raise ConnectionError("; ".join(causes.values()))
 
 
-def _cache() -> Path:
+def user_cache() -> Path:
     import pooch
 
     return Path(pooch.os_cache("cl_geometry"))

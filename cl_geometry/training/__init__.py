@@ -10,6 +10,7 @@ except ModuleNotFoundError as error:
 
 from cl_geometry.base.printing import make_results_printable
 from cl_geometry.training.experiment import train_encoder
+from cl_geometry.training.features import frozen_features
 from cl_geometry.training.losses.functional import weighted_infonce
 from cl_geometry.training.losses.modules import (
     NTXentLoss,
@@ -49,6 +50,7 @@ __all__ = [
     "WeightedInfoNCELoss",
     "XCLRLoss",
     "YAwareLoss",
+    "frozen_features",
     "load_run",
     "summarise",
     "train_encoder",

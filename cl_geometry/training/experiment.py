@@ -14,10 +14,12 @@ from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.datasets.files import Folder
 from cl_geometry.training import processes
 from cl_geometry.training.batches import Batches
 from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Prediction, linear_probe, points
+from cl_geometry.training.features import ModelName, chosen_model, features_of_splits
 from cl_geometry.training.loop import Readings, Schedule, fit
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.run import Run, RunFolder, as_series, verdict_of
@@ -34,6 +36,8 @@ def train_encoder(
     train: Any,
     test: Any = None,
     *,
+    features: ModelName = None,
+    feature_cache: Folder = None,
     steps: int = 1_000,
     batch_size: int = 256,
     sampler: Any = None,
@@ -59,6 +63,9 @@ def train_encoder(
         train: ``(inputs, labels)``, with classes for the linear probe as an optional third. The
             inputs have shape (n, ...), and ``uint8`` inputs are divided by 255.
         test: Held-out samples in the same form, or None.
+        features: The hub name or folder of a frozen image model, or True for DINOv2-small. The
+            inputs are then images, and ``encoder`` is a head on their ``frozen_features``.
+        feature_cache: The folder that keeps those features, or None for the user's cache.
         steps: The number of optimiser steps.
         batch_size: The samples in a batch, at least 3. Under torchrun it counts all processes.
         sampler: How batches are drawn, as in ``loss_range``: None for a new shuffle in each
@@ -67,7 +74,7 @@ def train_encoder(
         per_class: In place of a sampler, the number of samples of each class in a batch.
         learning_rate: The learning rate, before the warm-up and the decay scale it.
         weight_decay: AdamW's weight decay.
-        augment: A function that is applied to each training batch of inputs, or None.
+        augment: A function that is applied to each training batch of inputs or features, or None.
         mixed_precision: Whether the encoder trains in bfloat16. The loss and the metrics never do.
         seed: The seed of the batches, the augmentation and dropout, but not of the first weights.
         device: A torch device, or ``"auto"`` for a GPU if there is one.
@@ -102,6 +109,12 @@ def train_encoder(
     progress = progress and processes.rank() == 0
     batches = Batches.checked(sampler, per_class, splits["train"].weights, batch_size, schedule)
     batching = _BatchOptions(batches, augment, bool(mixed_precision))
+    if model := chosen_model(features, feature_cache):
+        images = {name: split.inputs for name, split in splits.items()}
+        extracted = features_of_splits(images, model, feature_cache, place, progress)
+        splits = {name: replace(split, inputs=extracted[name]) for name, split in splits.items()}
+        notes = dict(notes or {}) | {"features": model}
+        _require_head(encoder.to(place), splits["train"], model)
     experiment = _Experiment(encoder.to(place), objective, splits, batching, progress)
 
     settings = dict(notes or {}) | objective.settings() | asdict(schedule) | experiment.settings()
@@ -118,6 +131,14 @@ def train_encoder(
         run = experiment.result(folder.settings, history)
         folder.keep(run)
     return run
+
+
+def _require_head(encoder: nn.Module, split: Split, model: str) -> None:
+    try:
+        encoder.eval()(split.inputs_at(np.arange(2), next(encoder.parameters(), torch.empty(0))))
+    except RuntimeError as error:
+        wanted = f"(batch, {split.inputs.shape[1]})"
+        raise ValueError(f"encoder must take {model}'s features, as {wanted}: {error}") from error
 
 
 @dataclass(frozen=True)

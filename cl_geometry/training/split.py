@@ -62,23 +62,31 @@ class Split:
 
     def fingerprint(self) -> str:
         """Return a digest of the data, so that a run resumes only on its own data."""
-        digest = hashlib.sha256()
-        for values in (self.inputs, self.labels, self.classes):
-            if values is not None:
-                for block in row_blocks(len(values), values[0].size):
-                    digest.update(np.ascontiguousarray(values[block]).tobytes())
-        return f"{len(self)} samples, {digest.hexdigest()[:12]}"
+        arrays = [own for own in (self.inputs, self.labels, self.classes) if own is not None]
+        return f"{len(self)} samples, {digest_of(*arrays)}"
 
     def inputs_at(self, rows: Indices, like: Tensor) -> Tensor:
-        """Move rows to the device of ``like``. Bytes are scaled to [0, 1], and ids are kept."""
-        inputs = torch.from_numpy(self.inputs[rows])
-        if inputs.is_floating_point():  # The cast comes first, since Apple's MPS has no float64.
-            return inputs.to(like.dtype).to(like.device)
-        inputs = inputs.to(like.device)
-        return inputs.to(like.dtype) / 255 if inputs.dtype == torch.uint8 else inputs
+        return as_batch(self.inputs[rows], like)
 
     def labels_at(self, rows: Indices) -> Tensor:
         return torch.from_numpy(self.loss_labels[rows])
+
+
+def digest_of(*arrays: NDArray[Any]) -> str:
+    digest = hashlib.sha256()
+    for values in arrays:
+        for block in row_blocks(len(values), values[0].size):
+            digest.update(np.ascontiguousarray(values[block]).tobytes())
+    return digest.hexdigest()[:12]
+
+
+def as_batch(rows: NDArray[Any], like: Tensor) -> Tensor:
+    """Move rows to the device of ``like``. Bytes are scaled to [0, 1], and ids are kept."""
+    inputs = torch.from_numpy(rows)
+    if inputs.is_floating_point():  # The cast comes first, since Apple's MPS has no float64.
+        return inputs.to(like.dtype).to(like.device)
+    inputs = inputs.to(like.device)
+    return inputs.to(like.dtype) / 255 if inputs.dtype == torch.uint8 else inputs
 
 
 def _storable(labels: Any, name: str) -> NDArray[Any]:

@@ -41,7 +41,7 @@ def server(monkeypatch, tmp_path):
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"
         monkeypatch.delenv("CL_GEOMETRY_OFFLINE")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(files, "_cache", lambda: tmp_path / "cache")
+        monkeypatch.setattr(files, "user_cache", lambda: tmp_path / "cache")
         monkeypatch.setattr(files, "_PAUSES_SECONDS", (0, 0, 0))
         thread = threading.Thread(target=httpd.serve_forever, args=[0.01])
         thread.start()

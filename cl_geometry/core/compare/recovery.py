@@ -34,7 +34,7 @@ def affine_r2(Z: Any, factors: Any, seed: int = 0) -> float:
     from scipy import linalg
 
     z, s, _ = _standardised_pair(Z, factors)
-    if len(z) < (least := 2 * (z.shape[1] + 2)):
+    if len(z) < (least := fewest_rows(z.shape[1])):
         raise ValueError(
             f"Z has {len(z)} rows, and a held-out R² of {z.shape[1]} columns needs {least}"
         )
@@ -47,6 +47,11 @@ def affine_r2(Z: Any, factors: Any, seed: int = 0) -> float:
         raise ValueError("factors is constant on the held-out half of the rows: use more rows")
     truth, errors = s[scored][:, varies], (predicted - s[scored])[:, varies]
     return float(1 - np.mean(np.square(errors).mean(axis=0) / truth.var(axis=0)))
+
+
+def fewest_rows(columns: int) -> int:
+    """Count the rows that ``affine_r2`` needs: each half must overdetermine the affine map."""
+    return 2 * (columns + 2)
 
 
 def mcc(Z: Any, factors: Any) -> float:

@@ -1,6 +1,7 @@
-"""The network f that undoes the mixing."""
+"""The networks f that undo the mixing."""
 
 import itertools
+import math
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from cl_geometry.base.arrays import Floats
 
-_DEPTH, _SLOPE = 3, 0.2
+_DEPTH, _SLOPE, _LAST_SIDE = 3, 0.2, 4
 
 
 class Unmixer(nn.Module):
@@ -38,3 +39,25 @@ class Unmixer(nn.Module):
             return self.body(x)  # type: ignore[no-any-return]
         x = x @ self.whitening
         return self.body(x) + self.skip(x)  # type: ignore[no-any-return]
+
+
+class PictureUnmixer(nn.Sequential):
+    """Convolutions that halve a picture to 4 × 4, and an MLP. No pooling, as place is a factor."""
+
+    def __init__(self, shape: tuple[int, ...], dim: int, width: int) -> None:
+        (before, *sides), layers = shape, list[nn.Module]()
+        after = math.ceil(width / 4)
+        while max(sides) > _LAST_SIDE:
+            layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.LeakyReLU(_SLOPE)]
+            before, after, sides = after, min(2 * after, width), [(s + 1) // 2 for s in sides]
+        layers += [nn.Flatten(), nn.Linear(before * math.prod(sides), 2 * width)]
+        layers += [nn.LeakyReLU(_SLOPE), nn.Linear(2 * width, 2 * width), nn.LeakyReLU(_SLOPE)]
+        super().__init__(*layers, nn.Linear(2 * width, dim))
+        # With torch's own start, the signal shrinks at each layer and training stalls.
+        for layer in self:
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.kaiming_normal_(layer.weight, _SLOPE)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        centred = (pictures - 0.5).contiguous(memory_format=torch.channels_last)
+        return super().forward(centred)  # type: ignore[no-any-return,no-untyped-call]

@@ -14,15 +14,17 @@ from torch import Tensor, nn
 from cl_geometry.base.arguments import as_choice, as_integer, as_real
 from cl_geometry.base.arrays import Floats
 from cl_geometry.core.compare.recovery import affine_r2, mcc
-from cl_geometry.datasets.factors.generator import FactorGenerator
+from cl_geometry.datasets.factors.scenarios import SCENARIOS
+from cl_geometry.datasets.files import Folder
 from cl_geometry.training import processes
-from cl_geometry.training.identify.encoder import Unmixer
+from cl_geometry.training.identify.sources import BATCHES, Samples, source_of
 from cl_geometry.training.loop import Readings, Schedule, fit, seeded
 from cl_geometry.training.losses import pair_modules
 from cl_geometry.training.run import Run, RunFolder, as_series
+from cl_geometry.training.split import as_batch
 
-_TEST_SAMPLES, _WATCHED_SAMPLES = 8_192, 1_024
-_BATCHES, _WHITENING, _WATCHED, _TEST = range(1, 5)  # each has a random stream of its own
+_EMBEDDED_AT_ONCE = 256
+_RATE, _RATE_FOR_PICTURES = 0.01, 0.002
 _MAX_GRADIENT_NORM = 1.0
 _DELTA_LOSSES: dict[str, type[pair_modules.DeltaLoss]] = {
     "nce": pair_modules.DeltaNCELoss,
@@ -40,6 +42,7 @@ def train_identify(
     factors: int | None = None,
     beta: float = 1.0,
     sigma: Any = 0.1,
+    max_gap: int | None = None,
     offsets: bool = True,
     learn_scales: bool = False,
     noise_ratio: float | None = None,
@@ -47,36 +50,42 @@ def train_identify(
     width: int | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
-    learning_rate: float = 0.01,
+    learning_rate: float | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
     out: str | os.PathLike[str] | None = None,
+    data_dir: Folder = None,
     progress: bool = True,
 ) -> Run:
     """Train an encoder on fresh pairs of observations, and score it against their hidden factors.
 
     Args:
         scenario: Where the factors lie, as in ``datasets.FactorGenerator``: ``"box-simple"``,
-            ``"box-complex"``, ``"hollow-ball"``, ``"cube-grid"`` or ``"discs"``.
+            ``"box-complex"``, ``"hollow-ball"``, ``"cube-grid"`` or ``"discs"``. Or a set of
+            pictures in the data folder, ``"kitti-masks"`` or ``"3dident"``, which gets a
+            convolutional encoder.
         loss: ``"nce"``, ``"ince"``, ``"scl"`` or ``"nwj"`` for that loss on δ, or ``"spectral"``
             for the original spectral loss.
-        factors: The number n of hidden factors. By default it is 4, or 3 for discs.
+        factors: The number n of hidden factors. By default it is 4. Pictures have their own.
         beta: The exponent β of the distance within a pair, for both the data and δ.
-        sigma: The width σ of that distance: one number, or one for each factor.
+        sigma: The width σ of that distance: one number, or one for each generated factor.
+        max_gap: In place of σ for KITTI Masks, the most frames within a pair. By default it is 5.
         offsets: Whether δ has the networks α and α̃. Otherwise it has at most a constant.
         learn_scales: Whether δ learns a scale for each column.
         noise_ratio: The number of times that the negatives count, for ``"nce"`` only. By default
             it is 100, and 1 gives the paper's form.
         mixture: The share that bounds the loss, for ``"scl"`` only. By default it is 0.01, and 0
             gives the paper's form.
-        width: The width of the encoder's three hidden layers. By default it is max(64, 13n).
+        width: The width of the encoder's hidden layers. By default it is max(64, 13n).
         steps: The number of optimiser steps. By default it is 70n², between 2,000 and 20,000.
         batch_size: The pairs in a batch. By default it is 256, or 512 for ``"nwj"`` with n > 6.
-        learning_rate: The learning rate, before the warm-up and the decay scale it.
+        learning_rate: The learning rate, before the warm-up and the decay scale it. By default it
+            is 0.01, or 0.002 for a set of pictures.
         seed: The seed of the mixing network, the pairs and the encoder's first weights.
         device: A torch device, or ``"auto"`` for a GPU if there is one.
         out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
             a run that was stopped, and loads one that finished.
+        data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
         progress: Whether to show a progress bar on stderr.
 
     Returns:
@@ -91,48 +100,45 @@ def train_identify(
         >>> list(run.metrics["test"])
         ['affine_r2', 'mcc']
     """
-    generator = FactorGenerator(scenario, factors, beta, sigma, seed)
-    n, seed = generator.factors, generator.seed
+    seed = as_integer(seed, "seed", least=0)
     options = loss_options(loss, offsets, learn_scales, noise_ratio, mixture)
+    source = source_of(scenario, factors, beta, sigma, max_gap, seed, data_dir)
+    n = source.settings["factors"]
     width, steps, batch_size = sizes_for(n, loss, width, steps, batch_size)
-    schedule = Schedule.checked(steps, learning_rate, 0, seed)
-    place = processes.start(device)
-
-    def observed(s: Floats) -> Tensor:
-        return torch.from_numpy(generator.observe(s)).to(place, torch.float32)
+    usual_rate = _RATE if scenario in SCENARIOS else _RATE_FOR_PICTURES
+    rate = usual_rate if learning_rate is None else learning_rate
+    schedule = Schedule.checked(steps, rate, 0, seed)
+    like = torch.empty(0, dtype=torch.float32, device=processes.start(device))
 
     def loss_at(step: int) -> tuple[Tensor, Readings]:
-        pairs = generator.pairs(batch_size, [seed, _BATCHES, step])
-        own = np.concatenate([s[processes.own_share()] for s in pairs])
-        return criterion(*encoder(observed(own)).chunk(2)), {}
+        pairs = source.pairs(batch_size, [seed, BATCHES, step])
+        own = np.concatenate([keys[processes.own_share()] for keys in pairs])
+        return criterion(*encoder(as_batch(source.watched.observe(own), like)).chunk(2)), {}
 
-    def embedded(s: Floats) -> Floats:
-        z: Floats = encoder(observed(s)).detach().cpu().numpy()
+    @torch.no_grad()
+    def embedded(samples: Samples) -> Floats:
+        cuts = range(_EMBEDDED_AT_ONCE, len(samples.keys), _EMBEDDED_AT_ONCE)
+        batches = (as_batch(samples.observe(keys), like) for keys in np.split(samples.keys, cuts))
+        z: Floats = torch.cat([encoder(batch) for batch in batches]).cpu().numpy()
         if not np.isfinite(z).all():
             raise FloatingPointError("training diverged: an embedding is not finite")
         return z
 
+    def evaluate() -> Readings:
+        return _scores(embedded(source.watched), source.watched.factors)
+
     with seeded(torch.device("cpu"), seed):
-        sample = generator.sample(_TEST_SAMPLES, [seed, _WHITENING])
-        encoder = Unmixer(generator.observe(sample), n, width)  # first: the same for every loss
-        criterion = new_loss(loss, n, generator.beta, options)
-    settings = {"data": f"{scenario} with {n} factors", "scenario": scenario, "loss": loss}
-    sizes = {"factors": n, "width": width, "batch_size": batch_size}
-    shape = {"beta": generator.beta, "sigma": generator.sigma.tolist()}
-    with RunFolder.at(out, settings | sizes | shape | options | asdict(schedule)) as folder:
-        model = nn.ModuleDict({"encoder": encoder, "loss": criterion}).to(place)
+        encoder = source.new_encoder(width)  # first: the same for every loss
+        criterion = new_loss(loss, n, source.settings["beta"], options)
+    chosen = {"scenario": scenario, "loss": loss, "width": width, "batch_size": batch_size}
+    with RunFolder.at(out, source.settings | chosen | options | asdict(schedule)) as folder:
+        model = nn.ModuleDict({"encoder": encoder, "loss": criterion}).to(like.device)
         finished = folder.finished()
-        watched = generator.sample(_WATCHED_SAMPLES, [seed, _WATCHED])
-
-        def evaluate() -> Readings:
-            return _scores(embedded(watched), watched)
-
         reporting = evaluate, folder.checkpoint, loss if progress else None
         history = fit(model, loss_at, schedule, *reporting, max_gradient_norm=_MAX_GRADIENT_NORM)
         if finished:
             return replace(finished, encoder=encoder)
-        s = generator.sample(_TEST_SAMPLES, [seed, _TEST])
-        z = embedded(s)
+        z, s = embedded(source.test), source.test.factors
         metrics: Any = {"test": _scores(z, s)}
         arrays = {"test_embeddings": z, "test_labels": s}
         run = Run(folder.settings, metrics, arrays, as_series(history), {}, encoder=encoder)

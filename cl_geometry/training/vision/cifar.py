@@ -12,11 +12,12 @@ from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.datasets.cifar import load_cifar100
 from cl_geometry.datasets.files import Folder, find
 from cl_geometry.training.experiment import train_encoder
+from cl_geometry.training.features import ModelName, chosen_model, features_of_splits
 from cl_geometry.training.objective import Objective, objectives_for
 from cl_geometry.training.run import Run
 from cl_geometry.training.vision.augment import ShiftAndFlip
 from cl_geometry.training.vision.class_names import DEFAULT_MODEL, class_name_embeddings
-from cl_geometry.training.vision.encoders import cnn
+from cl_geometry.training.vision.encoders import cnn, feature_head
 from cl_geometry.training.vision.selection import Selection, chosen_encoder
 
 _STORED_NAMES = "cifar100_minilm.npy"  # A data folder may keep the default model's output here.
@@ -38,7 +39,9 @@ def train_cifar100(
     imbalance_profile: str = "long-tail",
     samples: int | None = None,
     full: bool = False,
-    encoder: str | nn.Module = "cnn",
+    features: ModelName = None,
+    feature_cache: Folder = None,
+    encoder: str | nn.Module | None = None,
     dim: int = 128,
     steps: int = 2_400,
     batch_size: int = 256,
@@ -73,8 +76,12 @@ def train_cifar100(
         samples: The most images to take from each split, evenly from its classes, before any
             imbalance. None takes all.
         full: Whether to download the whole data set even if a subset is in the data folder.
-        encoder: ``"cnn"``, ``"large-cnn"`` or a module that takes images of shape
-            (batch, 3, 32, 32).
+        features: The hub name or folder of a frozen image model, or True for DINOv2-small. A head
+            is then trained on its ``frozen_features``, with no augmentation.
+        feature_cache: The folder that keeps those features, or None for the user's cache.
+        encoder: ``"cnn"`` (the default), ``"large-cnn"`` or a module that takes images of shape
+            (batch, 3, 32, 32). With ``features`` it is ``"head"`` (the default), or a module that
+            takes (batch, the model's width).
         dim: The width of a named encoder's output.
         steps: The number of optimiser steps.
         batch_size: The number of images in a batch.
@@ -99,7 +106,11 @@ def train_cifar100(
     as_choice(objective, "objective", objectives_for(*_LABEL_KINDS))
     goal = Objective(objective, metric, temperature, epsilon, sigma, label_temperature)
     selection = Selection.checked(samples, imbalance, imbalance_profile, seed)
-    dim = as_integer(dim, "dim")
+    dim, model = as_integer(dim, "dim"), chosen_model(features, feature_cache)
+    names = ["head"] if model else ["cnn", "large-cnn"]
+    encoder = names[0] if encoder is None else encoder
+    if not isinstance(encoder, nn.Module):
+        as_choice(encoder, "encoder of features" if model else "encoder", names)
     train, test = (load_cifar100(split, data_dir, full) for split in ("train", "test"))
     table: Any = np.arange(len(train.class_names))
     if not goal.for_classes:
@@ -109,28 +120,38 @@ def train_cifar100(
         table = flat_labels(table, label_dim) if goal.label_kind is LabelKind.MEASURES else table
 
     rows, held_out = selection.training_rows(train.labels), selection.test_rows(test.labels)
+    inputs: dict[str, Any] = {"train": train.images[rows], "test": test.images[held_out]}
+    if model:
+        # The images before any imbalance are extracted, so that all long tails share one cache.
+        balanced = selection.test_rows(train.labels)
+        images = inputs | {"train": train.images[balanced]}
+        inputs = features_of_splits(images, model, feature_cache, device, progress)
+        inputs["train"] = inputs["train"][np.searchsorted(balanced, rows)]
     encoders = {
+        "head": lambda: feature_head(inputs["train"].shape[1], dim, metric),
         "cnn": lambda: cnn(3, (32, 64, 128), dim, depth=2, metric=metric),
         "large-cnn": lambda: cnn(3, (128, 256, 512), dim, depth=3, metric=metric),
     }
     return train_encoder(
         chosen_encoder(encoder, encoders, seed),
         goal,
-        (train.images[rows], table[train.labels[rows]], train.labels[rows]),
-        (test.images[held_out], table[test.labels[held_out]], test.labels[held_out]),
+        (inputs["train"], table[train.labels[rows]], train.labels[rows]),
+        (inputs["test"], table[test.labels[held_out]], test.labels[held_out]),
         steps=steps,
         batch_size=batch_size,
         sampler=sampler,
         per_class=per_class,
         learning_rate=learning_rate,
         weight_decay=_WEIGHT_DECAY,
-        augment=ShiftAndFlip(shift=3, flip=True),
+        augment=None if model else ShiftAndFlip(shift=3, flip=True),
         mixed_precision=mixed_precision,
         seed=seed,
         device=device,
         out=out,
         progress=progress,
-        notes={"data": train.description} | selection.notes(),
+        notes={"data": train.description}
+        | selection.notes()
+        | ({"features": model} if model else {}),
     )
 
 

@@ -83,6 +83,20 @@ def cnn(
     return _convolutional(channels, widths, depth, head)
 
 
+def feature_head(
+    inputs: int, dim: int, metric: str, hidden: int = 512, dropout: float = 0.0
+) -> nn.Module:
+    """Build a head with one hidden layer. Its norm makes a frozen model's scale irrelevant."""
+    layers = [
+        nn.LayerNorm(inputs),
+        nn.Dropout(dropout),
+        nn.Linear(inputs, hidden),
+        nn.GELU(),
+        nn.Linear(hidden, dim),
+    ]
+    return nn.Sequential(*layers, *([_Scale(2 / dim**0.5)] if metric == "euclidean" else []))
+
+
 def measuring_cnn(channels: int, width: int, dim: int, small_start: bool = True) -> nn.Module:
     """Build a convolutional encoder for continuous labels, such as the thickness of a stroke.
 
