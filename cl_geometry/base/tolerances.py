@@ -42,7 +42,11 @@ COLLAPSED = 1e-2
 """An embedding with less than this share of the optimum's variance is called collapsed."""
 
 SMALL_GAP = 0.05
-"""A part of the loss below this share of a collapsed embedding's gap is too small to act on."""
+"""A part of the loss below this share of a collapsed embedding's gap is too small to act on.
+
+In docs/experiments.md, removing a gap of under 2% changed accuracy by half a point at most, and
+removing one of 9% or more gained 2 to 21 points.
+"""
 
 AS_GOOD = 0.1, 0.005
 """A shape is as good as the optimum within these shares of its gap and of a collapsed one's."""

@@ -112,7 +112,9 @@ class Prediction:
         losses = {"entropic_gap": learned.gap, "excess": learned.loss - best.loss}
         z = points(embeddings, self.objective)
         found = {"loss": learned.loss} | losses | _both_r2(z, self.optimum, scale=False)
-        found["unsquared_r2"] = _r2(unsquared_procrustes_r2, z, self.optimum)
+        used_axes = self.optimum.any(axis=0)  # nidl's target has no columns of padding
+        target = self.optimum if used_axes.all() else self.optimum[:, used_axes]
+        found["unsquared_r2"] = _r2(unsquared_procrustes_r2, z, target)
         sampled, metric = (z[rows], self.optimum[rows]), self.objective.metric
         found["kruskal_similarity"] = _r2(kruskal_similarity, *sampled, metric=metric)
         if self.split.classes is not None:

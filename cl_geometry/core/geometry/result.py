@@ -296,6 +296,9 @@ class Geometry:
         lines.append(f"  method    {self.method}")
         if self.relative_gap:
             lines.append(f"  gap       {gap_text(self)}")
+        is_supcon = [factor.name for factor in self.weights.factors] == ["supcon"]
+        if is_supcon and self.relative_gap >= tolerances.SMALL_GAP:  # see docs/experiments.md
+            lines.append(f"{'':12}in trials, a lower τ regained as much accuracy as an epsilon did")
         if self.advice:
             *others, last = map(str, self.advice)
             options = f"{', '.join(others)}, or {last}" if others else last

@@ -42,22 +42,35 @@ class Unmixer(nn.Module):
 
 
 class PictureUnmixer(nn.Sequential):
-    """Convolutions that halve a picture to 4 × 4, and an MLP. No pooling, as place is a factor."""
+    """Convolutions that halve a picture to 4 × 4, and an MLP on all that is left.
 
-    def __init__(self, shape: tuple[int, ...], dim: int, width: int) -> None:
-        (before, *sides), layers = shape, list[nn.Module]()
-        after = math.ceil(width / 4)
+    It starts as a smooth function of where things are. A start that is random from place to place
+    can fold a factor of position onto itself, and training does not undo that.
+    """
+
+    centre: Tensor
+
+    def __init__(self, pictures: Tensor, dim: int, width: int) -> None:
+        (_, channels, *sides), layers = pictures.shape, list[nn.Module]()
+        before, after = 3 * channels, math.ceil(width / 4)
         while max(sides) > _LAST_SIDE:
             layers += [nn.Conv2d(before, after, 3, stride=2, padding=1), nn.LeakyReLU(_SLOPE)]
             before, after, sides = after, min(2 * after, width), [(s + 1) // 2 for s in sides]
-        layers += [nn.Flatten(), nn.Linear(before * math.prod(sides), 2 * width)]
-        layers += [nn.LeakyReLU(_SLOPE), nn.Linear(2 * width, 2 * width), nn.LeakyReLU(_SLOPE)]
-        super().__init__(*layers, nn.Linear(2 * width, dim))
+        first, last = nn.Linear(before * math.prod(sides), 2 * width), nn.Linear(2 * width, dim)
+        layers += [nn.Flatten(), first, nn.LeakyReLU(_SLOPE), nn.Linear(2 * width, 2 * width)]
+        super().__init__(*layers, nn.LeakyReLU(_SLOPE), last)
+        self.register_buffer("centre", pictures.mean(dim=(0, 2, 3))[:, None, None])
         # With torch's own start, the signal shrinks at each layer and training stalls.
         for layer in self:
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.kaiming_normal_(layer.weight, _SLOPE)
+        by_place = first.weight.detach().view(2 * width, before, -1)
+        by_place.copy_(by_place[:, :, :1] / 2)  # every place starts with the same weights
 
     def forward(self, pictures: Tensor) -> Tensor:
-        centred = (pictures - 0.5).contiguous(memory_format=torch.channels_last)
-        return super().forward(centred)  # type: ignore[no-any-return,no-untyped-call]
+        """Add the picture times each coordinate, from which a convolution can tell its place."""
+        down, across = (torch.linspace(-1, 1, side).to(pictures) for side in pictures.shape[2:])
+        x = pictures - self.centre
+        x = torch.cat([x, x * down[:, None], x * across], dim=1)
+        x = x.contiguous(memory_format=torch.channels_last)
+        return super().forward(x)  # type: ignore[no-any-return,no-untyped-call]

@@ -24,7 +24,7 @@ from cl_geometry.training.run import Run, RunFolder, as_series
 from cl_geometry.training.split import as_batch
 
 _EMBEDDED_AT_ONCE = 256
-_RATE, _RATE_FOR_PICTURES = 0.01, 0.002
+_RATE, _RATE_FOR_PICTURES = 0.01, 0.005
 _MAX_GRADIENT_NORM = 1.0
 _DELTA_LOSSES: dict[str, type[pair_modules.DeltaLoss]] = {
     "nce": pair_modules.DeltaNCELoss,
@@ -80,7 +80,7 @@ def train_identify(
         steps: The number of optimiser steps. By default it is 70n², between 2,000 and 20,000.
         batch_size: The pairs in a batch. By default it is 256, or 512 for ``"nwj"`` with n > 6.
         learning_rate: The learning rate, before the warm-up and the decay scale it. By default it
-            is 0.01, or 0.002 for a set of pictures.
+            is 0.01, or 0.005 for a set of pictures.
         seed: The seed of the mixing network, the pairs and the encoder's first weights.
         device: A torch device, or ``"auto"`` for a GPU if there is one.
         out: A folder for checkpoints and results, or None to keep nothing. The same call resumes

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import nn
 
@@ -17,11 +18,11 @@ from cl_geometry.datasets.factors.kitti import KittiMasks, load_kitti_masks
 from cl_geometry.datasets.factors.scenarios import SCENARIOS
 from cl_geometry.datasets.files import Folder
 from cl_geometry.training.identify.encoder import PictureUnmixer, Unmixer
-from cl_geometry.training.split import digest_of
+from cl_geometry.training.split import as_batch, digest_of
 
 KITTI, IDENT3D = "kitti-masks", "3dident"
 BATCHES, _WHITENING, _WATCHED, _TEST = range(1, 5)  # each has a random stream of its own
-_TEST_SAMPLES, _WATCHED_SAMPLES = 8_192, 1_024
+_TEST_SAMPLES, _WATCHED_SAMPLES, _CENTRED_SAMPLES = 8_192, 1_024, 64
 _USUAL_SIGMA, _USUAL_MAX_GAP = 0.1, 5
 _HELD_OUT_EVERY = 10  # KITTI Masks has no test split, so every tenth pedestrian makes one.
 
@@ -153,11 +154,12 @@ def _pictured(
         return Samples(rows, factors[rows], observe)
 
     watched, test = samples(0, _WATCHED_SAMPLES, _WATCHED), samples(1, _TEST_SAMPLES, _TEST)
-    shape, n = watched.observe(watched.keys[:1]).shape[1:], watched.factors.shape[1]
+    spread = watched.keys[:: -(-len(watched.keys) // _CENTRED_SAMPLES)]
+    some, n = as_batch(watched.observe(spread), torch.empty(0)), watched.factors.shape[1]
     if (count := min(len(watched.keys), len(test.keys))) < (least := fewest_rows(n)):
         raise ValueError(f"{name} have a split of {count} pictures, and a score needs {least}")
     data = {"data": f"{name}, {len(splits[0][0]):,} training pictures", "factors": n}
-    data["pictures"] = f"{shape}, {digest_of(*(factors for factors, _ in splits))}"
+    data["pictures"] = f"{tuple(some.shape[1:])}, {digest_of(*(factors for factors, _ in splits))}"
     return Source(
-        pairs, watched, test, lambda width: PictureUnmixer(shape, n, width), data | settings
+        pairs, watched, test, lambda width: PictureUnmixer(some, n, width), data | settings
     )

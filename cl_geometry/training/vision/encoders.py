@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+_HEAD_WIDTH = 512
+
 
 def mlp(inputs: int, hidden: int, dim: int) -> nn.Module:
     """Build an encoder with two hidden layers, which flattens each image.
@@ -79,22 +81,18 @@ def cnn(
     # Without the norms, all embeddings start nearly equal, and training stalls there.
     head = [nn.BatchNorm1d(widths[-1]), nn.Linear(widths[-1], hidden, bias=False)]
     head += [nn.BatchNorm1d(hidden), nn.GELU(), nn.Linear(hidden, dim)]
-    head += [_Scale(2 / dim**0.5)] if metric == "euclidean" else []
+    head += _start_scale(dim, metric)
     return _convolutional(channels, widths, depth, head)
 
 
-def feature_head(
-    inputs: int, dim: int, metric: str, hidden: int = 512, dropout: float = 0.0
-) -> nn.Module:
+def feature_head(inputs: int, dim: int, metric: str) -> nn.Module:
     """Build a head with one hidden layer. Its norm makes a frozen model's scale irrelevant."""
-    layers = [
-        nn.LayerNorm(inputs),
-        nn.Dropout(dropout),
-        nn.Linear(inputs, hidden),
-        nn.GELU(),
-        nn.Linear(hidden, dim),
-    ]
-    return nn.Sequential(*layers, *([_Scale(2 / dim**0.5)] if metric == "euclidean" else []))
+    layers = [nn.LayerNorm(inputs), nn.Linear(inputs, _HEAD_WIDTH), nn.GELU()]
+    return nn.Sequential(*layers, nn.Linear(_HEAD_WIDTH, dim), *_start_scale(dim, metric))
+
+
+def _start_scale(dim: int, metric: str) -> list[nn.Module]:
+    return [_Scale(2 / dim**0.5)] if metric == "euclidean" else []
 
 
 def measuring_cnn(channels: int, width: int, dim: int, small_start: bool = True) -> nn.Module:

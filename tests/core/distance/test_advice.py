@@ -116,4 +116,6 @@ def test_the_text_says_whether_the_gap_matters():
         assert geometry.relative_gap == pytest.approx(geometry.gap / collapsed)
     assert "0.1% of a collapsed embedding's: small enough to ignore" in str(cold)
     assert f"{warm.relative_gap:.1%} of a collapsed embedding's: large enough" in str(warm)
+    soft = clg.realize(clg.weights.soft_supcon(list("aabbcc")), temperature=2)
+    assert ["a lower τ regained" in str(one) for one in (cold, warm, soft)] == [False, True, False]
     assert "gap" not in str(clg.realize(clg.weights.soft_supcon(list("aabbcc"))))

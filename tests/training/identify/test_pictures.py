@@ -32,8 +32,8 @@ def train(scenario, data_dir, **options):
 
 @pytest.mark.slow
 def test_the_factors_of_drawn_masks_are_recovered(tmp_path):
-    write_kitti_masks(tmp_path, pedestrians=300)
-    run = train("kitti-masks", tmp_path, steps=400, batch_size=64, width=32)
+    write_kitti_masks(tmp_path)
+    run = train("kitti-masks", tmp_path, steps=800, batch_size=128, width=32)
     assert run.metrics["test"]["mcc"] >= 0.95
 
 
@@ -60,7 +60,7 @@ def test_teapots_are_read_a_batch_at_a_time_and_scored_on_the_test_split(small, 
     monkeypatch.setattr(Ident3D, "images", recording)
     monkeypatch.setattr("cl_geometry.training.identify.experiment._EMBEDDED_AT_ONCE", 16)
     run = train("3dident", small)
-    assert max(reads) == 16
+    assert max(reads[5:]) == 16  # the first five check the files, and find the mean colour
     assert np.array_equal(run.arrays["test_labels"], load_3dident("test", small).factors)
 
 
@@ -95,7 +95,8 @@ def test_a_run_on_other_files_is_refused(scenario, small, tmp_path):
 
 @pytest.mark.parametrize("shape", [(3, 224, 224), (1, 64, 64), (1, 37, 5), (3, 2, 2)])
 def test_the_encoder_takes_pictures_of_any_size(shape):
-    assert PictureUnmixer(shape, 10, 16)(torch.rand(2, *shape)).shape == (2, 10)
+    pictures = torch.rand(2, *shape)
+    assert PictureUnmixer(pictures, 10, 16)(pictures).shape == (2, 10)
 
 
 @pytest.mark.parametrize(
