@@ -46,12 +46,14 @@ def test_training_ends_at_the_batch_optimum(name, dim):
         loss(z, rows).backward()
         optimiser.step()
         schedule.step()
-    fresh = list(itertools.islice(batches, 2_000))
+    # In three dimensions the classes can take the same places in another order, with the same
+    # expected loss. Over 2,000 batches, chance alone would set two such orders 0.002 apart.
+    fresh = list(itertools.islice(batches, 20_000 if (name, dim) == ("m per class", 3) else 2_000))
     trained, predicted = (
         np.array([loss(points, rows).item() for rows in fresh])
         for points in (z.detach(), torch.tensor(found.prototypes[LABELS]))
     )
-    error = 4 * np.hypot(found.standard_error, trained.std() / 2_000**0.5) + 1e-4
+    error = 4 * np.hypot(found.standard_error, trained.std() / len(fresh) ** 0.5) + 1e-4
     assert predicted.mean() == pytest.approx(found.optimum, abs=error)
     assert -0.002 < trained.mean() - predicted.mean() < 0.01
     assert trained.mean() > found.lower_bound
