@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from hypothesis import settings
 from hypothesis import strategies as st
 from scipy.special import log_softmax
 
 import cl_geometry as clg
 from tests.strategies import generators
+
+directions = st.sampled_from(["rows", "columns", "both"])
+fewer = settings(max_examples=settings().max_examples // 2)
 
 
 class Case(NamedTuple):
@@ -27,10 +31,21 @@ class Case(NamedTuple):
 
     def loss(self, U, V, temperature):
         U, V = (Z / np.linalg.norm(Z, axis=1, keepdims=True) for Z in (U, V))
-        logits = U @ V.T / temperature
+        return self.loss_of_logits(U @ V.T / temperature)
+
+    def slopes(self, cosines, temperature):
+        """The loss's derivative by each cosine, from central differences."""
+        steps = 1e-5 * np.eye(cosines.size).reshape(-1, *cosines.shape)
+        losses = [
+            [self.loss_of_logits((cosines + sign * step) / temperature) for step in steps]
+            for sign in (1, -1)
+        ]
+        return np.subtract(*losses).reshape(cosines.shape) / 2e-5
+
+    def loss_of_logits(self, logits):
         if self.bias is not None:
             logits = logits + self.bias
-            return (np.logaddexp(0, logits) - self.W * logits).sum() / len(U)
+            return (np.logaddexp(0, logits) - self.W * logits).sum() / len(logits)
         return np.mean(
             [
                 np.mean(

@@ -1,23 +1,21 @@
-"""The statements of docs/two-towers.md, against plain loops and a cone solver."""
+"""What docs/two-towers.md says of the bound and the optimum, against loops and a cone solver."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 
 import cl_geometry as clg
 from cl_geometry.base.arrays import unit_rows
 from cl_geometry.weights import clip, siglip, two_tower
-from tests.core.towers.oracle import Case, cases
+from tests.core.towers.oracle import Case, cases, directions, fewer
 from tests.strategies import generators, log_uniform, temperatures
 
 CHECKED = json.loads((Path(__file__).parent / "checked_optima.json").read_text())
-directions = st.sampled_from(["rows", "columns", "both"])
-fewer = settings(max_examples=settings().max_examples // 2)
 
 
 @pytest.mark.parametrize("case", CHECKED, ids=lambda case: case["name"])
@@ -104,42 +102,6 @@ def test_rescaling_a_row_changes_the_answer_for_both_directions_only():
         assert (np.ptp(losses) < 1e-8) == (direction == "rows")
 
 
-@given(st.integers(2, 10**4), st.integers(1, 3), directions, log_uniform(0.02, 2))
-def test_clip_is_a_simplex_with_no_modality_gap(classes, copies, direction, temperature):
-    geometry = clg.realize(
-        clip(np.arange(classes).repeat(copies), direction), temperature=temperature
-    )
-    others = (classes - 1) * np.exp(-classes / ((classes - 1) * temperature))
-    assert geometry.entropic_bound == pytest.approx(np.log(copies))
-    assert geometry.gap == pytest.approx(np.log1p(others), rel=1e-9, abs=0)
-    assert (geometry.dim, geometry.modality_gap, geometry.certified) == (classes - 1, 0, True)
-
-
-@given(st.integers(3, 10**4), log_uniform(0.1, 4), st.floats(-10, 2))
-def test_siglip_parts_its_towers_by_the_minimum_of_one_convex_function(n, temperature, bias):
-    def loss(x):
-        t = 1 / temperature
-        negative = t * (x * (n - 2) / (n - 1) - 1) + bias
-        return np.logaddexp(0, -t * (2 * x - 1) - bias) + (n - 1) * np.logaddexp(0, negative)
-
-    geometry = clg.realize(siglip(n, bias), temperature=temperature)
-    best = minimize_scalar(loss, bounds=(0, 1), options={"xatol": 1e-12})
-    assert geometry.certified
-    assert geometry.loss == pytest.approx(min(best.fun, loss(0), loss(1)), rel=1e-9)
-    assert geometry.loss == pytest.approx(loss(1 - geometry.modality_gap**2 / 4), rel=1e-9)
-    assert (geometry.modality_gap == 2) == (1 / temperature - bias <= np.log((n - 2) / 2))
-
-
-def test_siglips_towers_coincide_up_to_about_22_000_pairs():
-    assert clg.realize(siglip(22_000)).modality_gap == 0 < clg.realize(siglip(22_100)).modality_gap
-
-
-def test_hard_negatives_merge_opposite_the_mean_query():
-    U, V = clg.realize(clip(5, "rows", hard_negatives=2), temperature=0.5).towers
-    mean = U.mean(axis=0)
-    np.testing.assert_allclose(V[5:], np.tile(-mean / np.linalg.norm(mean), (10, 1)), atol=1e-5)
-
-
 @pytest.mark.slow
 @fewer
 @given(cases("sparse", "matched"), log_uniform(0.3, 2))
@@ -168,10 +130,60 @@ def test_the_whole_gram_matrix_of_class_blocks_is_unique_and_both_directions_ali
     np.testing.assert_allclose(*first.towers, atol=1e-4)
 
 
-@given(st.integers(1, 3), st.integers(7, 12), generators)
-def test_two_dimensions_for_each_relevant_document_rank_any_corpus(most, count, rng):
-    angles, relevant = 2 * np.pi * np.arange(count) / count, rng.choice(count, most, replace=False)
-    waves = np.outer(angles, np.arange(1, most + 1))
-    documents = np.hstack([np.cos(waves), np.sin(waves)])
-    query = -np.prod(1 - np.cos(angles[:, None] - angles[relevant]), axis=1) @ documents
-    assert set(np.argsort(-documents @ query)[:most]) == set(relevant)
+@given(cases("positive", "sparse", "repeated"), temperatures, generators)
+def test_the_softmax_loss_is_that_of_one_tower_with_the_pairs_within_each_removed(
+    case, temperature, rng
+):
+    rows, Z = len(case.W), unit_rows(rng.normal(size=(sum(case.W.shape), 3)))
+    W, is_row = np.zeros((len(Z), len(Z))), np.arange(len(Z)) < rows
+    W[:rows, rows:] = case.W
+    logs = log_softmax(np.where(is_row[:, None] == is_row, -1e300, Z @ Z.T / temperature), axis=1)
+    halves = [
+        np.mean([-w @ logs[i] / w.sum() for i, w in enumerate(A) if w.any()]) for A in (W, W.T)
+    ]
+    loss = clg.weighted_infonce((Z[:rows], Z[rows:]), two_tower(case.W), temperature=temperature)
+    assert loss == pytest.approx(np.mean(halves))
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(cases("positive", "sparse"), generators)
+def test_the_certificate_of_any_embedding_is_below_the_optimum_and_meets_it_there(case, rng):
+    def certificate(U, V):
+        D = case.slopes(U @ V.T, 0.5)
+        alpha, beta = (np.linalg.norm(pull, axis=1) + 1e-12 for pull in (D @ V, D.T @ U))
+        sigma = np.linalg.norm(D / np.sqrt(np.outer(alpha, beta)), 2)
+        return (
+            case.loss(U, V, 0.5) - np.vdot(D, U @ V.T) - sigma * np.sqrt(alpha.sum() * beta.sum())
+        )
+
+    optimum = case.optimum(0.5)
+    assert (
+        certificate(*(unit_rows(rng.normal(size=(n, 3))) for n in case.W.shape)) <= optimum + 1e-6
+    )
+    towers = clg.realize(case.weights, temperature=0.5).towers
+    assert certificate(*towers) == pytest.approx(optimum, abs=1e-4)
+
+
+@given(cases(), st.booleans(), st.integers(1, 4), temperatures, generators)
+def test_moving_equal_samples_to_the_best_of_their_points_never_raises_the_loss(
+    case, of_rows, dim, temperature, rng
+):
+    axis = 0 if of_rows else 1
+    copied = case._replace(W=case.W.take([0, 0, *range(case.W.shape[axis])], axis))
+    towers = [rng.normal(size=(size, dim)) for size in copied.W.shape]
+    apart, points, merged = copied.loss(*towers, temperature), towers[axis][:3].copy(), []
+    for point in points:
+        towers[axis][:3] = point
+        merged.append(clg.weighted_infonce(towers, copied.weights, temperature=temperature))
+    assert min(merged) <= apart + 1e-12
+
+
+@fewer
+@given(cases("sparse", "matched"))
+def test_the_cosines_between_the_towers_fix_those_within_them(case):
+    geometry = clg.realize(case.weights, temperature=0.7)
+    assume(geometry.unique)
+    U, V = geometry.towers
+    D = case.slopes(U @ V.T, 0.7)
+    alpha = np.linalg.norm(D @ V, axis=1)
+    np.testing.assert_allclose(alpha[:, None] * U @ U.T, -D @ V @ U.T, atol=1e-5)
