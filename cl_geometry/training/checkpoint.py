@@ -110,6 +110,11 @@ def require_format(header: Any, name: str, version: int) -> None:
 
 
 def require_same(path: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
-    if changed := [name for name in {**asked, **stored} if stored.get(name) != asked.get(name)]:
-        changes = ", ".join(f"{n} {stored.get(n)!r}, not {asked.get(n)!r}" for n in changed)
+    if changes := differences(stored, dict.fromkeys({**asked, **stored}) | dict(asked)):
         raise ValueError(f"{path} is of a run with other settings ({changes}); choose another out")
+
+
+def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> str:
+    """Describe the settings that are asked for and are not those stored, if there are any."""
+    changed = (name for name, value in asked.items() if stored.get(name) != value)
+    return ", ".join(f"{name} {stored.get(name)!r}, not {asked[name]!r}" for name in changed)

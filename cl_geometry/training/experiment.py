@@ -19,15 +19,14 @@ from cl_geometry.training import processes
 from cl_geometry.training.batches import Batches
 from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Prediction, linear_probe, points
-from cl_geometry.training.features import ModelName, chosen_model, features_of_splits
+from cl_geometry.training.features import ModelName, chosen_model, features_of_splits, require_head
 from cl_geometry.training.loop import Readings, Schedule, fit
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.run import Run, RunFolder, as_series, verdict_of
-from cl_geometry.training.split import Split
+from cl_geometry.training.split import Split, embedded
 
 _WATCHED_SAMPLES = 500  # This many are embedded at each pause, for the metrics over time.
 _OPTIMUM_BATCHES = 50
-_EMBEDDED_AT_ONCE = 256
 
 
 def train_encoder(
@@ -114,7 +113,7 @@ def train_encoder(
         extracted = features_of_splits(images, model, feature_cache, place, progress)
         splits = {name: replace(split, inputs=extracted[name]) for name, split in splits.items()}
         notes = dict(notes or {}) | {"features": model}
-        _require_head(encoder.to(place), splits["train"], model)
+        require_head(encoder, extracted["train"], model)
     experiment = _Experiment(encoder.to(place), objective, splits, batching, progress)
 
     settings = dict(notes or {}) | objective.settings() | asdict(schedule) | experiment.settings()
@@ -131,14 +130,6 @@ def train_encoder(
         run = experiment.result(folder.settings, history)
         folder.keep(run)
     return run
-
-
-def _require_head(encoder: nn.Module, split: Split, model: str) -> None:
-    try:
-        encoder.eval()(split.inputs_at(np.arange(2), next(encoder.parameters(), torch.empty(0))))
-    except RuntimeError as error:
-        wanted = f"(batch, {split.inputs.shape[1]})"
-        raise ValueError(f"encoder must take {model}'s features, as {wanted}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -239,13 +230,12 @@ class _Experiment:
         verdict = verdict_of(trained.geometry)
         return Run(settings, metrics, arrays, series, verdict, encoder=self.encoder)
 
-    @torch.no_grad()
     def _embed(self, split: Split, rows: Indices) -> Floats:
-        blocks = []
-        for block in np.split(rows, range(_EMBEDDED_AT_ONCE, len(rows), _EMBEDDED_AT_ONCE)):
+        def checked(block: Indices) -> Tensor:
             z, count = self.encoder(split.inputs_at(block, self.like)), len(block)
             if not isinstance(z, Tensor) or z.ndim != 2 or len(z) != count:
                 got = tuple(z.shape) if isinstance(z, Tensor) else type(z).__name__
                 raise ValueError(f"encoder must map {count} inputs to ({count}, d), got {got}")
-            blocks.append(z.to("cpu", torch.promote_types(z.dtype, torch.float32)).numpy())
-        return np.concatenate(blocks)
+            return z
+
+        return embedded(checked, rows)

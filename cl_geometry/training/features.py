@@ -1,8 +1,10 @@
 """A frozen model's features of images, extracted once and kept in parts."""
 
+import functools
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,6 +13,7 @@ import filelock
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
 
 from cl_geometry.base.arguments import as_integer, as_numbers
 from cl_geometry.base.budget import progress_bar
@@ -20,15 +23,16 @@ from cl_geometry.io.atomic import atomic_write
 from cl_geometry.io.numpy_files import read_npy, size_of
 from cl_geometry.io.refusal import parsing, reading
 from cl_geometry.training import processes
-from cl_geometry.training.checkpoint import require_format
+from cl_geometry.training.checkpoint import differences, require_format
 from cl_geometry.training.frozen_model import FrozenModel
-from cl_geometry.training.split import digest_of
+from cl_geometry.training.split import as_batch, digest_of
 
 ModelName: TypeAlias = str | os.PathLike[str] | bool | None
 """A model's hub name or folder. True is the default model, and False or None is no model."""
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 FORMAT, VERSION = "cl_geometry.features", 1
+_SIZE = 84
 _HEADER = "features.json"
 _PART_IMAGES = 512  # A killed extraction loses at most this many. The format fixes it.
 
@@ -37,7 +41,7 @@ def frozen_features(
     images: Any,
     model: str | os.PathLike[str] = DEFAULT_MODEL,
     *,
-    size: int = 84,
+    size: int = _SIZE,
     cache: Folder = None,
     device: str | torch.device = "auto",
     progress: bool = True,
@@ -70,8 +74,24 @@ def frozen_features(
         >>> frozen_features(load_cifar100("test").images[:10]).shape  # doctest: +SKIP
         (10, 384)
     """
-    images, size, name = _as_images(images), as_integer(size, "size"), os.fspath(model)
-    is_local = os.path.isdir(name)
+    size, name = as_integer(size, "size"), os.fspath(model)
+    return _features(images, name, size, _loader(name, size, device), cache, progress)
+
+
+def _loader(name: str, size: int, device: str | torch.device) -> Callable[[], FrozenModel]:
+    """Return a function that loads the model once, as a full cache may need none."""
+    return functools.cache(lambda: FrozenModel(name, size, processes.start(device)))
+
+
+def _features(
+    images: Any,
+    name: str,
+    size: int,
+    load: Callable[[], FrozenModel],
+    cache: Folder,
+    progress: bool,
+) -> NDArray[np.float32]:
+    images, is_local = _as_images(images), os.path.isdir(name)
     source = {
         "model": str(Path(name).resolve()) if is_local else name,
         "size": size,
@@ -82,7 +102,7 @@ def frozen_features(
     kept = _Cache(folder, len(images))
     kept.require_same(source)
     if kept.missing() or is_local:  # a folder's weights may have been replaced since
-        frozen = FrozenModel(name, size, processes.start(device))
+        frozen = load()
         kept.require_same(source := source | {"weights": frozen.digest()})
         if kept.missing():
             kept.fill(source, frozen, images, progress and processes.rank() == 0)
@@ -94,10 +114,19 @@ def features_of_splits(
 ) -> dict[str, NDArray[np.float32]]:
     """Compute each split's features, and keep them in a folder of its name under ``cache``."""
     folders = {name: None if cache is None else Path(cache, name) for name in images}
+    load = _loader(model, _SIZE, device)
     return {
-        name: frozen_features(own, model, cache=folders[name], device=device, progress=progress)
+        name: _features(own, model, _SIZE, load, folders[name], progress)
         for name, own in images.items()
     }
+
+
+def require_head(encoder: nn.Module, features: NDArray[np.float32], model: str) -> None:
+    try:
+        encoder.eval()(as_batch(features[:2].copy(), next(encoder.parameters(), torch.empty(0))))
+    except RuntimeError as error:
+        wanted = f"(batch, {features.shape[1]})"
+        raise ValueError(f"encoder must take {model}'s features, as {wanted}: {error}") from error
 
 
 def chosen_model(features: ModelName, cache: Folder) -> str | None:
@@ -148,12 +177,11 @@ class _Cache:
             return
         with reading(path, remedy=f"; delete {self.folder}"), parsing("header of features"):
             require_format(stored := json.loads(path.read_bytes()), FORMAT, VERSION)
-        for name, asked in source.items():
-            if stored.get(name) != asked:
-                raise ValueError(
-                    f"{self.folder} holds other features ({name} {stored.get(name)!r}, not "
-                    f"{asked!r}); choose another cache, or delete that one"
-                )
+        if changes := differences(stored, source):
+            raise ValueError(
+                f"{self.folder} holds other features ({changes}); choose another cache, or "
+                "delete that one"
+            )
 
     def fill(
         self, source: dict[str, Any], model: FrozenModel, images: NDArray[Any], progress: bool

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from cl_geometry.training.loop import seeded
-from cl_geometry.training.split import as_batch, digest_of
+from cl_geometry.training.split import as_batch, digest_of, embedded
 
 _IMAGES_AT_ONCE = 32
 
@@ -34,13 +34,12 @@ class FrozenModel:
     def digest(self) -> str:
         return digest_of(*(value.cpu().numpy().ravel() for value in self.network.parameters()))
 
-    @torch.no_grad()
     def features(self, images: NDArray[Any]) -> NDArray[np.float32]:
-        batches = np.split(images, range(_IMAGES_AT_ONCE, len(images), _IMAGES_AT_ONCE))
-        return torch.cat([self._pooled(as_batch(b.copy(), self.mean)) for b in batches]).numpy()
+        return embedded(self._pooled, images, _IMAGES_AT_ONCE)
 
-    def _pooled(self, images: Tensor) -> Tensor:
-        pixels = interpolate(images.to(self.mean), self.size, mode="bicubic", antialias=True)
+    def _pooled(self, images: NDArray[Any]) -> Tensor:
+        pixels = as_batch(images.copy(), self.mean).to(self.mean)
+        pixels = interpolate(pixels, self.size, mode="bicubic", antialias=True)
         pixels = (pixels.clamp(0, 1).expand(-1, 3, -1, -1) - self.mean) / self.spread
         try:
             states: Tensor = self.network(pixel_values=pixels, **self.options).last_hidden_state
@@ -48,8 +47,8 @@ class FrozenModel:
             message = f"the model {self.name!r} fails on images of {self.size} pixels: {error}"
             raise ValueError(message) from error
         if states.ndim == 4:
-            return states.mean(dim=(2, 3)).cpu()
-        return (states[:, 0] if self.has_class_token else states.mean(dim=1)).cpu()
+            return states.mean(dim=(2, 3))
+        return states[:, 0] if self.has_class_token else states.mean(dim=1)
 
 
 def _loaded(name: str) -> tuple[Any, dict[str, Any]]:

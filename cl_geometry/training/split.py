@@ -1,6 +1,7 @@
 """The samples of one split, and the batches that a run draws from them."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from cl_geometry.base.labels import encode_labels
 from cl_geometry.base.wording import name_rows
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.training.objective import Objective
+
+_EMBEDDED_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,18 @@ def as_batch(rows: NDArray[Any], like: Tensor) -> Tensor:
         return inputs.to(like.dtype).to(like.device)
     inputs = inputs.to(like.device)
     return inputs.to(like.dtype) / 255 if inputs.dtype == torch.uint8 else inputs
+
+
+@torch.no_grad()
+def embedded(
+    embed: Callable[[NDArray[Any]], Tensor], rows: NDArray[Any], at_once: int | None = None
+) -> NDArray[Any]:
+    """Embed the rows a block at a time, and gather the results in float32 or wider."""
+    step = at_once or _EMBEDDED_AT_ONCE
+    blocks = map(embed, np.split(rows, range(step, len(rows), step)))
+    return torch.cat(
+        [z.to("cpu", torch.promote_types(z.dtype, torch.float32)) for z in blocks]
+    ).numpy()
 
 
 def _storable(labels: Any, name: str) -> NDArray[Any]:

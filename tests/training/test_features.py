@@ -176,6 +176,8 @@ def test_cifars_long_tails_share_the_cache_of_the_balanced_images(cifar, model, 
     assert tail.arrays["train_embeddings"] == pytest.approx(expected, abs=1e-4)
     with pytest.raises(ValueError, match="drop encoder 'large-cnn'"):
         train_cifar100(features=model, encoder="large-cnn")
+    with pytest.raises(ValueError, match=r"features, as \(batch, 12\)"):
+        train_cifar100("supcon", features=model, encoder=torch.nn.Linear(5, 12), **options)
 
 
 def test_the_default_model_tells_cifars_classes_apart(cifar, tmp_path):

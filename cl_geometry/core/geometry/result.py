@@ -297,8 +297,11 @@ class Geometry:
         if self.relative_gap:
             lines.append(f"  gap       {gap_text(self)}")
         is_supcon = [factor.name for factor in self.weights.factors] == ["supcon"]
-        if is_supcon and self.relative_gap >= tolerances.SMALL_GAP:  # see docs/experiments.md
-            lines.append(f"{'':12}in trials, a lower τ regained as much accuracy as an epsilon did")
+        is_uneven = np.ptp(self.weights.class_sizes) > 0  # as in the trials of docs/experiments.md
+        if is_supcon and is_uneven and self.relative_gap >= tolerances.SMALL_GAP:
+            lines.append(
+                f"{'':12}on long tails, a lower τ regained as much accuracy as an epsilon did"
+            )
         if self.advice:
             *others, last = map(str, self.advice)
             options = f"{', '.join(others)}, or {last}" if others else last

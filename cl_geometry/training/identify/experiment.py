@@ -20,9 +20,8 @@ from cl_geometry.training.identify.sources import BATCHES, Samples, source_of
 from cl_geometry.training.loop import Readings, Schedule, fit, seeded
 from cl_geometry.training.losses import pair_modules
 from cl_geometry.training.run import Run, RunFolder, as_series
-from cl_geometry.training.split import as_batch
+from cl_geometry.training.split import as_batch, embedded
 
-_EMBEDDED_AT_ONCE = 256
 _MAX_GRADIENT_NORM = 1.0
 _DELTA_LOSSES: dict[str, type[pair_modules.DeltaLoss]] = {
     "nce": pair_modules.DeltaNCELoss,
@@ -110,17 +109,16 @@ def train_identify(
         own = np.concatenate([keys[processes.own_share()] for keys in pairs])
         return criterion(*encoder(as_batch(source.watched.observe(own), like)).chunk(2)), {}
 
-    @torch.no_grad()
-    def embedded(samples: Samples) -> Floats:
-        cuts = range(_EMBEDDED_AT_ONCE, len(samples.keys), _EMBEDDED_AT_ONCE)
-        batches = (as_batch(samples.observe(keys), like) for keys in np.split(samples.keys, cuts))
-        z: Floats = torch.cat([encoder(batch) for batch in batches]).cpu().numpy()
+    def embedding_of(samples: Samples) -> Floats:
+        z: Floats = embedded(
+            lambda keys: encoder(as_batch(samples.observe(keys), like)), samples.keys
+        )
         if not np.isfinite(z).all():
             raise FloatingPointError("training diverged: an embedding is not finite")
         return z
 
     def evaluate() -> Readings:
-        return _scores(embedded(source.watched), source.watched.factors)
+        return _scores(embedding_of(source.watched), source.watched.factors)
 
     with seeded(torch.device("cpu"), seed):
         encoder = source.new_encoder(width)  # first: the same for every loss
@@ -133,7 +131,7 @@ def train_identify(
         history = fit(model, loss_at, schedule, *reporting, max_gradient_norm=_MAX_GRADIENT_NORM)
         if finished:
             return replace(finished, encoder=encoder)
-        z, s = embedded(source.test), source.test.factors
+        z, s = embedding_of(source.test), source.test.factors
         metrics: Any = {"test": _scores(z, s)}
         arrays = {"test_embeddings": z, "test_labels": s}
         run = Run(folder.settings, metrics, arrays, as_series(history), {}, encoder=encoder)

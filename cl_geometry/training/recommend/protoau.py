@@ -8,14 +8,34 @@ from torch.nn.functional import cross_entropy, normalize
 
 from cl_geometry.training.recommend.graph import Graph
 from cl_geometry.training.recommend.lightgcn import LightGCN, Terms, mean_of, sampled
-from cl_geometry.training.recommend.settings import ProtoAUSettings
+from cl_geometry.training.recommend.settings import NoisySettings, ProtoAUSettings
 
 _SOFTNESS = 0.05  # Sinkhorn's ε.
 _SPAN = 2  # Cosines span this much. Other scores are cut to it, so that no column underflows to 0.
 _ROUNDS = 3
 
 
-class ProtoAU(LightGCN):
+class NoisyLightGCN(LightGCN):
+    """The backbone of both kinds of ProtoAU, whose embedding leaves E₀ out."""
+
+    settings: NoisySettings
+
+    def forward(self) -> Tensor:
+        return mean_of(self.layers(self.settings.layers)[1:])
+
+    def noisy_layers(self, weights: Tensor | None = None) -> list[Tensor]:
+        """Return E₁ onwards, each row moved by the noise in a random direction in its orthant."""
+        layers: list[Tensor] = [self.table]
+        for _ in range(self.settings.layers):
+            layer = self.graph(layers[-1], weights)
+            if noise := self.settings.noise:
+                shift = normalize(torch.rand_like(layer)).mul_(layer.detach().sign())
+                layer = layer.add(shift, alpha=noise)
+            layers.append(layer)
+        return layers[1:]
+
+
+class ProtoAU(NoisyLightGCN):
     settings: ProtoAUSettings
 
     def __init__(self, graph: Graph, settings: ProtoAUSettings) -> None:
@@ -28,15 +48,12 @@ class ProtoAU(LightGCN):
         used = settings.contrast == "prototypes" and settings.prototype_weight
         return normalize(self.directions, dim=2) if used else None
 
-    def forward(self) -> Tensor:
-        return mean_of(self.layers(self.settings.layers)[1:])
-
     def views(self) -> tuple[Tensor, Tensor]:
         """Return the noisy embedding, and that of a thinned graph or, with no dropout, its E₁."""
-        layers = noisy_layers(self, self.settings.noise)
+        layers = self.noisy_layers()
         if not (dropout := self.settings.edge_dropout):
             return mean_of(layers), layers[0]
-        thinned = noisy_layers(self, self.settings.noise, self.graph.thinned(dropout))
+        thinned = self.noisy_layers(self.graph.thinned(dropout))
         return mean_of(layers), mean_of(thinned)
 
     def terms(self, triples: Tensor, epoch: int) -> Terms:
@@ -60,18 +77,6 @@ class ProtoAU(LightGCN):
             "alignment": prototype_alignment(a, b, prototypes),
             "uniformity": prototype_uniformity(prototypes),
         }
-
-
-def noisy_layers(model: LightGCN, noise: float, weights: Tensor | None = None) -> list[Tensor]:
-    """Return E₁ onwards, each row moved by ``noise`` in a random direction in its orthant."""
-    layers: list[Tensor] = [model.table]
-    for _ in range(model.settings.layers):
-        layer = model.graph(layers[-1], weights)
-        if noise:
-            shift = normalize(torch.rand_like(layer)).mul_(layer.detach().sign())
-            layer = layer.add(shift, alpha=noise)
-        layers.append(layer)
-    return layers[1:]
 
 
 @torch.no_grad()

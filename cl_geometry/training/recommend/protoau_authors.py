@@ -5,12 +5,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from cl_geometry.training.recommend.graph import Graph
-from cl_geometry.training.recommend.lightgcn import LightGCN, Terms, mean_of
-from cl_geometry.training.recommend.protoau import noisy_layers, swapped_prediction
+from cl_geometry.training.recommend.lightgcn import Terms, mean_of
+from cl_geometry.training.recommend.protoau import NoisyLightGCN, swapped_prediction
 from cl_geometry.training.recommend.settings import AuthorsProtoAUSettings
 
 
-class AuthorsProtoAU(LightGCN):
+class AuthorsProtoAU(NoisyLightGCN):
     """The prototypes are fixed, as that code hides them from its optimiser after one step.
 
     Alignment and uniformity reach only the prototypes, and so are left out.
@@ -24,11 +24,8 @@ class AuthorsProtoAU(LightGCN):
         drawn = torch.empty(2, settings.prototypes, settings.dim).uniform_(-1, 1)
         self.register_buffer("directions", normalize(drawn, dim=2))
 
-    def forward(self) -> Tensor:
-        return mean_of(self.layers(self.settings.layers)[1:])
-
     def terms(self, triples: Tensor, epoch: int) -> Terms:
-        layers = noisy_layers(self, self.settings.noise)
+        layers = self.noisy_layers()
         z = mean_of(layers)
         terms = self.ranking_terms(z, triples)
         # The penalty is on the norms of the batch's users and items in z, which are not squared.

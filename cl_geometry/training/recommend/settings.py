@@ -27,8 +27,11 @@ class ModelSettings:
             object.__setattr__(self, field.name, value)
 
     def stored(self) -> dict[str, Any]:
-        """Return the settings as a run keeps them. One without ``constant_rate`` had the decay."""
-        return {name: value for name, value in asdict(self).items() if value is not False}
+        """Return the settings as a run keeps them.
+
+        Format 1 has ``constant_rate`` only where it is set, so every run with a decay can resume.
+        """
+        return {n: value for n, value in asdict(self).items() if value or n != "constant_rate"}
 
 
 @dataclass(frozen=True)
@@ -71,11 +74,21 @@ class NCLSettings(LightGCNSettings):
 
 
 @dataclass(frozen=True)
-class ProtoAUSettings(LightGCNSettings):
+class NoisySettings(LightGCNSettings):
+    """The settings of a model that leaves E₀ out of its embedding, and adds noise to the rest."""
+
+    noise: float = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        as_integer(self.layers, "ProtoAU's layers")
+
+
+@dataclass(frozen=True)
+class ProtoAUSettings(NoisySettings):
     temperature: float = 0.1
     anchors: int = 1_024
     prototypes: int = 128
-    noise: float = 0.2
     edge_dropout: float = 0.0
     contrast: str = "prototypes"
     prototype_weight: float = 0.01
@@ -84,14 +97,13 @@ class ProtoAUSettings(LightGCNSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        as_integer(self.layers, "ProtoAU's layers")
         as_choice(self.contrast, "contrast", ("prototypes", "infonce"))
         if self.edge_dropout >= 1:
             raise ValueError(f"edge_dropout must be below 1, got {self.edge_dropout}")
 
 
 @dataclass(frozen=True)
-class AuthorsProtoAUSettings(LightGCNSettings):
+class AuthorsProtoAUSettings(NoisySettings):
     """The defaults are the authors' for MovieLens-1M, on any data."""
 
     penalty: float = 1e-4
@@ -100,12 +112,7 @@ class AuthorsProtoAUSettings(LightGCNSettings):
     constant_rate: bool = True
     temperature: float = 0.1
     prototypes: int = 2_000
-    noise: float = 0.2
     prototype_weight: float = 1e-7
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        as_integer(self.layers, "ProtoAU's layers")
 
 
 MODELS: dict[str, type[ModelSettings]] = {

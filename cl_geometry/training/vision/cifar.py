@@ -12,7 +12,7 @@ from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.datasets.cifar import load_cifar100
 from cl_geometry.datasets.files import Folder, find
 from cl_geometry.training.experiment import train_encoder
-from cl_geometry.training.features import ModelName, chosen_model, features_of_splits
+from cl_geometry.training.features import ModelName, chosen_model, features_of_splits, require_head
 from cl_geometry.training.objective import Objective, objectives_for
 from cl_geometry.training.run import Run
 from cl_geometry.training.vision.augment import ShiftAndFlip
@@ -129,6 +129,8 @@ def train_cifar100(
         images = inputs | {"train": train.images[balanced]}
         inputs = features_of_splits(images, model, feature_cache, device, progress)
         inputs["train"] = inputs["train"][np.searchsorted(balanced, rows)]
+        if isinstance(encoder, nn.Module):
+            require_head(encoder, inputs["train"], model)
     encoders = {
         "cnn": lambda: cnn(3, (32, 64, 128), dim, depth=2, metric=metric),
         "large-cnn": lambda: cnn(3, (128, 256, 512), dim, depth=3, metric=metric),

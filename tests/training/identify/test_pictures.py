@@ -58,7 +58,7 @@ def test_teapots_are_read_a_batch_at_a_time_and_scored_on_the_test_split(small, 
         return images(split, rows)
 
     monkeypatch.setattr(Ident3D, "images", recording)
-    monkeypatch.setattr("cl_geometry.training.identify.experiment._EMBEDDED_AT_ONCE", 16)
+    monkeypatch.setattr("cl_geometry.training.split._EMBEDDED_AT_ONCE", 16)
     run = train("3dident", small)
     assert max(reads[5:]) == 16  # the first five check the files, and find the mean colour
     assert np.array_equal(run.arrays["test_labels"], load_3dident("test", small).factors)

@@ -167,7 +167,7 @@ def test_each_term_has_its_own_weight():
 def test_noise_has_its_length_and_keeps_each_orthant():
     model = model_with(ProtoAUSettings(dim=8, noise=0.2))
     clean = model.layers(1)[1]
-    shift = (protoau.noisy_layers(model, model.settings.noise)[0] - clean)[clean.any(dim=1)]
+    shift = (model.noisy_layers()[0] - clean)[clean.any(dim=1)]
     assert shift.norm(dim=1).detach().numpy() == pytest.approx(0.2)
     assert (shift * clean[clean.any(dim=1)] > 0).all()
 
