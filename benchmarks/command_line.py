@@ -17,14 +17,26 @@ from benchmarks.measure import Row, duration, race
 
 _ROWS, _CLASSES, _ROUNDS = 10**6, 100, 5
 _PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1])"
-_PEAK = (
-    "from benchmarks.measure import mebibytes; from cl_geometry.cli.main import main; "
-    "assert main() == 0; print(mebibytes('VmHWM'))"
+_PEAK = "import sys; from benchmarks.measure import mebibytes; {}; print(mebibytes('VmHWM'))"
+_REALIZE = (
+    "from cl_geometry.cli.main import main; "
+    "assert main(['realize', sys.argv[1], '--label', 'y', '--scheme', '{}']) == 0"
 )
+_LOAD = "from cl_geometry.datasets import load_interactions; load_interactions(sys.argv[1])"
 _LONG_BYTES = 40 * 10**6
 _SHORT_ROWS = {
-    "uneven rows of four bytes": ("x,y", "1,2\n3,4\n,4\n1,2,\n"),
-    "rows of two bytes": ("y", "1\n2\n"),
+    "`realize` on 40 MB of uneven rows of four bytes": (
+        _REALIZE.format("supcon"),
+        "x,y",
+        "1,2\n3,4\n,4\n1,2,\n",
+    ),
+    "`realize` on 40 MB of rows of two bytes": (_REALIZE.format("supcon"), "y", "1\n2\n"),
+    "`realize` on 40 MB of ages, under y-Aware": (
+        _REALIZE.format("y-aware"),
+        "y",
+        "".join(f"{age}\n" for age in range(18, 90)),
+    ),
+    "`load_interactions` on 40 MB of rows of four bytes": (_LOAD, "user,item", "1,2\n3,4\n"),
 }
 
 
@@ -55,14 +67,13 @@ def tables() -> Iterator[tuple[str, pd.DataFrame, int]]:
 
 
 def memory(path: Path) -> Iterator[Row]:
-    for name, (header, rows) in _SHORT_ROWS.items():
+    for name, (work, header, rows) in _SHORT_ROWS.items():
         peaks = []
         for repeats in 2, _LONG_BYTES // len(rows):
             path.write_text(f"{header}\n{rows * repeats}")
-            realize = "realize", path, "--label", "y", "--scheme", "supcon"
-            peaks.append(float(python("-c", _PEAK, *realize).split()[-1]))
+            peaks.append(float(python("-c", _PEAK.format(work), path).split()[-1]))
         times = (peaks[1] - peaks[0]) * 2**20 / path.stat().st_size
-        yield f"memory of `realize` on 40 MB of {name}", f"{times:.1f}× the file"
+        yield f"memory of {name}", f"{times:.1f}× the file"
 
 
 def run() -> Iterator[Row]:

@@ -37,7 +37,7 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
         return np.asarray(tensor.numpy())
     if is_sparse(value):
         return np.asarray(value.toarray())
-    if np.ma.is_masked(value):
+    if type(value) is not np.ndarray and np.ma.is_masked(value):  # np.ma is slow to load
         rows = np.ma.getmaskarray(value).reshape(len(value), -1).any(axis=1)
         raise ValueError(f"{name} has missing (masked) values in {name_rows(rows)}")
     if isinstance(value, list | tuple) and value and is_tensor(value[0]):

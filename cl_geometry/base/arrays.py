@@ -51,16 +51,25 @@ def padded(rows: Floats, width: int) -> Floats:
 def members(codes: Indices) -> Indices:
     """The first sample of each code, for codes that use all of 0, 1, ..., K - 1."""
     first = np.full(codes.max() + 1, len(codes))
-    np.minimum.at(first, codes, np.arange(len(codes)))
+    for rows in row_blocks(len(codes), 1):
+        np.minimum.at(first, codes[rows], np.arange(rows.start, rows.stop))
     return first
+
+
+def counts_of(codes: Indices) -> Indices:
+    """Count each code as ``np.bincount`` does, which would copy codes that are read-only."""
+    counts = np.zeros(codes.max(initial=-1) + 1, np.intp)
+    np.add.at(counts, codes, 1)
+    return counts
 
 
 def ranks_within(codes: Indices) -> Indices:
     """For each entry, how many earlier entries have the same code."""
     order = np.argsort(codes, kind="stable")
-    sizes = np.bincount(codes)
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    sizes = counts_of(codes)
+    starts, ranks = np.cumsum(sizes) - sizes, np.empty_like(order)
+    for rows in row_blocks(len(codes), 1):
+        ranks[order[rows]] = np.arange(rows.start, rows.stop) - starts[codes[order[rows]]]
     return ranks
 
 

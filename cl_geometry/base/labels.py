@@ -9,11 +9,15 @@ import numpy as np
 from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_array, is_missing, is_tensor
 from cl_geometry.base.arrays import Indices, Labels, row_blocks
+from cl_geometry.base.coded_labels import CodedLabels
 from cl_geometry.base.wording import name_rows
 
 
 def encode_labels(labels: Any, name: str = "labels") -> tuple[Labels, Indices]:
     """The distinct labels, sorted where they can be, and each sample's index among them."""
+    if isinstance(labels, CodedLabels):
+        distinct, index = encode_labels(labels.distinct, name)
+        return distinct, index[labels.codes]
     values = as_label_vector(labels, name)
     if values.dtype.kind in "OT":
         return _encode_objects(values.tolist(), name)
@@ -34,18 +38,19 @@ def encode_rows(rows: Labels) -> tuple[Labels, Indices]:
     if (leading[1:] == leading[:-1]).any():  # the first column alone did not sort them
         order = np.lexsort(rows.T[::-1])
         starts = _run_starts(rows, order)
-    codes = np.empty_like(order)
-    codes[order] = np.cumsum(starts) - 1
-    return rows.take(order[starts], axis=0), codes
+    distinct = rows.take(order[starts], axis=0)
+    codes = np.empty(len(rows), np.min_scalar_type(len(distinct)))
+    codes[order] = np.cumsum(starts, dtype=codes.dtype)
+    return distinct, np.subtract(codes, 1, out=order)  # the order is no longer needed
 
 
 def _run_starts(rows: Labels, order: Indices) -> Labels:
-    leading = rows[:, 0][order]
-    starts = np.append(True, leading[1:] != leading[:-1])
-    tied = np.flatnonzero(~starts)
-    for block in row_blocks(len(tied), rows.shape[1]):
-        at = tied[block]
-        starts[at] = (rows[order[at]] != rows[order[at - 1]]).any(axis=1)
+    starts = np.ones(len(rows), bool)
+    for block in row_blocks(len(rows) - 1, rows.shape[1]):
+        places = order[block.start : block.stop + 1]
+        leading = rows[places, 0]
+        tied = np.flatnonzero(leading[1:] == leading[:-1])
+        starts[block.start + 1 + tied] = (rows[places[tied + 1]] != rows[places[tied]]).any(axis=1)
     return starts
 
 

@@ -118,9 +118,10 @@ def _of_two_towers(
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
     with recording_warnings() as notes:
+        encoding = options.get("encoding")
         loaded = _read_weights(file, options, notes)
-        if options.get("sampler", "balanced") != "balanced":
-            options["sampler"] = read_chances(options["sampler"], _drawn_from(loaded), notes)
+        if (sampler := options.get("sampler", "balanced")) != "balanced":
+            options["sampler"] = read_chances(sampler, _drawn_from(loaded), encoding, notes)
         loaded, chosen = _calibrated(loaded, options, notes)
         found = clg.loss_range(loaded.weights, **options)
         about = f"{file.name}: {_described(loaded)}"

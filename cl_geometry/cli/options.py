@@ -55,7 +55,10 @@ TABLE: Options = {
         {"choices": [".", ","], "metavar": "MARK"},
         "The file's decimal mark, . or , which settles numbers such as 1,234 that could be either.",
     ),
-    "encoding": (str, "The text's encoding, such as cp1251 (default: UTF-8, UTF-16 or cp1252)."),
+    "encoding": (
+        str,
+        "The encoding of any text that is not Unicode, such as cp1251 (default cp1252).",
+    ),
     "header": (bool, "Take the first row as a header, or as data (default: whichever it seems)."),
     "where": (
         REPEATED | {"type": _condition, "metavar": "CONDITION"},

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self, TypeVar
 
+from cl_geometry.base.printing import Printable
+
 Opened = TypeVar("Opened", bound=Any)
 
 
@@ -20,7 +22,7 @@ class Keyword(NamedTuple):
         return self.in_python or f"{self.name}=" + (self.value and f'"{self.value}"')
 
 
-class Message(str):
+class Message(Printable):
     """The text of a note or an error. It keeps its parts, so that a keyword can be respelled."""
 
     parts: tuple[object, ...]
@@ -28,7 +30,7 @@ class Message(str):
     """The level at which it is logged: a warning means that data may have been lost."""
 
     def __new__(cls, *parts: object, level: int = logging.INFO) -> Self:
-        message = super().__new__(cls, "".join(map(str, parts)))
+        message = super().__new__(cls, "".join(p if isinstance(p, str) else str(p) for p in parts))
         message.parts, message.level = parts, level
         return message
 

@@ -9,7 +9,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from hypothesis.strategies import integers
 
 import cl_geometry as clg
-from cl_geometry.base.labels import encode_rows
+from cl_geometry.base.arrays import members, ranks_within
+from cl_geometry.base.coded_labels import CodedLabels
+from cl_geometry.base.labels import encode_labels, encode_rows
 
 Animal = enum.Enum("Animal", "CAT DOG")
 PAIRS = [[1, 0], [1, 0], [0, 1], [0, 1]]
@@ -102,3 +104,26 @@ def test_distinct_rows_agree_with_numpy(rows):
 def test_one_long_label_does_not_pad_all_the_others():
     labels = [*map(str, range(20_000)), "x" * 100_000]
     assert clg.weights.supcon(labels).classes.nbytes < 10**6
+
+
+@given(arrays(np.int16, integers(2, 600), elements=integers(-200, 200)), integers(1, 300))
+def test_coded_labels_are_the_labels_that_they_stand_for(numbers, cut):
+    labels = numbers.astype(str).astype(object)
+    coded = CodedLabels.joined((part, slice(None)) for part in np.split(labels, [cut]))
+    for rows in slice(None), slice(1, None), numbers >= numbers[0]:
+        assert coded[rows].tolist() == list(coded[rows]) == labels[rows].tolist()
+        assert sorted(coded[rows].distinct) == sorted(set(labels[rows]))
+        for ours, plain in zip(
+            encode_labels(coded[rows]), encode_labels(labels[rows]), strict=True
+        ):
+            np.testing.assert_array_equal(ours, plain, strict=True)
+
+
+@pytest.mark.parametrize("count", [255, 256, 70_000])
+def test_rows_and_ranks_are_right_across_blocks(count):
+    rows = np.random.default_rng(0).permutation(300_000)[:, None] % count
+    (distinct, codes), expected = encode_rows(rows), rows[:, 0]
+    assert np.array_equal(distinct[:, 0], np.arange(count))
+    assert np.array_equal(codes, expected)
+    assert np.array_equal(ranks_within(codes), pd.Series(codes).groupby(codes).cumcount())
+    assert np.array_equal(members(codes), np.unique(codes, return_index=True)[1])

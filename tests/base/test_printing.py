@@ -13,6 +13,7 @@ import cl_geometry as clg
 from cl_geometry.base import printing
 from cl_geometry.cli.main import main
 from cl_geometry.datasets import load_interactions
+from cl_geometry.io.notes import Message
 
 LABELS = ["猫", "猫", "é", "é", "c", "c"]
 
@@ -49,6 +50,15 @@ def test_commands_spell_out_their_results_help_and_errors_but_not_their_files(
     assert "猫" in Path("p.csv").read_text("utf-8")
     assert "named '\\u72ac'" in printed("cp1252", lambda: main([*line, "--label", "犬"]))
     assert "tau" in printed("cp1252", lambda: main(["realize", "--help"]))
+
+
+def test_fields_of_prose_print_too_and_keep_their_symbols():
+    geometry = clg.realize(clg.weights.soft_supcon(LABELS), temperature=0.5)
+    diagnosis = clg.compare(geometry.embedding, geometry).diagnosis
+    text = printed("cp1252", lambda: print(geometry.reason, f"{geometry.reason}", diagnosis))
+    assert text.count("need tau <= 0.") >= 2
+    assert "τ ≤" in geometry.reason
+    assert printed("cp1252", lambda: print(Message("at ", Message("τ")))) == "at tau\n"
 
 
 def test_exponents_and_indices_stay_readable():

@@ -113,3 +113,23 @@ def test_selected_rows_give_the_geometry_of_those_rows_and_still_match_embedding
     assert both["samples"] == (kept & (people.site != "São Paulo")).sum()
     assert "never 'Train'; it has 'train', 'test'" in program.error(f"{line} --where split=Train")
     assert "no row has" in program.error(f"{line} --where split=train --where split=test")
+
+
+@pytest.mark.parametrize("other", ["cp1251", "utf-8", "utf-16"])
+def test_a_named_encoding_holds_for_each_file_that_is_not_unicode(other, program):
+    cities, index = ["Москва", "Тверь", "Ялта"], [0, 0, 1, 1, 2, 2]
+    Path("y.csv").write_text("\n".join(["город", *np.take(cities, index)]), "cp1251")
+    pd.DataFrame(VECTORS, cities, ["z0", "z1"]).to_csv("v.csv", encoding=other)
+    line = "y.csv --label город --scheme xclr --label-embeddings v.csv --encoding cp1251"
+    bound = clg.entropic_bound(clg.weights.xclr(VECTORS, labels=index))
+    assert program.json(f"realize {line}")["entropic_bound"] == pytest.approx(bound)
+    assert "Windows-1252" not in program.stderr
+    Path("w.csv").write_text("вес\n1\n1\n1\n1\n1\nнет\n", other)
+    assert "has 'нет'" in program.error(f"loss-range {line} --batch-size 4 --sampler w.csv")
+
+
+def test_label_vectors_that_pandas_wrote_as_text(program):
+    vectors = VECTORS[[0, 1, 2, 2]]
+    pd.DataFrame({"id": [*"abcd"], "caption": vectors.tolist()}).to_csv("y.csv", index=False)
+    found = program.json("realize y.csv --label caption --scheme xclr")
+    assert found["entropic_bound"] == pytest.approx(clg.entropic_bound(clg.weights.xclr(vectors)))

@@ -1,11 +1,14 @@
 """Embeddings as other tools save them, and files that show their rows to be in another order."""
 
+from unicodedata import normalize
+
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.torch
 import torch
 
+import cl_geometry as clg
 from tests import oracle
 
 KINDS, AGES = np.repeat([0, 1, 2], 4), np.linspace(20, 75.5, 12)
@@ -118,3 +121,30 @@ def test_the_rows_of_other_labels_can_be_selected(program):
     np.save("z.npy", np.vstack([Z, Z[:2]]))
     line = "compare z.npy g.npz --labels other.csv --where split=a --ignore-label -1"
     assert program.json(line)["loss"] == LOSS
+
+
+@pytest.mark.parametrize(("first", "second"), [("NFC", "NFD"), ("NFD", "NFC")])
+@pytest.mark.parametrize("column", ["id", "photo"])
+def test_an_accent_matches_in_either_form(first, second, column, program):
+    own, other = ([normalize(form, f"é{name}") for name in NAMES] for form in (first, second))
+    realize(program, id=own)
+    assert clg.load("g.npz").ids == own
+    shuffled(**{column: other})
+    found = program.json("compare z.csv g.npz")
+    assert (found["loss"], found["matched_by"]) == (LOSS, "id")
+    assert "left out" not in program.stderr
+
+
+@pytest.mark.parametrize("cells", [Z.tolist(), list(Z), [list(row) for row in Z.astype("f4")]])
+def test_vectors_that_pandas_wrote_as_text(cells, program):
+    realize(program, id=NAMES)
+    table = pd.DataFrame({"id": [*NAMES, "unused"], "score": 1.5, "embedding": [*cells, None]})
+    table[::-1].to_csv("z.csv", index=False)
+    assert program.json("compare z.csv g.npz")["loss"] == LOSS
+    for cell, cause in [
+        ([1.0, 2.0], "line 2 has '[1.0, 2.0]', but embedding must be a list of 3 numbers"),
+        (np.ones(2_000), "NumPy left numbers out"),
+        (None, "line 2 has no embedding"),
+    ]:
+        pd.DataFrame({"id": NAMES, "embedding": [cell, *cells[1:]]}).to_csv("z.csv", index=False)
+        assert cause in program.error("compare z.csv g.npz")

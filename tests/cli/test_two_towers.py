@@ -124,3 +124,16 @@ def test_a_table_of_pairs_with_repeated_documents_and_hard_negatives(program):
 def test_bad_input_names_its_cause(program, judged, options, message):
     Path("few.txt").write_text("d1\n")
     assert message in program.error(f"realize qrels.tsv {options}")
+
+
+@pytest.mark.parametrize("scheme", ["two-tower", "clip"])
+def test_two_spellings_of_an_id_never_pass_in_silence(scheme, program):
+    def found(query, document):
+        Path("y.csv").write_text(f"query,doc\ncafé,thé\n{query},b\nc,{document}\n", "utf-8")
+        return program.json(f"realize y.csv --scheme {scheme} --temperature 1 --out g.npz")
+
+    clean = found("café", "thé")
+    assert found("cafe\u0301", "the\u0301") == clean
+    assert found("Café", "THÉ")["class_count"] > clean["class_count"]
+    assert "query has 'café' in line 2 and 'Café' in line 3" in program.stderr
+    assert "'THÉ' in line 4, which are spelled nearly alike, but are taken as two" in program.stderr

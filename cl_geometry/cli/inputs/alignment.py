@@ -13,6 +13,7 @@ from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import id_texts, is_index_name, is_plain_id_name
 from cl_geometry.io.tables.numerals import as_number
+from cl_geometry.io.tables.spellings import all_composed
 from cl_geometry.io.tables.table import matches
 from cl_geometry.io.tables.vectors import Vectors
 
@@ -21,15 +22,15 @@ USUAL_LABELS = ("label", "labels", "target", "targets", "class", "classes")
 
 def ids_to_match(vectors: Vectors, source: Source) -> Column | None:
     """Return the column that holds the source's ids, under whatever name, or else None."""
-    known, named = set(source.ids or ()), vectors.ids
-    if not known or (named is not None and not known.isdisjoint(id_texts(named))):
+    ids, named = all_composed(source.ids or []), vectors.ids
+    if not ids or (named is not None and not set(ids).isdisjoint(all_composed(id_texts(named)))):
         return named
-    wanted = {source.ids[row] for row in source.kept.tolist()} if source.ids else known
+    wanted = {ids[row] for row in source.kept.tolist()}
     for name, column in _spare_columns(vectors):
         # An index holds the ids 0, 1, 2 by chance.
         if (
             not is_index_name(name)
-            and wanted <= set(id_texts(column))
+            and wanted <= set(all_composed(id_texts(column)))
             and len(wanted) == len(source.kept)
         ):
             vectors.notes.append(
@@ -85,7 +86,7 @@ def _spare_columns(vectors: Vectors) -> Iterator[tuple[str, Column]]:
     table = vectors.table
     for place in vectors.spare if table else ():
         column = table and table.readable(place)
-        if table and column and column.values.shape == (len(vectors.rows),):
+        if table and column and column.shape == (len(vectors.rows),):
             yield table.names[place] if table.names else "", column
 
 

@@ -21,6 +21,7 @@ from cl_geometry.io.notes import carrying
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.ids import find_ids, id_texts, rows_of
+from cl_geometry.io.tables.spellings import all_composed
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors
 
@@ -90,10 +91,10 @@ def read_ids(path: Path, chosen: ColumnOptions, encoding: str | None) -> tuple[C
 
 
 def _by_id(column: Column, ids: list[str], kept: Indices, notes: list[str], owner: str) -> Indices:
-    found, wanted = id_texts(column), [ids[row] for row in kept.tolist()]
-    if found == ids:
+    found, wanted = all_composed(id_texts(column)), [ids[row] for row in kept.tolist()]
+    if found == (ids := all_composed(ids)):
         return kept
-    if found == wanted:
+    if found == all_composed(wanted):
         return np.arange(len(found))
     if len(set(wanted)) < len(wanted):
         raise ValueError(

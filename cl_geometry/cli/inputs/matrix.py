@@ -32,7 +32,7 @@ def read_matrix(
     ids = None if id_place is None else table.read(id_place)
     places = table.select(names) or [place for place in range(table.width) if place != id_place]
     single = places[0] if len(places) == 1 else vector_column(table, places)
-    if single is not None and (whole := table.read(single)).values.ndim > 1:
+    if single is not None and (whole := table.read(single)).ndim > 1:
         weights = convert(whole.values)
     else:
         matrix = _entries(table, _in_row_order(table, places, ids), logarithms)

@@ -69,7 +69,9 @@ def read_objective(
     del table  # the cells of a long file take more memory than its weights
     with naming_faults(path), carrying(notes):
         settled = zip(factors, settings_of(factors, options.settings), strict=True)
-        weights, about = zip(*(weigh(*one, options, notes) for one in settled), strict=True)
+        weights, about = zip(
+            *(weigh(*one, options, reading.encoding, notes) for one in settled), strict=True
+        )
         product = functools.reduce(operator.mul, weights)
     return LoadedWeights(product, source, " × ".join(about), notes)
 
@@ -117,7 +119,7 @@ def _without_ignored(
     columns: list[Column], kept: Mask, ignored: Sequence[str], notes: list[str]
 ) -> Mask:
     for value in ignored:
-        rows = np.any([c.equals([value]) for c in columns if c.values.ndim == 1], axis=0) & kept
+        rows = np.any([c.equals([value]) for c in columns if c.ndim == 1], axis=0) & kept
         notes.append(f"dropped {counted(int(rows.sum()), 'row')} whose label is {quoted(value)}")
         kept = kept & ~rows
     return kept
@@ -143,7 +145,7 @@ def _missing(factors: list[SchemeColumns], options: LabelOptions, kept: Mask) ->
             marks = frozenset({""}) if are_classes and options.verbatim else NO_VALUE
             rows = column.missing(marks) & kept
             if rows.any() and not options.drop_missing:
-                is_word = are_classes and column.is_text and column.values[rows.argmax()]
+                is_word = are_classes and column.is_text and column[[rows.argmax()]].values[0]
                 keep = ", or --verbatim if it is a class" if is_word else ""
                 column.refuse_missing(rows, f"pass --drop-missing to leave such rows out{keep}")
             missing |= rows

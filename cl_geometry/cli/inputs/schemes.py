@@ -2,9 +2,8 @@
 
 import math
 import re
-import unicodedata
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cl_geometry.base.arrays import Labels
+from cl_geometry.base.coded_labels import CodedLabels
 from cl_geometry.base.labels import encode_labels, object_array
-from cl_geometry.base.wording import counted, label_text, listed, quoted
+from cl_geometry.base.wording import counted, label_text, listed
 from cl_geometry.cli.inputs.label_options import LabelOptions
 from cl_geometry.cli.inputs.tags import read_tags
 from cl_geometry.core.weights.lazy import Weights
@@ -22,13 +22,14 @@ from cl_geometry.io.notes import Keyword, Message
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import id_texts, rows_of
 from cl_geometry.io.tables.numerals import as_number
+from cl_geometry.io.tables.spellings import alike, composed, loose_spelling
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors, stacked
+from cl_geometry.io.tables.written_vectors import parsed_vectors
 
 _NO_LABEL = (-1, -9, -99, -100, -999)
 _NAMED_COLUMNS = 4
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")
-_INVISIBLE = dict.fromkeys(map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\xad"))
 
 
 class SchemeColumns(NamedTuple):
@@ -41,7 +42,7 @@ class SchemeColumns(NamedTuple):
 def settings_of(factors: list[SchemeColumns], given: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Return each factor's settings. A list of values is dealt out to the columns in order."""
     found = [{n: given.get(n, v) for n, v in named.defaults.items()} for named, _ in factors]
-    widths = [sum(column.values[:1].size for column in columns) for _, columns in factors]
+    widths = [sum(math.prod(column.shape[1:]) for column in columns) for _, columns in factors]
     for name, values in given.items():
         users = [k for k, own in enumerate(found) if name in own]
         # A setting that is off by default, as Jaccard's ε is, leaves the option to one that is on.
@@ -60,14 +61,18 @@ def settings_of(factors: list[SchemeColumns], given: Mapping[str, Any]) -> list[
 
 
 def weigh(
-    factor: SchemeColumns, settings: dict[str, Any], options: LabelOptions, notes: list[str]
+    factor: SchemeColumns,
+    settings: dict[str, Any],
+    options: LabelOptions,
+    encoding: str | None,
+    notes: list[str],
 ) -> tuple[Weights, str]:
     """Return the factor's weights and their description, and add to ``notes``."""
     (named, columns), kind = factor, factor.named.scheme.label_kind
     names = [column.name for column in columns]
     on = ", ".join(names) if len(names) <= _NAMED_COLUMNS else f"{names[0]} to {names[-1]}"
 
-    def build(labels: Labels, /, **more: Any) -> Weights:
+    def build(labels: Labels | CodedLabels, /, **more: Any) -> Weights:
         with warnings.catch_warnings(record=True) as caught:  # so each keeps its place in notes
             weights: Weights = named.constructor(labels, **settings, **more)
         notes.extend(str(one.message) for one in caught)
@@ -83,7 +88,8 @@ def weigh(
         if len(columns) > 1:
             raise ValueError("--label-embeddings needs one --label, which holds the classes")
         classes, index = encode_labels(class_labels(columns[0], options.verbatim, notes))
-        weights = build(_class_vectors(path, names[0], classes, notes), labels=index)
+        vectors = _class_vectors(path, encoding, names[0], classes, notes)
+        weights = build(vectors, labels=index)
         weights = replace(weights, factors=(replace(weights.factors[0], labels=classes),))
     elif kind is LabelKind.TAGS:
         weights = build(read_tags(columns, named.name, notes))
@@ -107,7 +113,7 @@ def setting_text(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _classes(columns: list[Column], verbatim: bool, notes: list[str]) -> Labels:
+def _classes(columns: list[Column], verbatim: bool, notes: list[str]) -> Labels | CodedLabels:
     """With several columns, each combination of their values is a class."""
     labels = [class_labels(column, verbatim, notes) for column in columns]
     if len(labels) == 1:
@@ -117,7 +123,7 @@ def _classes(columns: list[Column], verbatim: bool, notes: list[str]) -> Labels:
 
 def _measures(columns: list[Column], scheme: str) -> Labels:
     for column in columns:
-        cells = column.values.flat[:100]
+        cells = column[:100].values.flat[:100]
         if column.is_text and not any(_STARTS_AS_NUMBER.match(cell) for cell in cells):
             raise ValueError(
                 f"{column.name} holds text, such as {column.shown(0)} in {column.places[:1]}, and "
@@ -137,7 +143,8 @@ def _note_placeholder(name: str, values: Labels, notes: list[str]) -> None:
 
 
 def _vectors(columns: list[Column], scheme: str) -> Labels:
-    if len(columns) == 1 and columns[0].values.ndim == 1:
+    columns = [*map(parsed_vectors, columns)]
+    if len(columns) == 1 and columns[0].ndim == 1:
         raise ValueError(
             f"{scheme} needs a vector for each label, and {columns[0].name} is one column; name "
             "the vectors' columns, as in --label 'e*', or pass --label-embeddings FILE"
@@ -147,14 +154,16 @@ def _vectors(columns: list[Column], scheme: str) -> Labels:
     return vectors.rows
 
 
-def _class_vectors(path: Path, label: str, classes: Labels, notes: list[str]) -> Labels:
+def _class_vectors(
+    path: Path, encoding: str | None, label: str, classes: Labels, notes: list[str]
+) -> Labels:
     """Read each class's row of a file: by name if the file names its rows, and else by number."""
     texts = id_texts(Column.of_array(label, classes))
     numbers = np.array([*map(as_number, texts)])  # pandas writes 1.0 in a column that had a gap
     is_whole = bool(((numbers >= 0) & (numbers < 2**53) & (numbers == numbers.round())).all())
     expected = [int(numbers.max()) + 1] if is_whole else []
     chosen = ColumnOptions(id_like=label, first_names_rows=True, some_rows=True)
-    with open_vectors(path, ReadOptions(), chosen, expected) as vectors:
+    with open_vectors(path, ReadOptions(encoding=encoding), chosen, expected) as vectors:
         if vectors.ids is not None:
             if is_whole and set(texts).isdisjoint(id_texts(vectors.ids)):
                 texts = [f"{number:.0f}" for number in numbers]
@@ -172,49 +181,22 @@ def _class_vectors(path: Path, label: str, classes: Labels, notes: list[str]) ->
     return vectors.rows[rows]
 
 
-def class_labels(column: Column, verbatim: bool, notes: list[str]) -> Labels:
+def class_labels(column: Column, verbatim: bool, notes: list[str]) -> Labels | CodedLabels:
     """Read a column as classes. Two spellings of what may be one class never pass in silence."""
     if not column.is_text:
         _note_placeholder(column.name, column.numbers(), notes)  # an infinite label is no class
     elif not verbatim:
-        column = _composed(column)
-        if alike := _alike(column, _spelling):
+        column = column.respelled(composed)
+        if pair := alike(column, loose_spelling):
             raise ValueError(
-                f"{alike}, which differ only in letter case or spacing; spell them alike, or "
+                f"{pair}, which differ only in letter case or spacing; spell them alike, or "
                 "pass --verbatim to keep them as two classes"
             )
-        if alike := _alike(column, _value):
-            notes.append(f"{alike}: one number, but two classes, as labels are never retyped")
+        if pair := alike(column, _value):
+            notes.append(f"{pair}: one number, but two classes, as labels are never retyped")
     if column.is_text and any(cell.startswith("-") for cell in column.coded[0]):
         _note_placeholder(column.name, np.array([*map(as_number, column.coded[0])]), notes)
     return column.labels()
-
-
-def _composed(column: Column) -> Column:
-    """An é is one letter, whether it came as one character or as two."""
-    distinct, codes = column.coded
-    composed = [unicodedata.normalize("NFC", cell) for cell in distinct]
-    return column if composed == distinct else replace(column, values=object_array(composed)[codes])
-
-
-def _alike(column: Column, key: Callable[[str], Hashable]) -> str | None:
-    """Describe the first two distinct cells that have the same key, if any do."""
-    distinct, codes = column.coded
-    first: dict[Hashable, int] = {}
-    for code, cell in enumerate(distinct):
-        if (other := first.setdefault(key(cell), code)) != code:
-            one, two = (
-                f"{quoted(distinct[k])} in {column.places[np.flatnonzero(codes == k)[:1]]}"
-                for k in (other, code)
-            )
-            return f"{column.name} has {one} and {two}"
-    return None
-
-
-def _spelling(cell: str) -> str:
-    if not cell.isascii():
-        cell = unicodedata.normalize("NFKC", cell).translate(_INVISIBLE)
-    return " ".join(cell.casefold().split())
 
 
 def _value(cell: str) -> float | str:

@@ -42,9 +42,7 @@ def read_tags(columns: list[Column], scheme: str, notes: list[str]) -> Labels:
 
 def _lists_tags(column: Column) -> bool:
     if not column.is_text:
-        return (
-            column.values.ndim == 2 and column.values.dtype.kind in "iu" and column.values.max() > 1
-        )
+        return column.ndim == 2 and column.values.dtype.kind in "iu" and column.values.max() > 1
     return not all(is_number(cell) or cell.casefold() in TRUTH_VALUES for cell in column.coded[0])
 
 
@@ -78,4 +76,4 @@ def _zeros_and_ones(column: Column, scheme: str) -> Column:
     values = (column := truth_as_numbers(column)).numbers()
     other = ((values != 0) & (values != 1)).reshape(len(column), -1).any(axis=1)
     column.refuse(other, f"{column.name} must be 0 or 1 under {scheme}")
-    return replace(column, values=values)
+    return replace(column, cells=values)

@@ -14,6 +14,7 @@ from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.io.notes import carrying
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import id_texts, rows_of
+from cl_geometry.io.tables.spellings import all_composed
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, open_vectors
 
@@ -102,7 +103,8 @@ def _read_tower(
 
 
 def _by_id(column: Column, wanted: list[str], name: str, notes: list[str]) -> Indices:
-    if (found := id_texts(column)) == wanted:  # a repeated id then has a row for each pair
+    found = all_composed(id_texts(column))
+    if found == all_composed(wanted):  # a repeated id then has a row for each pair
         return np.arange(len(found))
     rows = rows_of(wanted, column, f"the geometry's {name}")
     if extra := len(found) - len(np.unique(rows)):

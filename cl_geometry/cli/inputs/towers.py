@@ -18,6 +18,7 @@ from cl_geometry.io.tables.column import NO_ID, Column, Mask, truth_as_numbers
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.ids import find_ids, id_texts, require_distinct, rows_of
 from cl_geometry.io.tables.selection import require_rows
+from cl_geometry.io.tables.spellings import composed, note_alike_ids
 from cl_geometry.io.tables.table import ReadOptions, Table, name_matcher, plain, title
 from cl_geometry.io.tables.vectors import ColumnOptions, coordinates, stacked
 
@@ -211,7 +212,10 @@ def _id_columns(table: Table, places: list[int], labels: LabelOptions) -> tuple[
     if missing.any():
         dropped = counted(int(missing.sum()), "row")
         table.notes.append(f"dropped {dropped} with no id: {columns[0].places[missing]}")
-    return [column[~missing] for column in columns], ~missing
+    columns = [own[~missing].respelled(composed) for own in columns]
+    for column in columns:
+        note_alike_ids(column, table.notes)
+    return columns, ~missing
 
 
 def _scores(table: Table, place: int, kept: Mask) -> Floats:

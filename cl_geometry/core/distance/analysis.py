@@ -71,7 +71,7 @@ def analyse(weights: Weights) -> WeightAnalysis:
 
 def _of_classes(weights: Weights, log_epsilon: float) -> WeightAnalysis:
     if log_epsilon == -np.inf and weights.class_count > 1:
-        anchor = int(np.argmax(weights.class_sizes[weights.class_index] > 1))
+        anchor = int(np.argmax((weights.class_sizes > 1)[weights.class_index]))
         stranger = int(np.argmax(weights.class_index != weights.class_index[anchor]))
         return WeightAnalysis(weights, zero=(anchor, stranger), has_epsilon=True)
     noise = tolerances.log_weight_noise(weights.precision, 0.0)

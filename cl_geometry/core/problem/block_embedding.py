@@ -8,6 +8,7 @@ import numpy as np
 from cl_geometry.base.arrays import (
     Floats,
     Indices,
+    counts_of,
     means_by,
     members,
     ranks_within,
@@ -43,9 +44,10 @@ class BlockEmbedding:
         """Build one block for each class. A class with a radius has a point for each sample."""
         if not radii.any():
             return cls.of_points(centres, class_index)
-        counts = np.where(radii > 0, np.bincount(class_index), 1)
-        offsets = ranks_within(class_index) * (radii > 0)[class_index]
-        points = (np.cumsum(counts) - counts)[class_index] + offsets
+        counts = np.where(radii > 0, counts_of(class_index), 1)
+        points = ranks_within(class_index)
+        points *= (radii > 0)[class_index]
+        points += (np.cumsum(counts) - counts)[class_index]
         return cls(centres, radii, np.repeat(np.arange(len(counts)), counts), points)
 
     @cached_property
@@ -56,7 +58,7 @@ class BlockEmbedding:
     @cached_property
     def masses(self) -> Floats:
         """The number of samples in each block."""
-        return sums_by(self.block_of_point, np.bincount(self.point_of_sample))
+        return sums_by(self.block_of_point, counts_of(self.point_of_sample))
 
     @cached_property
     def dim(self) -> int:
@@ -172,18 +174,21 @@ class Groups:
     @classmethod
     def of(cls, embedding: BlockEmbedding, class_index: Indices) -> "Groups":
         points, of_sample = embedding.point_of_sample, class_index
-        first, blocks = members(class_index), embedding.block_of_point[points]
-        if (blocks != blocks[first][class_index]).any():
-            _, of_sample = encode_labels(class_index * len(embedding.centres) + blocks)
+        first, block_of = members(class_index), embedding.block_of_point
+        parts = list(row_blocks(len(points), 1))  # so that no copy is as long as the samples
+        leading = block_of[points[first]]
+        if any((block_of[points[rows]] != leading[class_index[rows]]).any() for rows in parts):
+            _, of_sample = encode_labels(class_index * len(embedding.centres) + block_of[points])
             first = members(of_sample)
         spread = np.zeros(len(first), dtype=bool)
-        spread[of_sample[points != points[first][of_sample]]] = True
+        for rows in parts:
+            spread[of_sample[rows][points[rows] != points[first[of_sample[rows]]]]] = True
         return cls(
             embedding,
             of_sample,
             class_index[first],
             points[first],
-            np.bincount(of_sample),
+            counts_of(of_sample),
             spread,
         )
 

@@ -25,6 +25,7 @@ from cl_geometry.base.arrays import (
     Indices,
     Labels,
     Selection,
+    counts_of,
     members,
     row_blocks,
 )
@@ -110,7 +111,7 @@ class Weights:
     @cached_property
     def class_sizes(self) -> Indices:
         """The number of samples in each of ``classes``, of shape (K,)."""
-        sizes = np.bincount(self.class_index)
+        sizes = counts_of(self.class_index)
         sizes.setflags(write=False)
         return sizes
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.arguments import as_integer, as_real
 from cl_geometry.base.arrays import Floats, Indices, Labels
+from cl_geometry.base.coded_labels import CodedLabels
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.base.wording import counted
 from cl_geometry.io.notes import Message
 
+Ids: TypeAlias = Labels | CodedLabels
 _SIDES = ("user", "item")
 
 
@@ -115,8 +117,8 @@ def required(data: Interactions, role: str, use: str) -> Floats:
 class Events:
     """Events are the rows of a log as they were read, so a pair may repeat among them."""
 
-    users: Labels
-    items: Labels
+    users: Ids
+    items: Ids
     ratings: Floats | None = None
     times: Floats | None = None
     faults: Mapping[str, str] = field(default_factory=dict)
@@ -155,6 +157,7 @@ class Events:
         def joined(first: Any, second: Any) -> Any:
             if first is None or second is None:
                 return None
+            first, second = np.asarray(first), np.asarray(second)
             if (first.dtype.kind in "iuf") != (second.dtype.kind in "iuf"):
                 first, second = first.astype(str), second.astype(str)  # as one file would be read
             return np.concatenate([first, second])
@@ -164,7 +167,7 @@ class Events:
         return Events(**columns, faults={**other.faults, **self.faults})
 
 
-def _encode_ids(values: Labels, name: str) -> tuple[Labels, Indices]:
+def _encode_ids(values: Ids, name: str) -> tuple[Labels, Indices]:
     ids, index = encode_labels(values, name)
     if ids.dtype.kind not in "iufU":  # a file could hold no others without pickling
         kinds = " and ".join(sorted({type(one).__name__ for one in ids.tolist()}))

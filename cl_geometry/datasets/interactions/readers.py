@@ -11,7 +11,7 @@ from cl_geometry.base.arguments import as_array
 from cl_geometry.base.arrays import Floats, Labels
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.base.wording import counted
-from cl_geometry.datasets.interactions.pairs import Events
+from cl_geometry.datasets.interactions.pairs import Events, Ids
 from cl_geometry.datasets.interactions.roles import (
     ROLES,
     Asked,
@@ -24,6 +24,7 @@ from cl_geometry.io.tables.column import Column, Mask, truth_as_numbers
 from cl_geometry.io.tables.grid import Grid
 from cl_geometry.io.tables.header import table_in
 from cl_geometry.io.tables.selection import require_rows, rows_where
+from cl_geometry.io.tables.spellings import note_alike_ids
 from cl_geometry.io.tables.table import ReadOptions, Table
 
 LAYOUTS = ("auto", "table", "adjacency")
@@ -53,8 +54,10 @@ class EventReader:
             )
         table = cells.unstacked()
 
-        def ids(place: int, role: str, kept: Any) -> Labels:
-            return _kept(replace(table.read(place), name=role), kept).ids()
+        def ids(place: int, role: str, kept: Any) -> Ids:
+            column = _kept(replace(table.read(place), name=role), kept)
+            note_alike_ids(column, table.notes)
+            return column.ids()
 
         return self._events(table, ids)
 
@@ -71,7 +74,7 @@ class EventReader:
 
         return self._events(Table(header, len(columns), read, notes=notes), ids)
 
-    def _events(self, table: Table, ids: Callable[[int, str, Any], Labels]) -> Events:
+    def _events(self, table: Table, ids: Callable[[int, str, Any], Ids]) -> Events:
         found = find_columns(table.names, table.width, self.asked, table.notes)
         kept = _interactions(table, found, self.options)
         users, items = (ids(found[role], role, kept) for role in ROLES[:2])
@@ -90,7 +93,7 @@ class EventReader:
         return Events(users, items, values.get("rating"), values.get("time"), faults)
 
     def _numbers(self, column: Column, notes: list[str]) -> Floats:
-        column.single_values()
+        column[:1].single_values()
         if column.name == "time":
             return column.times(self.day_first, notes)
         column = truth_as_numbers(column)
@@ -110,7 +113,7 @@ def _interactions(table: Table, found: Mapping[str, int], options: ReadOptions) 
     kept = rows_where(table, options.where) if options.where else None
     selecting = {str(k): table.find(own.column) for k, own in enumerate(options.where)}
     for place in outcome_columns(table.names, {**found, **selecting}):
-        if (column := table.readable(place)) is None or column.values.ndim > 1:
+        if (column := table.readable(place)) is None or column.ndim > 1:
             continue
         require_rows(column, len(column if kept is None else kept))
         ones, zeros = column.equals(["1"]), column.equals(["0", "-1"])

@@ -1,10 +1,8 @@
 """Read a column as ids, numbers or dates. A cell that is not one is an error that gives its row."""
 
 import contextlib
-import itertools
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.base.arrays import Floats, Indices, Labels
+from cl_geometry.base.arrays import EVERY, Floats, Indices, Labels, row_blocks
+from cl_geometry.base.coded_labels import CodedLabels
 from cl_geometry.base.labels import object_array
 from cl_geometry.base.wording import listed, quoted
 from cl_geometry.io.notes import Keyword, Message
@@ -49,6 +48,12 @@ class RowNumbers:
     def __getitem__(self, rows: Any) -> "RowNumbers":
         return replace(self, numbers=self.numbers[rows])
 
+    def before_gaps(self) -> Indices:
+        """Return the numbers that the next row's does not follow at once."""
+        before, after = self.numbers[:-1], self.numbers[1:]
+        parts = [after[rows] - before[rows] > 1 for rows in row_blocks(len(before), 1)]
+        return before[np.concatenate(parts)] if parts else before
+
     def __str__(self) -> str:
         return f"{self.unit}{'s' * (len(self.numbers) > 1)} {listed(self.numbers)}{self.counting}"
 
@@ -56,8 +61,8 @@ class RowNumbers:
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
-    values: NDArray[Any]
-    """The cells, as stripped text in an object array or as numbers. A row may hold a vector."""
+    cells: NDArray[Any] | CodedLabels
+    """Numbers, or stripped text that is coded or in an object array. A row may hold a vector."""
     places: RowNumbers
     nearby_marks: frozenset[str] = frozenset()
     """The decimal marks that other columns show."""
@@ -76,25 +81,47 @@ class Column:
         return cls(name, array, RowNumbers.of_array(len(array)))
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.cells)
 
     def __getitem__(self, rows: Any) -> "Column":
-        return replace(self, values=self.values[rows], places=self.places[rows])
+        return replace(self, cells=self.cells[rows], places=self.places[rows])
 
     @property
     def is_text(self) -> bool:
-        return bool(self.values.dtype == object)
+        return isinstance(self.cells, CodedLabels) or self.cells.dtype == object
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self),) if isinstance(self.cells, CodedLabels) else self.cells.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """The cells in an array, which takes eight bytes for each row of coded text."""
+        return np.asarray(self.cells)
 
     @cached_property
     def coded(self) -> tuple[list[str], Indices]:
-        """The distinct cells of text in order of appearance, and each row's place among them."""
-        code_of = defaultdict[str, int](itertools.count().__next__)
-        codes = np.fromiter(map(code_of.__getitem__, self.single_values()), np.int32, len(self))
-        return list(code_of), codes.astype(np.min_scalar_type(len(code_of)))
+        """The distinct cells of text, and each row's place among them."""
+        if not isinstance(coded := self.cells, CodedLabels):
+            coded = CodedLabels.joined([(self.single_values(), EVERY)])
+        return coded.distinct.tolist(), coded.codes
+
+    def respelled(self, spell: Callable[[str], str]) -> "Column":
+        """Return the column with each cell of text replaced. Numbers stay as they are."""
+        if not self.is_text:
+            return self
+        distinct, codes = self.coded
+        if (spelled := [*map(spell, distinct)]) == distinct:
+            return self
+        return replace(self, cells=CodedLabels.joined([(spelled, codes)]))
 
     def single_values(self) -> NDArray[Any]:
-        if self.values.ndim > 1:
-            raise ValueError(f"{self.name} has shape {self.values.shape}, not one value a row")
+        if self.ndim > 1:
+            raise ValueError(f"{self.name} has shape {self.shape}, not one value a row")
         return self.values
 
     def missing(self, marks: frozenset[str] = NO_VALUE) -> Mask:
@@ -103,16 +130,16 @@ class Column:
         distinct, codes = self.coded
         return np.array([cell.casefold() in marks for cell in distinct], bool)[codes]
 
-    def labels(self) -> Labels:
+    def labels(self) -> Labels | CodedLabels:
         """Return integers if each cell is written as one, and else text: 007 and 7 differ."""
         if not self.is_text:
             return self.single_values()
         distinct, codes = self.coded
         if all(map(_PLAIN_INTEGER.fullmatch, distinct)):
-            return np.fromiter(map(int, distinct), np.int64, len(distinct))[codes]
-        return self.values
+            return CodedLabels(np.fromiter(map(int, distinct), np.int64, len(distinct)), codes)
+        return CodedLabels(object_array(distinct), codes)
 
-    def ids(self) -> Labels:
+    def ids(self) -> Labels | CodedLabels:
         self.refuse_missing(self.missing(NO_ID))
         return self.labels()
 
@@ -129,7 +156,7 @@ class Column:
 
         Unless ``day_first`` is given, the dates themselves must show which part is the month.
         """
-        if not self.is_text or numerals.is_number(self.single_values()[0]):
+        if not self.is_text or numerals.is_number(self[:1].single_values()[0]):
             return self.numbers().astype(np.float64)
         distinct, codes = self.coded
         orders = (False, True) if day_first is None else (day_first,)
@@ -162,11 +189,11 @@ class Column:
     def refuse_missing(self, rows: Mask, remedy: str = "") -> None:
         if rows.any():
             first = int(rows.argmax())
-            mark = "empty" if self.is_text and not self.values[first] else self.shown(first)
+            mark = "empty" if self.is_text and not self[[first]].values[0] else self.shown(first)
             raise self._error(rows, f"no {self.name} (it is {mark})", end=remedy and f"; {remedy}")
 
     def shown(self, row: int) -> str:
-        value = self.values[row]
+        value = self[[row]].values[0]
         if isinstance(value, np.ndarray):
             value = value.flat[np.isfinite(value).argmin()]
         return quoted(value) if self.is_text else str(value)
@@ -177,7 +204,8 @@ class Column:
         return ValueError(Message(f"{places[:1]} has ", *fault, also, end))
 
     def _parsed(self) -> Floats:
-        cells, values = self.single_values().tolist(), None
+        is_coded, values = isinstance(self.cells, CodedLabels), None
+        cells, codes = self.coded if is_coded else (self.single_values().tolist(), EVERY)
         if not (text := "\n".join(cells)).isascii():
             cells, text = list(map(numerals.in_ascii, cells)), numerals.in_ascii(text)
         with contextlib.suppress(ValueError):  # plain numbers need no more than float()
@@ -190,18 +218,15 @@ class Column:
                 rows = np.array([bool(pattern.fullmatch(cell)) for cell in cells])
                 if not self.decimal:
                     doubt = f"its {mark!r} could mark decimals or thousands: "
-                    self.refuse(rows, Message(doubt, "give the file's decimal mark, as ", _EITHER))
+                    remedy = "give the file's decimal mark, as "
+                    self.refuse(rows[codes], Message(doubt, remedy, _EITHER))
                 values[rows] = np.round(1000 * values[rows])
-        return values
+        return values[codes]
 
 
 def truth_as_numbers(column: Column) -> Column:
     """Write true and yes as 1, and false and no as 0."""
-    if not column.is_text:
-        return column
-    distinct, codes = column.coded
-    cells = object_array([str(TRUTH_VALUES.get(cell.casefold(), cell)) for cell in distinct])
-    return replace(column, values=cells[codes])
+    return column.respelled(lambda cell: str(TRUTH_VALUES.get(cell.casefold(), cell)))
 
 
 def _compared(cell: str) -> str | float:

@@ -9,16 +9,19 @@ import contextlib
 import re
 from array import array
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from cl_geometry.base.arrays import Indices
 from cl_geometry.base.wording import listed
-from cl_geometry.io.tables.column import Mask, RowNumbers
+from cl_geometry.io.tables.column import RowNumbers
 from cl_geometry.io.tables.grid import Grid, as_mask, offsets_of
 
 ONE_COLUMN = "\x1f"
 """The delimiter of a file with one column. It is a control character, and so splits nothing."""
+
+Bytes: TypeAlias = bytes | bytearray
 
 _END = b"\x1e"  # this control character is stripped as white space; a NUL would derail Arrow
 _EMPTY = b"\x01"  # this one is not stripped, and so keeps an empty cell from being a blank line
@@ -30,34 +33,61 @@ _WELL_CLOSED = re.compile(  # a quote is a letter, or ends its cell, or is close
 
 
 def split_cells(
-    content: bytes, delimiter: str, notes: list[str] | None = None, quotes: bool = True
+    content: bytearray, delimiter: str, notes: list[str] | None = None, quotes: bool = True
 ) -> Grid:
-    """Split UTF-8 whose lines end in line feeds. With no ``notes`` it is a lenient trial."""
+    """Split UTF-8 whose lines end in line feeds. With no ``notes`` it is a lenient trial.
+
+    This empties ``content``, so that a long file is not held twice.
+    """
     from pyarrow import StringArray, py_buffer
 
-    content = _as_one_column(content, delimiter, quotes)
-    # These grow in place, as joining blocks would hold a long file twice.
-    text, offsets, starts, lines = bytearray(), array("i", [0, 0]), array("i", [1]), array("i", [1])
-    for block, ends, next_lines in _blocks(content, delimiter[0], quotes):
-        starts.frombytes((ends + len(offsets) - 1).astype(np.int32).tobytes())
-        lines.frombytes(next_lines.astype(np.int32).tobytes())
+    column = _as_one_column(content, delimiter, quotes)
+    content.clear()
+    text, offsets, rows = bytearray(), array("i", [0, 0]), _Rows()  # these grow in place
+    for block, ends, next_lines in _blocks(column, delimiter[0], quotes):
+        ends += len(offsets) - 1
         offsets.frombytes((offsets_of(block)[1:] + len(text)).tobytes())
         text += block.buffers()[2][: offsets_of(block)[-1]]
-    if notes is not None and len(lines) <= content.count(b"\n"):
-        notes.append(_about_long_cells(content, np.asarray(lines)))
-    del content
+        rows.extend(ends, next_lines, np.asarray(offsets))
+    if notes is not None and (rows.long or rows.line <= column.count(b"\n")):
+        notes.append(_about_long_cells(column, rows))
+    del column
     cells = StringArray.from_buffers(len(offsets) - 1, py_buffer(offsets), py_buffer(text))
-    bounds = np.asarray(starts)
-    filled = np.diff(offsets_of(cells)[bounds]) > 0
-    every_row = bounds[:-1], np.diff(bounds), np.asarray(lines)[:-1]
-    firsts, widths, numbers = (_compacted(own, filled) for own in every_row)
+    starts, widths, lines = (
+        np.asarray(rows.starts),
+        np.concatenate(rows.widths),
+        np.asarray(rows.lines),
+    )
     marks = "".join(mark.decode() for mark in (_END, _EMPTY) if mark in text)
-    return Grid(cells, firsts, widths, RowNumbers(numbers, "line"), delimiter, notes or [], marks)
+    return Grid(cells, starts, widths, RowNumbers(lines, "line"), delimiter, notes or [], marks)
 
 
-def _as_one_column(content: bytes, delimiter: str, quotes: bool) -> bytes:
-    content = content.replace(_END, b" ").replace(delimiter.encode(), b"\r")
-    content = content.replace(b"\n", _END + b"\n")
+class _Rows:
+    """The first cell, the width and the line of each row that is not blank, in small types."""
+
+    def __init__(self) -> None:
+        self.starts, self.lines = array("i"), array("i")
+        self.widths: list[Any] = [np.empty(0, np.int8)]
+        self.start, self.line = 1, 1  # of the next row
+        self.long: list[Indices] = []  # the first and the last line of each row that has several
+
+    def extend(self, ends: Indices, next_lines: Indices, offsets: Indices) -> None:
+        bounds = np.concatenate([[self.start], ends], dtype=np.int32)
+        lines = np.concatenate([[self.line], next_lines], dtype=np.int32)
+        self.start, self.line = bounds[-1], lines[-1]
+        filled = np.diff(offsets[bounds]) > 0
+        self.starts.frombytes(bounds[:-1][filled].tobytes())
+        self.lines.frombytes(lines[:-1][filled].tobytes())
+        widths = np.diff(bounds)[filled]
+        kind = np.min_scalar_type(-widths.max(initial=0) - 2)  # it is signed, and can add a 1
+        self.widths.append(widths.astype(kind))
+        if (is_long := np.diff(lines) > 1).any():
+            self.long.append(np.column_stack([lines[:-1][is_long], lines[1:][is_long] - 1]))
+
+
+def _as_one_column(lines: bytearray, delimiter: str, quotes: bool) -> Bytes:
+    content: Bytes = lines.replace(_END, b" ") if _END in lines else lines
+    content = content.replace(delimiter.encode(), b"\r").replace(b"\n", _END + b"\n")
     has_quotes = quotes and b'"' in content
     if has_quotes and b' "' in content:  # Arrow takes a quote after a space for a letter
         content = _AFTER_SPACES.sub(rb"\1", content)
@@ -68,7 +98,7 @@ def _as_one_column(content: bytes, delimiter: str, quotes: bool) -> bytes:
     return content
 
 
-def _blocks(content: bytes, delimiter: str, quotes: bool) -> Iterator[tuple[Any, Any, Any]]:
+def _blocks(content: Bytes, delimiter: str, quotes: bool) -> Iterator[tuple[Any, Any, Any]]:
     """Yield blocks of cells, with the cell in the block and the line that follow each row's end."""
     from pyarrow import ArrowInvalid, BufferReader, StringArray, compute, csv, py_buffer
 
@@ -94,20 +124,13 @@ def _blocks(content: bytes, delimiter: str, quotes: bool) -> Iterator[tuple[Any,
             line += len(breaks)
 
 
-def _compacted(values: Any, kept: Mask) -> Any:
-    """Move the kept values to the front, in place, and return that part."""
-    front = values[: kept.sum()]
-    front[:] = values[kept]
-    return front
-
-
-def _about_long_cells(content: bytes, lines: Any) -> str:
+def _about_long_cells(content: Bytes, rows: _Rows) -> str:
     """Describe the cells of several lines, and refuse one that a stray quote made."""
     if (sound := next(_WELL_CLOSED.finditer(content)).end()) < len(content):
         line = content.count(b"\n", 0, sound) + 1
         raise ValueError(f"line {line} is malformed: a quote opens a cell, and none closes it")
-    if lines[-1] <= content.count(b"\n"):
-        raise ValueError(f"line {lines[-1]} has a cell that is past the limit of 1 MiB")
-    first, others = np.split(np.flatnonzero(np.diff(lines) > 1), [1])
-    also = f"; so do those from {listed(lines[others])}" if len(others) else ""
-    return f"a quoted cell runs from line {lines[first][0]} to line {lines[first + 1][0] - 1}{also}"
+    if rows.line <= content.count(b"\n"):
+        raise ValueError(f"line {rows.line} has a cell that is past the limit of 1 MiB")
+    firsts, lasts = np.concatenate(rows.long).T
+    also = f"; so do those from {listed(firsts[1:])}" if len(firsts) > 1 else ""
+    return f"a quoted cell runs from line {firsts[0]} to line {lasts[0]}{also}"

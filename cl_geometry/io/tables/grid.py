@@ -3,23 +3,23 @@
 Arrays pass between Arrow and NumPy by their buffers, since Arrow's own conversions import pandas.
 """
 
-from collections.abc import Callable, Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cl_geometry.base.arrays import Indices, Labels
-from cl_geometry.base.labels import object_array
+from cl_geometry.base.arrays import Indices, Labels, Selection, row_blocks
+from cl_geometry.base.coded_labels import CodedLabels
 from cl_geometry.io.tables.column import Mask, RowNumbers
 
 HEAD_ROWS = 100
 """The number of rows in which a header is looked for, and from which the layout is judged."""
 
 Row = tuple[str, ...]
-_SAMPLED, _PART_ROWS = 1_000, 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,7 @@ class Grid:
     """An Arrow array of an empty cell, and then every row's stripped cells, laid end to end."""
     starts: Indices
     widths: Indices
+    """The number of cells in each row, in a type that may be as small as a byte."""
     places: RowNumbers
     delimiter: str | None = None
     """The text's delimiter. It is None in a sheet, where a row cannot lose or gain a field."""
@@ -54,8 +55,13 @@ class Grid:
         cells = self.cells.slice(self.starts[index], self.widths[index])
         return tuple(self._unmarked(cells).to_pylist())
 
-    def column(self, place: int) -> Labels:
-        return self._by_parts(object, lambda rows: _as_objects(self._cells_in(place, rows)))
+    def column(self, place: int, first_row: int = 0) -> Labels | CodedLabels:
+        """Return the column's cells. Coding them pays only if some repeat."""
+        parts = (self._cells_in(place, rows) for rows in self._parts(first_row))
+        if self._has_repeats(place):
+            return CodedLabels.joined(map(_coded, parts))
+        cells = itertools.chain.from_iterable(part.to_pylist() for part in parts)
+        return np.fromiter(cells, object, len(self) - first_row)
 
     def has(self, place: int, text: str) -> Mask:
         """Say whether each row has this text in this column."""
@@ -66,28 +72,35 @@ class Grid:
             is_as_long = np.diff(offsets_of(cells)) == len(text.encode())
             return is_as_long & as_mask(compute.starts_with(cells, text))
 
-        return self._by_parts(bool, has_it)
+        return np.concatenate([*map(has_it, self._parts())])
 
     def filled_beyond(self, width: int) -> Mask:
         def is_filled(rows: slice) -> Any:
-            offsets, starts, widths = offsets_of(self.cells), self.starts[rows], self.widths[rows]
-            return offsets[starts + widths] > offsets[starts + np.minimum(widths, width)]
+            offsets, starts = offsets_of(self.cells), self.starts[rows]
+            ends = starts + self.widths[rows]
+            return offsets[ends] > offsets[np.minimum(ends, starts + width)]
 
-        return self._by_parts(bool, is_filled)
+        return np.concatenate([*map(is_filled, self._parts())])
 
     @cached_property
     def head(self) -> list[Row]:
         """The first rows, without the empty cells at their ends."""
-        return [trimmed(self.row(index)) for index in range(min(len(self), HEAD_ROWS))]
+        starts, widths = self.starts[:HEAD_ROWS].tolist(), self.widths[:HEAD_ROWS].tolist()
+        cells = self._unmarked(self.cells[: starts[-1] + widths[-1]]).to_pylist() if starts else []
+        return [trimmed(tuple(cells[k : k + n])) for k, n in zip(starts, widths, strict=True)]
 
-    def _by_parts(self, kind: type, find: Callable[[slice], Any]) -> NDArray[Any]:
-        """Find a value for each row, a part at a time, so that the work takes little memory."""
-        values: NDArray[Any] = np.empty(len(self), kind)
-        for start in range(0, len(self), _PART_ROWS):
-            values[start : start + _PART_ROWS] = find(slice(start, start + _PART_ROWS))
-        return values
+    def _parts(self, first_row: int = 0) -> Iterator[slice]:
+        """Cover the rows in parts, so that work on a long file takes little memory."""
+        for rows in row_blocks(len(self) - first_row, 1):
+            yield slice(first_row + rows.start, first_row + rows.stop)
 
-    def _cells_in(self, place: int, rows: slice) -> Any:
+    def _has_repeats(self, place: int) -> bool:
+        """Try a sample of 4√n rows, which has about eight repeats if each cell comes twice."""
+        count = min(len(self), 4 * math.isqrt(len(self)))
+        rows = np.random.default_rng(0).choice(len(self), count, replace=False)
+        return len(self._cells_in(place, rows).unique()) < count
+
+    def _cells_in(self, place: int, rows: Selection) -> Any:
         from pyarrow import Array, int32, py_buffer
 
         at = np.where(self.widths[rows] > place, self.starts[rows] + place, 0).astype(np.int32)
@@ -103,12 +116,11 @@ class Grid:
         return cells
 
 
-def _as_objects(cells: Any) -> Labels:
-    if len(cells[:_SAMPLED].unique()) == _SAMPLED:
-        return object_array(cells.to_pylist())
-    coded = cells.dictionary_encode()  # each label becomes one string
-    codes = np.frombuffer(coded.indices.buffers()[1], np.int32, len(cells))
-    return object_array(coded.dictionary.to_pylist())[codes]
+def _coded(cells: Any) -> tuple[list[str], Indices]:
+    coded = cells.dictionary_encode()
+    return coded.dictionary.to_pylist(), np.frombuffer(
+        coded.indices.buffers()[1], np.int32, len(cells)
+    )
 
 
 def offsets_of(cells: Any) -> Indices:

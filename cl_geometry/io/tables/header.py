@@ -50,8 +50,8 @@ def table_in(grid: Grid, options: ReadOptions) -> Table:
         note = f"skipped {grid.places[:first]}, above the table"
         grid.notes.append(Message(note, level=INFO if has_header else WARNING))
     places = grid.places[body]
-    if width == 1 and (after := np.flatnonzero(np.diff(places.numbers) > 1)).size:
-        blank = replace(places, numbers=places.numbers[after] + 1)
+    if width == 1 and (after := places.before_gaps()).size:
+        blank = replace(places, numbers=after + 1)
         note = f"skipped the blank {blank}; in one column, a blank may be a missing value"
         grid.notes.append(Message(note, level=WARNING))
     if width > 1 and (last := grid.row(len(grid) - 1)[0]).casefold().rstrip(":s") in _TOTALS:
@@ -60,7 +60,8 @@ def table_in(grid: Grid, options: ReadOptions) -> Table:
     marks = decimal_marks(cell for row in grid.head[body] for cell in row)
 
     def read(place: int) -> Column:
-        return Column(title(names, place), grid.column(place)[body], places, marks, options.decimal)
+        cells = grid.column(place, body.start)
+        return Column(title(names, place), cells, places, marks, options.decimal)
 
     def first_cells(place: int) -> list[str]:
         return [row[place] if place < len(row) else "" for row in grid.head[body]]
@@ -82,7 +83,7 @@ def _word_vectors(grid: Grid) -> Table:
     names = ("id", *(f"z{place}" for place in range(width - 1)))
 
     def read(place: int) -> Column:
-        return Column(names[place], grid.column(place)[1:], grid.places[1:], decimal=".")
+        return Column(names[place], grid.column(place, 1), grid.places[1:], decimal=".")
 
     return Table(names, width, read, notes=grid.notes)
 

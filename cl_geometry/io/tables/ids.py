@@ -12,6 +12,7 @@ from cl_geometry.base.wording import counted, listed, quoted
 from cl_geometry.io.notes import Keyword, Message
 from cl_geometry.io.tables.column import NO_ID, Column
 from cl_geometry.io.tables.numerals import is_number
+from cl_geometry.io.tables.spellings import all_composed
 from cl_geometry.io.tables.table import Table, matches, plain, title
 
 IdColumn: TypeAlias = str | Literal[False] | None
@@ -60,7 +61,7 @@ def find_ids(
     names = {k: name for k, name in enumerate(table.names or [""]) if k not in skip}
 
     def repeats(place: int) -> float:
-        if (column := table.readable(place)) is None or column.values.ndim > 1:
+        if (column := table.readable(place)) is None or column.ndim > 1:
             return np.inf
         return len(ids := id_texts(column)) - len(set(ids))
 
@@ -110,8 +111,10 @@ def require_distinct(column: Column, ids: list[str]) -> None:
 
 def rows_of(wanted: list[str], column: Column, whose: str) -> Indices:
     """Find the row of ``column`` that has each of the ``wanted`` ids. Others may be anything."""
-    ids, known = id_texts(column), set(wanted)
-    row_of = dict(zip(ids, range(len(ids)), strict=True))
+    ids = id_texts(column)
+    if not set(ids).issuperset(wanted):  # exact matches come first, in case a file has both forms
+        ids, wanted = all_composed(ids), all_composed(wanted)
+    known, row_of = set(wanted), dict(zip(ids, range(len(ids)), strict=True))
     if absent := [one for one in dict.fromkeys(wanted) if one not in row_of]:
         require_distinct(column, ids)
         others = [one for one in ids if one not in known]
@@ -121,7 +124,7 @@ def rows_of(wanted: list[str], column: Column, whose: str) -> Indices:
         )
     if len(row_of) < len(ids):
         used = column[np.array([one in known for one in ids])]
-        require_distinct(used, id_texts(used))
+        require_distinct(used, [one for one in ids if one in known])
     return np.fromiter(map(row_of.__getitem__, wanted), np.intp, len(wanted))
 
 

@@ -81,13 +81,13 @@ class Table:
 
     def unstacked(self) -> "Table":
         """Split a file that is one matrix into its columns. Any other table stays as it is."""
-        if self.names is not None or not self.of_arrays or (whole := self.read(0)).values.ndim != 2:
+        if self.names is not None or not self.of_arrays or (whole := self.read(0)).ndim != 2:
             return self
 
         def read(place: int) -> Column:
             return Column(f"column {place}", whole.values[:, place], whole.places)
 
-        return Table(None, whole.values.shape[1], read, notes=self.notes)
+        return Table(None, whole.shape[1], read, notes=self.notes)
 
     def readable(self, place: int) -> Column | None:
         """Read a column that is only being tried, so that it cannot block the rest of the file."""
@@ -101,11 +101,8 @@ class Table:
         if self.first_cells:
             return self.first_cells(place)
         column = self.readable(place)
-        return (
-            column.values[:100].tolist()
-            if column and column.is_text and column.values.ndim == 1
-            else ()
-        )
+        is_text = column and column.is_text and column.ndim == 1
+        return column[:100].values.tolist() if column and is_text else ()
 
     def with_header(self, names: tuple[str, ...]) -> "Table":
         """Drop the first row, which turned out to be a header, and use these names."""

@@ -18,11 +18,13 @@ from cl_geometry.io.tables.other_formats import refuse_other_format
 from cl_geometry.io.tables.table import ReadOptions, Table
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+# One command may read a sheet's export beside UTF-8, so a named encoding does not apply to these.
+_UNMISTAKABLE = ("utf-8", "UTF-8-SIG", "UTF-16")
 _DELIMITERS = ("\t", "::", ";", ",", "|")  # a comma may be a decimal mark, so ";" comes first
 _HEAD_BYTES = 2**20
 _ANOTHER = Message(Keyword("encoding"), " names another encoding")
 _WORD2VEC = re.compile(rb"[0-9]+ ([0-9]{1,9}) *\n([^\n]*)")
-_GLOVE = re.compile(rb'\n"( -?[0-9]+\.[0-9e+-]+){2,}\n')
+_GLOVE = re.compile(rb'\n" (-?[0-9]+\.[0-9e+-]+ )+-?[0-9]+\.[0-9e+-]+\n')
 
 
 def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid | Table:
@@ -31,9 +33,10 @@ def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid | Table:
     file.seek(0)
     require_bytes(size, limits.TABLE_BYTES)
     with carrying([]) as notes:
-        content = f"{_decoded(file.read(size), options.encoding, notes)}\n".encode()
+        content = bytearray(_decoded(file.read(size), options.encoding, notes), "utf-8")
+        content += b"\n"
         if JSON_LINES_START.match(content):
-            return replace(read_json_lines(content), notes=notes)
+            return replace(read_json_lines(bytes(content)), notes=notes)
         if _has_word_vectors(content):
             return split_cells(content, " ", notes, quotes=False)
         delimiter = _delimiter_of(content[:_HEAD_BYTES].decode(errors="ignore"), options)
@@ -53,13 +56,9 @@ def _decoded(content: bytes, given: str | None, notes: list[str]) -> str:
     """Return the text, with a line feed at each kind of line end."""
     import chardet
 
-    encoding = (
-        given
-        or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
-    )
-    if encoding == "Windows-1252" != given:
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    encoding = given if given and found["encoding"] not in _UNMISTAKABLE else found["encoding"]
+    if encoding == "Windows-1252" and not given:
         notes.append(Message("the text is not UTF-8, so it is read as Windows-1252; ", _ANOTHER))
     with contextlib.suppress(UnicodeError), io.BytesIO(content) as file:
         if encoding and "\0" not in (text := io.TextIOWrapper(file, _known(encoding)).read()):
@@ -68,7 +67,7 @@ def _decoded(content: bytes, given: str | None, notes: list[str]) -> str:
     raise ValueError(Message(f"it is not text in {tried}, nor a known format; ", _ANOTHER))
 
 
-def _has_word_vectors(content: bytes) -> bool:
+def _has_word_vectors(content: bytearray) -> bool:
     """In the files of word2vec and GloVe, a quotation mark is a word like any other."""
     counts = _WORD2VEC.match(content)
     return len(counts[2].split()) == int(counts[1]) + 1 if counts else bool(_GLOVE.search(content))
@@ -95,7 +94,7 @@ def _header_line(lines: list[str], delimiter: str, options: ReadOptions) -> int:
     text = "\n".join(lines)
     if delimiter != ONE_COLUMN and delimiter not in text:
         return 0
-    grid = split_cells(f"{text}\n".encode(), delimiter)
+    grid = split_cells(bytearray(f"{text}\n", "utf-8"), delimiter)
     header = named_header(grid, options)
     if header is None or (grid.widths[header] == 1 and delimiter != ONE_COLUMN):
         return 0

@@ -20,6 +20,7 @@ from cl_geometry.io.tables.ids import IdColumn, find_ids, is_id_name, is_index_n
 from cl_geometry.io.tables.numerals import as_number
 from cl_geometry.io.tables.selection import require_rows
 from cl_geometry.io.tables.table import ReadOptions, Table, matches, name_matcher, plain, title
+from cl_geometry.io.tables.written_vectors import has_written_vectors, parsed_vectors
 
 _USUAL_ARRAYS = ("embeddings", "embedding", "z", "weights", "w")
 _KEY = Keyword("key", in_python="arrays[key] after loading the file")
@@ -85,7 +86,8 @@ def open_vectors(
         are_used = chosen.id or chosen.id_like or chosen.first_names_rows
         ids = None if id_place is None else (table.read if are_used else table.readable)(id_place)
         unchecked: list[Column] = []
-        rows, where = stacked(map(table.read, places), unchecked if chosen.some_rows else None)
+        columns = (parsed_vectors(table.read(place)) for place in places)
+        rows, where = stacked(columns, unchecked if chosen.some_rows else None)
         if ids is not None and len(ids) != len(rows):
             if are_used:
                 raise ValueError(f"it has {len(rows):,} rows, but {ids.name} has {len(ids):,}")
@@ -109,8 +111,8 @@ def stacked(
     """
     blocks = []
     for column in columns:
-        if column.values.ndim > 2:
-            raise ValueError(f"{column.name} has shape {column.values.shape}, not (rows, columns)")
+        if column.ndim > 2:
+            raise ValueError(f"{column.name} has shape {column.shape}, not (rows, columns)")
         blocks.append(column.numbers(unchecked is not None).reshape(len(column), -1))
         if unchecked is not None and not np.isfinite(blocks[-1]).all():
             unchecked.append(column)
@@ -126,7 +128,7 @@ def with_numbered_header(table: Table, fits: Callable[[int], bool]) -> Table:
         or not (column := table.read(0)).is_text
     ):
         return table
-    rows, first = len(column), (table.read(place).values[0] for place in range(table.width))
+    rows, first = len(column), (table.read(place)[:1].values[0] for place in range(table.width))
     if rows == 1 or fits(rows) or (table.width == 1 and not fits(rows - 1)) or not _counts(first):
         return table
     table.notes.append(f"took {column.places[:1]}, which only numbers the columns, as the header")
@@ -144,7 +146,7 @@ def vector_column(table: Table, places: Sequence[int]) -> int | None:
     shapes, errors = {}, []
     for place in places if table.holds_vectors else ():
         try:
-            shapes[place] = table.read(place).values.shape
+            shapes[place] = table.read(place).shape
         except ValueError as error:  # a scalar or an object beside the array is no obstacle
             errors.append(error)
     found = [place for place, shape in shapes.items() if len(shape) > 1]
@@ -175,6 +177,8 @@ def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> li
         return [single]
     if not (kept := _of_numbers(table, places, chosen.labels)):
         raise ValueError(Message(f"choose its {role} with ", columns, f": {table.contents}"))
+    if len(lists := [k for k in kept if has_written_vectors(table.first_texts(k))]) == 1:
+        kept = lists
     names = [title(table.names, place) for place in kept]
     if left := sorted({*places} - {*kept}):
         others = listed([title(table.names, place) for place in left])

@@ -255,3 +255,8 @@ def test_a_mangled_file_gives_pairs_or_a_clear_error(tmp_path_factory, at, cut, 
     except ValueError as error:
         outcome = str(error)
     assert "mangled.csv: " in outcome
+
+
+def test_ids_that_are_spelled_nearly_alike_stay_apart_with_a_warning(read, caplog):
+    assert read("user,item\nann,1\nAnn,2\n").user_ids.tolist() == ["Ann", "ann"]
+    assert "user has 'ann' in line 2 and 'Ann' in line 3" in caplog.text

@@ -162,7 +162,9 @@ def test_rows_of_any_length_are_split_as_the_csv_module_splits_them(rows, end, l
     for row in reader:
         expected += [(line, tuple(map(str.strip, row)))] * any(map(str.strip, row))
         line = reader.line_num + 1
-    grid = split_cells(f"{io.StringIO(content, newline=None).read()}\n".encode(), ",", [])
+    grid = split_cells(
+        bytearray(f"{io.StringIO(content, newline=None).read()}\n", "utf-8"), ",", []
+    )
     assert [*zip(grid.places.numbers, map(grid.row, range(len(grid))), strict=True)] == expected
 
 
@@ -186,3 +188,18 @@ def test_a_file_of_several_blocks_keeps_its_lines(saved):
 def test_no_row_is_lost_to_a_cell_that_does_not_end(cell, message, saved):
     with pytest.raises(ValueError, match=message):
         columns_of(saved(f"id,age\na,1\n{cell},2\n" + "c,3\n" * 2**20), "age")
+
+
+@pytest.mark.parametrize("width", [126, 127, 128, 256])
+def test_a_row_may_be_wider_than_a_byte_counts(width, saved):
+    """R leaves the row names out of the header, so the reader adds 1 to that row's width."""
+    rows = [[f"r{row}", *map(str, range(width))] for row in range(3)]
+    text = "\n".join(map("\t".join, [[f"c{k}" for k in range(width)], *rows]))
+    assert columns_of(saved(text), f"c{width - 1}")[0].numbers().tolist() == [width - 1] * 3
+
+
+def test_a_long_column_of_short_cells_takes_a_byte_for_each_row_and_keeps_its_lines(saved):
+    (column,) = columns_of(saved("y\n" + "1\n2\n\n" * 200_000 + "x\n"), "y")
+    assert column.coded[1].nbytes == len(column) == 400_001
+    with pytest.raises(ValueError, match="line 600002 has 'x'"):
+        column.numbers()
