@@ -21,8 +21,8 @@ from cl_geometry.io.tables.dates import as_seconds
 Mask = NDArray[np.bool_]
 
 NO_ID = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
-NO_VALUE = NO_ID | {"n.a.", "<na>", "nat", "-", "--", "–", "—", "?", ".", "#null!", "#num!"}
-NO_VALUE |= {"#div/0!", "#name?", "#ref!", "#value!"}
+NO_ID |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}  # a spreadsheet's errors
+NO_VALUE = NO_ID | {"n.a.", "<na>", "nat", "-", "--", "–", "—", "?", "."}
 TRUTH_VALUES = {"true": 1, "false": 0, "yes": 1, "no": 0}
 _ORDERS = Message(
     Keyword("day_first", in_python="day_first=True"),

@@ -44,6 +44,6 @@ def alike(column: Column, key: Callable[[str], Hashable]) -> str | None:
 
 def note_alike_ids(column: Column, notes: list[str]) -> None:
     """Such ids stay apart, since a hash or a video's id may truly differ in case alone."""
-    if column.is_text and (found := alike(column, loose_spelling)):
+    if column.is_text and (found := alike(column, lambda cell: loose_spelling(cell).rstrip("."))):
         apart = "which are spelled nearly alike, but are taken as two ids"
         notes.append(Message(f"{found}, {apart}", level=WARNING))

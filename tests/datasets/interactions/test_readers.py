@@ -260,3 +260,10 @@ def test_a_mangled_file_gives_pairs_or_a_clear_error(tmp_path_factory, at, cut, 
 def test_ids_that_are_spelled_nearly_alike_stay_apart_with_a_warning(read, caplog):
     assert read("user,item\nann,1\nAnn,2\n").user_ids.tolist() == ["Ann", "ann"]
     assert "user has 'ann' in line 2 and 'Ann' in line 3" in caplog.text
+    assert len(read("user,item\n1,tea\n1,tea.\n").item_ids) == 2
+    assert "item has 'tea' in line 2 and 'tea.' in line 3" in caplog.text
+
+
+def test_a_spreadsheets_error_is_no_id(read):
+    with pytest.raises(ValueError, match=r"line 3 has no item \(it is '#REF!'\)"):
+        read("user,item\nann,1\nbo,#REF!\n")
