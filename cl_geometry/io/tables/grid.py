@@ -111,7 +111,7 @@ class Grid:
         from pyarrow import compute
 
         for mark in self.marks:
-            if as_mask(compute.match_substring(cells, mark)).any():
+            if mark.encode() in _bytes_of(cells):  # this is far quicker than a search in each cell
                 cells = compute.replace_substring(cells, mark, "")
         return cells
 
@@ -121,6 +121,11 @@ def _coded(cells: Any) -> tuple[list[str], Indices]:
     return coded.dictionary.to_pylist(), np.frombuffer(
         coded.indices.buffers()[1], np.int32, len(cells)
     )
+
+
+def _bytes_of(cells: Any) -> bytes:
+    offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :]
+    return bytes(cells.buffers()[2][offsets[0] : offsets[len(cells)]])
 
 
 def offsets_of(cells: Any) -> Indices:
