@@ -52,13 +52,12 @@ def test_commands_spell_out_their_results_help_and_errors_but_not_their_files(
     assert "tau" in printed("cp1252", lambda: main(["realize", "--help"]))
 
 
-def test_fields_of_prose_print_too_and_keep_their_symbols():
+def test_a_diagnosis_prints_too_and_keeps_its_symbols():
     geometry = clg.realize(clg.weights.soft_supcon(LABELS), temperature=0.5)
-    diagnosis = clg.compare(geometry.embedding, geometry).diagnosis
-    text = printed("cp1252", lambda: print(geometry.reason, f"{geometry.reason}", diagnosis))
-    assert text.count("need tau <= 0.") >= 2
-    assert "τ ≤" in geometry.reason
+    assert type(geometry.reason) is str
+    assert isinstance(clg.compare(geometry.embedding, geometry).diagnosis, Message)
     assert printed("cp1252", lambda: print(Message("at ", Message("τ")))) == "at tau\n"
+    assert printed("cp1252", lambda: print(Message("at ", Message("τ")) == "at τ")) == "True\n"
 
 
 def test_exponents_and_indices_stay_readable():

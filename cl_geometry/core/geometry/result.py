@@ -11,7 +11,6 @@ import numpy as np
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Indices, Labels, members, squared_norms
 from cl_geometry.base.labels import object_array
-from cl_geometry.base.printing import Printable
 from cl_geometry.core.distance.advice import Remedy
 from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.suggestion import as_call
@@ -55,7 +54,7 @@ class Geometry:
     @property
     def reason(self) -> str:
         """The numbers behind the verdict, and any caveat about the optimum, in sentences."""
-        return Printable(self.assessment.reason)
+        return self.assessment.reason
 
     @property
     def advice(self) -> tuple[Remedy, ...]:

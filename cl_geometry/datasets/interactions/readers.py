@@ -93,7 +93,7 @@ class EventReader:
         return Events(users, items, values.get("rating"), values.get("time"), faults)
 
     def _numbers(self, column: Column, notes: list[str]) -> Floats:
-        column[:1].single_values()
+        column[:1].single_values()  # this refuses a column of vectors
         if column.name == "time":
             return column.times(self.day_first, notes)
         column = truth_as_numbers(column)

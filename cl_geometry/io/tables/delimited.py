@@ -53,13 +53,9 @@ def split_cells(
         notes.append(_about_long_cells(column, rows))
     del column
     cells = StringArray.from_buffers(len(offsets) - 1, py_buffer(offsets), py_buffer(text))
-    starts, widths, lines = (
-        np.asarray(rows.starts),
-        np.concatenate(rows.widths),
-        np.asarray(rows.lines),
-    )
+    starts, lines = np.asarray(rows.starts), RowNumbers(np.asarray(rows.lines), "line")
     marks = "".join(mark.decode() for mark in (_END, _EMPTY) if mark in text)
-    return Grid(cells, starts, widths, RowNumbers(lines, "line"), delimiter, notes or [], marks)
+    return Grid(cells, starts, np.concatenate(rows.widths), lines, delimiter, notes or [], marks)
 
 
 class _Rows:
