@@ -56,12 +56,13 @@ def _decoded(content: bytes, given: str | None, notes: list[str]) -> str:
     """Return the text, with a line feed at each kind of line end."""
     import chardet
 
+    given = given and _known(given)
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
     encoding = given if given and found["encoding"] not in _UNMISTAKABLE else found["encoding"]
     if encoding == "Windows-1252" and not given:
         notes.append(Message("the text is not UTF-8, so it is read as Windows-1252; ", _ANOTHER))
     with contextlib.suppress(UnicodeError), io.BytesIO(content) as file:
-        if encoding and "\0" not in (text := io.TextIOWrapper(file, _known(encoding)).read()):
+        if encoding and "\0" not in (text := io.TextIOWrapper(file, encoding).read()):
             return text.removeprefix("\N{BYTE ORDER MARK}")
     tried = given or "UTF-8, UTF-16 or Windows-1252"
     raise ValueError(Message(f"it is not text in {tried}, nor a known format; ", _ANOTHER))

@@ -106,6 +106,11 @@ def test_another_encoding_can_be_named(encoding, label, saved):
             columns_of(path, "city", encoding=wrong)
 
 
+def test_an_unknown_encoding_is_refused_even_where_the_text_is_unicode(saved):
+    with pytest.raises(ValueError, match="unknown encoding 'cp125'"):
+        columns_of(saved("city\nМосква\n".encode()), "city", encoding="cp125")
+
+
 def test_stray_cells_under_an_empty_name_block_nothing(saved, caplog):
     caplog.set_level(logging.INFO)
     assert columns_of(saved("id,age,,,\na,1,,,\nb,2,,3.9,\n"), "age")[0].numbers().tolist() == [
