@@ -58,23 +58,12 @@ def make_results_printable() -> None:
                     setattr(kind, method, _printable(getattr(kind, method)))
 
 
-class Printable(str):
-    """Text that keeps its symbols, but spells them out when printed where they cannot be."""
-
-    def __str__(self) -> str:
-        return _fitted(super().__str__())
-
-
 def _printable(describe: Callable[[Any], str]) -> Callable[[Any], str]:
     @functools.wraps(describe)
     def described(result: Any) -> str:
-        return _fitted(describe(result))
+        text, encoding = describe(result), getattr(sys.stdout, "encoding", None)
+        if text.isascii() or not encoding or getattr(sys.stdout, "errors", None) == _SPELL_OUT:
+            return text
+        return text.encode(encoding, _SPELL_OUT).decode(encoding)
 
     return described
-
-
-def _fitted(text: str) -> str:
-    encoding = getattr(sys.stdout, "encoding", None)
-    if text.isascii() or not encoding or getattr(sys.stdout, "errors", None) == _SPELL_OUT:
-        return text
-    return text.encode(encoding, _SPELL_OUT).decode(encoding)

@@ -5,8 +5,6 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self, TypeVar
 
-from cl_geometry.base.printing import Printable
-
 Opened = TypeVar("Opened", bound=Any)
 
 
@@ -22,7 +20,7 @@ class Keyword(NamedTuple):
         return self.in_python or f"{self.name}=" + (self.value and f'"{self.value}"')
 
 
-class Message(Printable):
+class Message(str):
     """The text of a note or an error. It keeps its parts, so that a keyword can be respelled."""
 
     parts: tuple[object, ...]
@@ -33,6 +31,10 @@ class Message(Printable):
         message = super().__new__(cls, "".join(p if isinstance(p, str) else str(p) for p in parts))
         message.parts, message.level = parts, level
         return message
+
+    def __str__(self) -> str:
+        """``make_results_printable`` spells out symbols only in a class that defines this."""
+        return super().__str__()
 
 
 def worded(message: object, spell: Callable[[Keyword], str]) -> str:
