@@ -145,7 +145,7 @@ def _missing(factors: list[SchemeColumns], options: LabelOptions, kept: Mask) ->
             marks = frozenset({""}) if are_classes and options.verbatim else NO_VALUE
             rows = column.missing(marks) & kept
             if rows.any() and not options.drop_missing:
-                is_word = are_classes and column.is_text and column[[rows.argmax()]].values[0]
+                is_word = are_classes and column.is_text and column.cell(int(rows.argmax()))
                 keep = ", or --verbatim if it is a class" if is_word else ""
                 column.refuse_missing(rows, f"pass --drop-missing to leave such rows out{keep}")
             missing |= rows

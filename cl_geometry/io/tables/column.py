@@ -103,6 +103,14 @@ class Column:
         """The cells in an array, which takes eight bytes for each row of coded text."""
         return np.asarray(self.cells)
 
+    def cell(self, row: int) -> Any:
+        """Return one row's value, without expanding the rest of a coded column."""
+        return self[[row]].values[0]
+
+    def first_texts(self) -> list[str]:
+        """Return the first cells if each row holds one piece of text, and else nothing."""
+        return self[:100].values.tolist() if self.is_text and self.ndim == 1 else []
+
     @cached_property
     def coded(self) -> tuple[list[str], Indices]:
         """The distinct cells of text, and each row's place among them."""
@@ -189,11 +197,11 @@ class Column:
     def refuse_missing(self, rows: Mask, remedy: str = "") -> None:
         if rows.any():
             first = int(rows.argmax())
-            mark = "empty" if self.is_text and not self[[first]].values[0] else self.shown(first)
+            mark = "empty" if self.is_text and not self.cell(first) else self.shown(first)
             raise self._error(rows, f"no {self.name} (it is {mark})", end=remedy and f"; {remedy}")
 
     def shown(self, row: int) -> str:
-        value = self[[row]].values[0]
+        value = self.cell(row)
         if isinstance(value, np.ndarray):
             value = value.flat[np.isfinite(value).argmin()]
         return quoted(value) if self.is_text else str(value)

@@ -16,7 +16,7 @@ import numpy as np
 from cl_geometry.base.arrays import Indices
 from cl_geometry.base.wording import listed
 from cl_geometry.io.tables.column import RowNumbers
-from cl_geometry.io.tables.grid import Grid, as_mask, offsets_of
+from cl_geometry.io.tables.grid import Grid, as_mask, bytes_of, offsets_of
 
 ONE_COLUMN = "\x1f"
 """The delimiter of a file with one column. It is a control character, and so splits nothing."""
@@ -47,7 +47,7 @@ def split_cells(
     for block, ends, next_lines in _blocks(column, delimiter[0], quotes):
         ends += len(offsets) - 1
         offsets.frombytes((offsets_of(block)[1:] + len(text)).tobytes())
-        text += block.buffers()[2][: offsets_of(block)[-1]]
+        text += bytes_of(block)
         rows.extend(ends, next_lines, np.asarray(offsets))
     if notes is not None and (rows.long or rows.line <= column.count(b"\n")):
         notes.append(_about_long_cells(column, rows))
@@ -109,13 +109,12 @@ def _blocks(content: Bytes, delimiter: str, quotes: bool) -> Iterator[tuple[Any,
     with contextlib.suppress(ArrowInvalid):  # the caller finds that lines are missing
         for (block,) in csv.open_csv(BufferReader(content), reading, parsing, types):
             ends = np.flatnonzero(as_mask(compute.ends_with(block, _END.decode()))) + 1
-            _, offsets, stored = block.buffers()
-            text = stored[: offsets_of(block)[-1]].to_pybytes().replace(b"\r", delimiter.encode())
+            text = bytes_of(block).replace(b"\r", delimiter.encode())
             breaks = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(_END))
             lines = np.arange(len(ends)) + 1
             if len(breaks) > len(ends):
                 lines = np.searchsorted(breaks, offsets_of(block)[ends])
-            cells = StringArray.from_buffers(len(block), offsets, py_buffer(text))
+            cells = StringArray.from_buffers(len(block), block.buffers()[1], py_buffer(text))
             yield compute.utf8_trim_whitespace(cells), ends, line + lines
             line += len(breaks)
 

@@ -111,26 +111,26 @@ class Grid:
         from pyarrow import compute
 
         for mark in self.marks:
-            if mark.encode() in _bytes_of(cells):  # this is far quicker than a search in each cell
+            if mark.encode() in bytes_of(cells):  # this is far quicker than a search in each cell
                 cells = compute.replace_substring(cells, mark, "")
         return cells
 
 
 def _coded(cells: Any) -> tuple[list[str], Indices]:
     coded = cells.dictionary_encode()
-    return coded.dictionary.to_pylist(), np.frombuffer(
-        coded.indices.buffers()[1], np.int32, len(cells)
-    )
+    codes: Indices = np.frombuffer(coded.indices.buffers()[1], np.int32, len(cells))
+    return coded.dictionary.to_pylist(), codes
 
 
-def _bytes_of(cells: Any) -> bytes:
-    offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :]
-    return bytes(cells.buffers()[2][offsets[0] : offsets[len(cells)]])
+def bytes_of(cells: Any) -> bytes:
+    """Return the text of these Arrow strings, laid end to end."""
+    offsets = offsets_of(cells)
+    return bytes(cells.buffers()[2][offsets[0] : offsets[-1]])
 
 
 def offsets_of(cells: Any) -> Indices:
     """Return where each of these Arrow strings starts in their bytes, and where the last ends."""
-    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1)
+    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, offset=4 * cells.offset)
 
 
 def as_mask(booleans: Any) -> Mask:

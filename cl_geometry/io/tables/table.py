@@ -101,8 +101,7 @@ class Table:
         if self.first_cells:
             return self.first_cells(place)
         column = self.readable(place)
-        is_text = column and column.is_text and column.ndim == 1
-        return column[:100].values.tolist() if column and is_text else ()
+        return column.first_texts() if column else ()
 
     def with_header(self, names: tuple[str, ...]) -> "Table":
         """Drop the first row, which turned out to be a header, and use these names."""

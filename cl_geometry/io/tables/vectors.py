@@ -128,11 +128,11 @@ def with_numbered_header(table: Table, fits: Callable[[int], bool]) -> Table:
         or not (column := table.read(0)).is_text
     ):
         return table
-    rows, first = len(column), (table.read(place)[:1].values[0] for place in range(table.width))
+    rows, first = len(column), (table.read(place).cell(0) for place in range(table.width))
     if rows == 1 or fits(rows) or (table.width == 1 and not fits(rows - 1)) or not _counts(first):
         return table
     table.notes.append(f"took {column.places[:1]}, which only numbers the columns, as the header")
-    return table.with_header(tuple(str(int(column.values[0]) + k) for k in range(table.width)))
+    return table.with_header(tuple(str(int(column.cell(0)) + k) for k in range(table.width)))
 
 
 def vector_column(table: Table, places: Sequence[int]) -> int | None:

@@ -19,9 +19,7 @@ def has_written_vectors(first_cells: Sequence[str]) -> bool:
 
 def parsed_vectors(column: Column) -> Column:
     """Return the column as vectors if its cells are lists, with NaN for any that is missing."""
-    if not (
-        column.is_text and column.ndim == 1 and has_written_vectors(column[:100].values.tolist())
-    ):
+    if not has_written_vectors(column.first_texts()):
         return column
     cells, missing = column.values.tolist(), column.missing()
     shortened = np.array(["..." in cell for cell in cells])
