@@ -20,12 +20,7 @@ def run() -> Iterator[Row]:
     for scenario, (write, settings) in _RUNS.items():
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder))
-            options = {
-                "data_dir": folder,
-                "device": "cpu",
-                "progress": False,
-                "learning_rate": 0.005,
-            } | settings
+            options = {"data_dir": folder, "device": "cpu", "progress": False} | settings
             scores = [train_identify(scenario, seed=s, **options).metrics["test"] for s in _SEEDS]
         each = ", ".join(f"{found['mcc']:.3f}" for found in scores)
         r2, mcc = (statistics.mean(found[name] for found in scores) for name in scores[0])

@@ -46,7 +46,7 @@ CIFAR100: Options = {
     "label-temperature": (float, "X-CLR's temperature τ′ for the labels' cosines (default 0.1)."),
     "class-embeddings": (str, "The classes' vectors: a sentence-transformers model or a file."),
     "label-dim": (int, "The number of principal components in y-Aware's labels (default 8)."),
-    "encoder": (str, "The network that embeds the images: cnn (default) or large-cnn."),
+    "encoder": (str, "The network: cnn (default) or large-cnn, or with --features head."),
     "features": (
         {"nargs": "?", "const": True, "metavar": "MODEL"},
         "Train a head on the features of this frozen model (default: facebook/dinov2-small).",

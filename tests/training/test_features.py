@@ -174,8 +174,8 @@ def test_cifars_long_tails_share_the_cache_of_the_balanced_images(cifar, model, 
     rows = Selection(400, 2, "long-tail", 0).training_rows(data.labels)
     expected = head(torch.from_numpy(frozen_features(data.images[rows], model))).detach().numpy()
     assert tail.arrays["train_embeddings"] == pytest.approx(expected, abs=1e-4)
-    with pytest.raises(ValueError, match="drop encoder 'large-cnn'"):
-        train_cifar100(features=model, encoder="large-cnn")
+    with pytest.raises(ValueError, match="unknown encoder of features 'cnn'"):
+        train_cifar100(features=model, encoder="cnn")
     with pytest.raises(ValueError, match=r"features, as \(batch, 12\)"):
         train_cifar100("supcon", features=model, encoder=torch.nn.Linear(5, 12), **options)
 

@@ -19,6 +19,7 @@ from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem, as_dim, as_solvable
 from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.problem.tower_pairs import weight_entropy
 from cl_geometry.core.realize import solve
 from cl_geometry.core.solvers.choice import choose_solvers
 from cl_geometry.core.solvers.optimum import unlimited_optimum
@@ -28,10 +29,11 @@ from cl_geometry.core.weights.settings import SETTINGS, setting_of, with_setting
 from cl_geometry.core.weights.zeros import as_objective
 
 _DISTORTION_SAMPLES = 1_500
+_PRINTED = ("temperature", "dim", "verdict", "loss", "gap", "distortion", "certified")
 
 
 class SweepRow(NamedTuple):
-    """One setting of a sweep. All but ``distortion`` are the fields of its ``Geometry``."""
+    """One setting of a sweep. It has the fields of its ``Geometry``, and those described here."""
 
     temperature: float
     dim: int
@@ -44,18 +46,6 @@ class SweepRow(NamedTuple):
     It is over the pairs of at most 1,500 samples, and None where that optimum is constant or too
     large to find, and for two towers.
     """
-    certified: bool
-
-
-class SettingsRow(NamedTuple):
-    """A row of a sweep that goes beyond temperature and dimension. It begins as a ``SweepRow``."""
-
-    temperature: float
-    dim: int
-    verdict: Verdict
-    loss: float
-    gap: float
-    distortion: float | None
     certified: bool
     metric: str
     sigma: Any
@@ -70,32 +60,33 @@ class SettingsRow(NamedTuple):
 class Sweep:
     """A table with a row, and a geometry, for each setting. ``pandas.DataFrame(rows)`` reads it."""
 
-    rows: tuple[SweepRow | SettingsRow, ...]
+    rows: tuple[SweepRow, ...]
     """A named tuple for each setting."""
     geometries: tuple[Geometry, ...]
     """The geometry of each row."""
     varied: tuple[str, ...] = ()
     """The names of the arguments that had several values."""
+    _prints_positives: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __iter__(self) -> Iterator[SweepRow | SettingsRow]:
+    def __iter__(self) -> Iterator[SweepRow]:
         return iter(self.rows)
 
-    def __getitem__(self, index: int) -> SweepRow | SettingsRow:
+    def __getitem__(self, index: int) -> SweepRow:
         return self.rows[index]
 
     def __repr__(self) -> str:
         layout = "{:>11}  {:>6}  {:<12}  {:>8}  {:>8}  {:>10}  {}".format
-        lines = [layout(*SweepRow._fields)]
+        lines = [layout(*_PRINTED)]
         for row in self.rows:
             distortion = "-" if row.distortion is None else f"{row.distortion:.4f}"
             numbers = f"{row.loss:.4f}", f"{row.gap:.4f}", distortion
             certified = "yes" if row.certified else "no"
             lines.append(layout(f"{row.temperature:g}", row.dim, row.verdict, *numbers, certified))
-        more = [name for name in self.varied if name not in SweepRow._fields]
-        for name in ["positives", *more[::-1]] if isinstance(self.rows[0], SettingsRow) else ():
+        more = [name for name in self.varied if name not in _PRINTED]
+        for name in ["positives", *more[::-1]] if self._prints_positives else ():
             cells = [name, *(setting_text(getattr(row, name)) for row in self.rows)]
             cells = [cell.rjust(max(map(len, cells))) for cell in cells]
             lines = [f"{cell}  {line}" for cell, line in zip(cells, lines, strict=True)]
@@ -139,9 +130,7 @@ def sweep(
             them in the whole set.
 
     Returns:
-        A table with a row and a geometry for each setting, in the order given. The rows are
-        ``SweepRow``, or ``SettingsRow`` if there is a sequence of metrics or any of the last four
-        arguments.
+        A table with a ``SweepRow`` and a geometry for each setting, in the order given.
 
     Examples:
         >>> W = clg.weights.soft_supcon([0] * 10 + [1] * 5 + [2] * 3 + [3] * 2)
@@ -166,22 +155,21 @@ def sweep(
     count = None if batch_size is None else positives_counter(weights, batch_size, seed=seed)
 
     geometries: list[Geometry] = []
-    rows: list[SweepRow | SettingsRow] = []
+    rows: list[SweepRow] = []
     for weighting, changed in zip(weightings, settings, strict=True):
-        analysis, positives = analyse(weighting), count(changed) if count else None
+        analysis = analyse(weighting)
+        positives = count(changed) if count else math.exp(weight_entropy(weighting))
         own = [setting_of(weighting, name) if is_one_tower else None for name in SETTINGS]
         flat = Problem(weighting, Similarity("euclidean", 1.0))
         asked = _unlimited(flat, analysis, options, None) if is_one_tower else None
         for g in (g for same in similarities for g in _grid(analysis, same, dims, options)):
-            distortion = _distortion(g, asked)
-            row = SweepRow(g.temperature, g.dim, g.verdict, g.loss, g.gap, distortion, g.certified)
-            more = g.metric, *own, positives or math.exp(g.entropic_bound)
-            is_plain = isinstance(metric, str) and not changes and count is None
-            rows.append(row if is_plain else SettingsRow._make((*row, *more)))
+            found = g.temperature, g.dim, g.verdict, g.loss, g.gap, _distortion(g, asked)
+            rows.append(SweepRow._make((*found, g.certified, g.metric, *own, positives)))
             geometries.append(g)
     lists = changes | {"metric": metrics, "temperature": taus, "dim": dims}
     varied = tuple(name for name, values in lists.items() if len(values) > 1)
-    return Sweep(tuple(rows), tuple(geometries), varied)
+    asks_of_positives = bool(changes) or count is not None or "metric" in varied
+    return Sweep(tuple(rows), tuple(geometries), varied, asks_of_positives)
 
 
 def _grid(

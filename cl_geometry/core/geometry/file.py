@@ -25,8 +25,8 @@ from cl_geometry.io.atomic import atomic_write
 from cl_geometry.io.numpy_files import NpzArchive
 from cl_geometry.io.refusal import Refusal, parsing
 
-# A file takes the earliest version that can hold it, so that earlier releases read what they can.
-_ONE_TOWER, _TWO_TOWERS = 1, 2
+# Version 1 is version 2 without two towers, so one reader serves both.
+_VERSION = 2
 # These keys are part of the format, so they stay as they are even if a field is renamed.
 _EMBEDDING = ("centres", "radii", "block_of_point", "point_of_sample")
 _OUTCOME = ("method", "gap_bound", "converged", "unique", "loose", "caveat")
@@ -71,9 +71,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         rows = {"rows": source.rows, "dropped": source.dropped.tolist(), "ids": source.ids}
         names = {"columns": source.columns, "id_column": source.id_column}
         arrays["source"] = _as_bytes(rows | names)
-    arrays["format_version"] = np.array(
-        _ONE_TOWER if problem.weights.tower_count == 1 else _TWO_TOWERS
-    )
+    arrays["format_version"] = np.array(_VERSION)
     arrays["header"] = _as_bytes(header)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -87,14 +85,14 @@ def read(path: str | os.PathLike[str]) -> Contents:
                 raise Refusal("it has no format version, so Geometry.save did not write it")
             with parsing("saved geometry"):
                 version = int(archive["format_version"])
-                if version in (_ONE_TOWER, _TWO_TOWERS):
+                if 1 <= version <= _VERSION:
                     return _contents(dict(archive))
         except Refusal as error:
             cause = error.__cause__
             why = f"it lacks {cause}" if isinstance(cause, KeyError) else error
             raise ValueError(f"{path} is not a readable geometry: {why}") from error
     raise ValueError(
-        f"{path} has format version {version}, and this release reads up to {_TWO_TOWERS}; "
+        f"{path} has format version {version}, and this release reads up to {_VERSION}; "
         "upgrade cl_geometry"
     )
 

@@ -1,7 +1,7 @@
 """``Weights`` as a JSON description and named arrays, and back."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -39,9 +39,7 @@ def pack(weights: Weights) -> tuple[dict[str, Any], dict[str, Labels]]:
         elif isinstance(scheme, SparseTable):
             own |= {part: getattr(scheme.entries, part) for part in _CSR_PARTS}
         else:
-            # A setting at its default is left out, so that releases without it can read the file.
-            defaults = {field.name: field.default for field in fields(scheme)}
-            about["parameters"] = {k: v for k, v in asdict(scheme).items() if v != defaults[k]}
+            about["parameters"] = asdict(scheme)
         if factor.labels is not None and factor.labels.dtype == object:
             about["labels"] = [to_json(label) for label in factor.labels]
         elif factor.labels is not None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -104,6 +104,16 @@ class TowerPairs(Pairs):
 def pairs_type(weights: Weights) -> type[Pairs]:
     """Return the class that sums the loss of these weights."""
     return TowerPairs if isinstance(weights, TwoTowerWeights) else Pairs
+
+
+def weight_entropy(weights: Weights) -> float:
+    """Return the mean entropy of an anchor's normalised weights, the log of its positives.
+
+    Under a softmax this is the entropic bound. The sigmoid loss has the same positives.
+    """
+    if isinstance(weights, TwoTowerWeights):
+        weights = replace(weights, bias=None)
+    return pairs_type(weights).of_weights(weights).mean()
 
 
 def logits_between(towers: Towers, temperature: float) -> Callable[[Indices], Floats]:

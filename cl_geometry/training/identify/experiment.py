@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from cl_geometry.base.arguments import as_choice, as_integer, as_real
 from cl_geometry.base.arrays import Floats
 from cl_geometry.core.compare.recovery import affine_r2, mcc
+from cl_geometry.datasets.factors.scenarios import SCENARIOS
 from cl_geometry.datasets.files import Folder
 from cl_geometry.training import processes
 from cl_geometry.training.identify.sources import BATCHES, Samples, source_of
@@ -22,6 +23,7 @@ from cl_geometry.training.losses import pair_modules
 from cl_geometry.training.run import Run, RunFolder, as_series
 from cl_geometry.training.split import as_batch, embedded
 
+_RATE, _RATE_FOR_PICTURES = 0.01, 0.005
 _MAX_GRADIENT_NORM = 1.0
 _DELTA_LOSSES: dict[str, type[pair_modules.DeltaLoss]] = {
     "nce": pair_modules.DeltaNCELoss,
@@ -47,7 +49,7 @@ def train_identify(
     width: int | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
-    learning_rate: float = 0.01,
+    learning_rate: float | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
     out: str | os.PathLike[str] | None = None,
@@ -76,7 +78,8 @@ def train_identify(
         width: The width of the encoder's hidden layers. By default it is max(64, 13n).
         steps: The number of optimiser steps. By default it is 70n², between 2,000 and 20,000.
         batch_size: The pairs in a batch. By default it is 256, or 512 for ``"nwj"`` with n > 6.
-        learning_rate: The learning rate, before the warm-up and the decay scale it.
+        learning_rate: The learning rate, before the warm-up and the decay scale it. By default it
+            is 0.01, or 0.005 for a set of pictures.
         seed: The seed of the mixing network, the pairs and the encoder's first weights.
         device: A torch device, or ``"auto"`` for a GPU if there is one.
         out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
@@ -101,7 +104,9 @@ def train_identify(
     source = source_of(scenario, factors, beta, sigma, max_gap, seed, data_dir)
     n = source.settings["factors"]
     width, steps, batch_size = sizes_for(n, loss, width, steps, batch_size)
-    schedule = Schedule.checked(steps, learning_rate, 0, seed)
+    usual_rate = _RATE if scenario in SCENARIOS else _RATE_FOR_PICTURES
+    rate = usual_rate if learning_rate is None else learning_rate
+    schedule = Schedule.checked(steps, rate, 0, seed)
     like = torch.empty(0, dtype=torch.float32, device=processes.start(device))
 
     def loss_at(step: int) -> tuple[Tensor, Readings]:

@@ -1,7 +1,4 @@
-"""What every loss on the kernel has: a temperature, and a report of its last batch.
-
-A module that was pickled whole names its attributes, so none may be renamed.
-"""
+"""What every loss on the kernel has: a temperature, and a report of its last batch."""
 
 import math
 

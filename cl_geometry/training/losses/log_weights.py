@@ -14,7 +14,8 @@ from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.weights.lazy import Weights, as_weights
 from cl_geometry.core.weights.scheme import LabelKind, Scheme
-from cl_geometry.core.weights.schemes import XCLR, SameClass
+from cl_geometry.core.weights.schemes.classes import SameClass
+from cl_geometry.core.weights.schemes.xclr import XCLR
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.training.losses import precision

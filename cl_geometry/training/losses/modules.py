@@ -1,7 +1,4 @@
-"""A loss module for each weighting scheme.
-
-A module that was pickled whole names its class's path and its attributes, so neither may change.
-"""
+"""A loss module for each weighting scheme."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
@@ -13,7 +10,9 @@ from torch import Tensor
 from cl_geometry.base.arguments import as_choice, as_integer, as_real, as_scalar
 from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.core.weights.scheme import LabelKind, Scheme
-from cl_geometry.core.weights.schemes import XCLR, SameClass, YAware
+from cl_geometry.core.weights.schemes.classes import SameClass
+from cl_geometry.core.weights.schemes.xclr import XCLR
+from cl_geometry.core.weights.schemes.y_aware import YAware
 from cl_geometry.training.losses import ranks
 from cl_geometry.training.losses.base_module import KernelLoss
 from cl_geometry.training.losses.embeddings import as_views
@@ -33,9 +32,6 @@ class ContrastiveLoss(KernelLoss):
     """
 
     scheme_name: ClassVar[str | None] = None  # Objective returns this class for that name.
-    # A module that an earlier release pickled has neither of these.
-    _queue: Queue | None = None
-    _ignore_label: Any = None
 
     def __init__(
         self,
@@ -51,10 +47,9 @@ class ContrastiveLoss(KernelLoss):
         self.metric = as_choice(metric, "metric", METRICS)
         """The similarity, which is ``"cosine"`` or ``"euclidean"``."""
         self._scheme = scheme
-        if size := as_integer(queue, "queue", least=0):
-            self._queue = Queue(size)
-        if ignore_label is not None:
-            self._ignore_label = _as_ignored(ignore_label, scheme.label_kind)
+        size, kind = as_integer(queue, "queue", least=0), scheme.label_kind
+        self._queue = Queue(size) if size else None
+        self._ignore_label = None if ignore_label is None else _as_ignored(ignore_label, kind)
 
     def forward(self, z: Tensor, labels: Any) -> Tensor:
         """Compute the loss of a batch.

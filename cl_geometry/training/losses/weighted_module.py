@@ -12,7 +12,7 @@ from cl_geometry.base.arguments import as_choice
 from cl_geometry.base.arrays import Labels
 from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.core.weights.lazy import Factor, Weights, as_weights
-from cl_geometry.core.weights.schemes import SameClass
+from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.training.losses import ranks
 from cl_geometry.training.losses.base_module import KernelLoss

@@ -41,7 +41,7 @@ def train_cifar100(
     full: bool = False,
     features: ModelName = None,
     feature_cache: Folder = None,
-    encoder: str | nn.Module = "cnn",
+    encoder: str | nn.Module | None = None,
     dim: int = 128,
     steps: int = 2_400,
     batch_size: int = 256,
@@ -79,9 +79,9 @@ def train_cifar100(
         features: The hub name or folder of a frozen image model, or True for DINOv2-small. A head
             is then trained on its ``frozen_features``, with no augmentation.
         feature_cache: The folder that keeps those features, or None for the user's cache.
-        encoder: ``"cnn"``, ``"large-cnn"`` or a module that takes images of shape
-            (batch, 3, 32, 32). With ``features``, a head takes the place of the default CNN, and
-            a module takes (batch, the model's width).
+        encoder: ``"cnn"`` (the default), ``"large-cnn"`` or a module that takes images of shape
+            (batch, 3, 32, 32). With ``features`` it is ``"head"`` (the default), or a module that
+            takes (batch, the model's width).
         dim: The width of a named encoder's output.
         steps: The number of optimiser steps.
         batch_size: The number of images in a batch.
@@ -107,12 +107,10 @@ def train_cifar100(
     goal = Objective(objective, metric, temperature, epsilon, sigma, label_temperature)
     selection = Selection.checked(samples, imbalance, imbalance_profile, seed)
     dim, model = as_integer(dim, "dim"), chosen_model(features, feature_cache)
-    if model and not isinstance(encoder, nn.Module):
-        if encoder != "cnn":
-            raise ValueError(
-                f"with features a head takes the CNN's place; drop encoder {encoder!r}"
-            )
-        encoder = "head"
+    names = ["head"] if model else ["cnn", "large-cnn"]
+    encoder = names[0] if encoder is None else encoder
+    if not isinstance(encoder, nn.Module):
+        as_choice(encoder, "encoder of features" if model else "encoder", names)
     train, test = (load_cifar100(split, data_dir, full) for split in ("train", "test"))
     table: Any = np.arange(len(train.class_names))
     if not goal.for_classes:
@@ -132,12 +130,12 @@ def train_cifar100(
         if isinstance(encoder, nn.Module):
             require_head(encoder, inputs["train"], model)
     encoders = {
+        "head": lambda: feature_head(inputs["train"].shape[1], dim, metric),
         "cnn": lambda: cnn(3, (32, 64, 128), dim, depth=2, metric=metric),
         "large-cnn": lambda: cnn(3, (128, 256, 512), dim, depth=3, metric=metric),
     }
-    heads = {"head": lambda: feature_head(inputs["train"].shape[1], dim, metric)}
     return train_encoder(
-        chosen_encoder(encoder, heads if model else encoders, seed),
+        chosen_encoder(encoder, encoders, seed),
         goal,
         (inputs["train"], table[train.labels[rows]], train.labels[rows]),
         (inputs["test"], table[test.labels[held_out]], test.labels[held_out]),

@@ -65,11 +65,18 @@ def test_a_sweep_over_settings_equals_realize_on_each_weighting():
     assert str(table).split()[:4] == ["sigma", "metric", "positives", "temperature"]
 
 
-def test_epsilon_softens_supcon_and_plain_sweeps_keep_their_seven_fields():
+def test_epsilon_softens_supcon_and_every_sweep_has_the_same_row():
     W = clg.weights.supcon(list("aaabbb"))
     hard, soft = clg.sweep(W, epsilon=[0, 0.1])
     assert (hard.verdict, hard.positives) == ("saturated", pytest.approx(2))
     assert soft.loss == pytest.approx(clg.entropic_bound(clg.weights.soft_supcon([*"aaabbb"], 0.1)))
-    assert {len(row) for row in clg.sweep(W, "euclidean", [0.1, 1], [2, 3])} == {7}
+    (plain,) = clg.sweep(W, "euclidean", dim=2)
+    assert (type(plain), plain.metric, plain.epsilon, plain.sigma) == (
+        type(hard),
+        "euclidean",
+        0,
+        None,
+    )
+    assert plain.positives == pytest.approx(2)
     with pytest.raises(ValueError, match="sigma is a setting of y_aware, but W is"):
         clg.sweep(W, sigma=[1, 2])

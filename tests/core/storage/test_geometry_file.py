@@ -50,7 +50,7 @@ def test_a_saved_geometry_opens_whole(W, metric, tmp_path):
     Z = np.random.default_rng(0).normal(size=(10, 12))
     assert str(clg.compare(Z, loaded)) == str(clg.compare(Z, geometry))
     with np.load(tmp_path / "g.npz", allow_pickle=False) as archive:
-        assert dict(archive)["format_version"] == 1
+        assert dict(archive)["format_version"] == 2
 
 
 @pytest.mark.parametrize("name", WEIGHTS)

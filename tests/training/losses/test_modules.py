@@ -11,7 +11,6 @@ import torch
 from torch.testing import assert_close
 
 import cl_geometry as clg
-from cl_geometry.core.weights.schemes import SameClass
 from cl_geometry.training import NTXentLoss, SupConLoss, YAwareLoss, weighted_infonce
 from cl_geometry.training.losses.report import Monitor
 from tests.training.losses.cases import (
@@ -108,15 +107,6 @@ def test_the_report_is_plain_numbers_and_a_used_module_can_be_copied(z):
     assert "sigma=(2.0,)" in repr(module)
     for twin in copy.deepcopy(module), pickle.loads(pickle.dumps(module)):
         assert twin(z, range(6)) == loss
-
-
-def test_a_module_that_was_pickled_with_only_the_first_attributes_works():
-    module = SupConLoss.__new__(SupConLoss)
-    state = {"metric": "cosine", "gather_distributed": False, "log_temperature": None}
-    state |= {"_scheme": SameClass(0.0), "_monitor": Monitor(), "_temperature": 1.0}
-    module.__setstate__(vars(torch.nn.Module()) | state)
-    assert module(PAIRS, PAIR_LABELS).item() == pytest.approx(PAIRS_LOSS)
-    assert repr(module) == "SupConLoss(temperature=1.0, metric='cosine')"
 
 
 @pytest.mark.slow
