@@ -54,6 +54,9 @@ AS_GOOD = 0.1, 0.005
 ALIKE = 0.9
 """Two shapes are unlike if the Procrustes r² between them is below this."""
 
+TIGHT_BOUND = 0.9
+"""A certificate says something of the shape only if it proves this share of the gap."""
+
 ENTRYWISE = 8.0
 """The worst of millions of entries may stray by this many typical rounding errors."""
 

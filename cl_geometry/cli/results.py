@@ -70,7 +70,6 @@ def loss_range_fields(found: LossRange, classes: Labels | None) -> dict[str, Any
     narrow = few and count * (found.dim or count) <= _LISTED_NUMBERS
     scalars = {f.name: getattr(found, f.name) for f in fields(found) if not f.name.startswith("_")}
     return scalars | {
-        "positives": found.positives,
         "classes": classes if few else None,
         "prototypes": found.prototypes if narrow else None,
     }

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.placing import at_labels, moved
 from cl_geometry.core.compare.r2 import Rows, procrustes_r2, similarity_r2
+from cl_geometry.core.compare.shape import is_pinned
 from cl_geometry.core.compare.unsquared import kruskal_similarity, unsquared_procrustes_r2
 from cl_geometry.core.design.batches.drawn import Batching
 from cl_geometry.core.design.batches.samplers import Sampler, Uniform
@@ -104,14 +106,23 @@ class Prediction:
         return loss.last_batch
 
     def agreement(self, embeddings: Floats, rows: Indices) -> Metrics:
-        return _both_r2(points(embeddings, self.objective), self.optimum[rows], scale=False)
+        z = points(embeddings, self.objective)
+        return self._if_pinned(_both_r2(z, self.optimum[rows], scale=False))
+
+    @cached_property
+    def _is_pinned(self) -> bool:
+        return is_pinned(self.geometry, self.geometry.dim, None)
+
+    def _if_pinned(self, scores: Metrics) -> Metrics:
+        """A score of likeness means nothing against one of many unlike optima."""
+        return scores if self._is_pinned else dict.fromkeys(scores)
 
     def metrics(self, embeddings: Floats) -> Metrics:
         rows = self.sample(LOSS_SAMPLES)
         learned, best = (self.report(z[rows], rows) for z in (embeddings, self.optimum))
         losses = {"entropic_gap": learned.gap, "excess": learned.loss - best.loss}
         z = points(embeddings, self.objective)
-        found = {"loss": learned.loss} | losses | _both_r2(z, self.optimum, scale=False)
+        found = _both_r2(z, self.optimum, scale=False)
         used_axes = self.optimum.any(axis=0)  # nidl's target has no columns of padding
         target = self.optimum if used_axes.all() else self.optimum[:, used_axes]
         found["unsquared_r2"] = _r2(unsquared_procrustes_r2, z, target)
@@ -122,7 +133,7 @@ class Prediction:
             means = means_by(index, z), means_by(index, self.optimum)
             found["class_mean_r2"] = _r2(procrustes_r2, *means)
         against = self._against_simplex if self.objective.for_classes else self._against_labels
-        return found | against(z)
+        return {"loss": learned.loss} | losses | self._if_pinned(found) | against(z)
 
     def _against_simplex(self, z: Floats) -> Metrics:
         index, count = self.split.weights.class_index, self.split.weights.class_count

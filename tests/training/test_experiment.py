@@ -91,6 +91,14 @@ def test_held_out_classes_are_expected_where_the_imbalanced_optimum_put_them():
     assert oracle.cosines(run.arrays["test_optimum"]) == pytest.approx(oracle.cosines(expected))
 
 
+def test_a_run_gives_no_r2_against_one_of_many_optima():
+    data = np.eye(24), np.arange(24) // 2
+    run = train_encoder(nn.Linear(24, 2), Objective(temperature=0.3), data, steps=1)
+    found = run.metrics["train"]
+    assert (found["similarity_r2"], found["procrustes_r2"], found["class_mean_r2"]) == (None,) * 3
+    assert found["excess"] > 0
+
+
 def test_held_out_measures_are_placed_on_the_training_optimum():
     y = np.random.default_rng(0).normal(size=(40, 1))
     sets = (y[:30], y[:30]), (y[30:], y[30:])

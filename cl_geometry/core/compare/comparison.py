@@ -23,8 +23,9 @@ _VISIBLE = 5e-5  # A smaller excess would print as 0.
 class Comparison:
     """A learned embedding beside the optimum: ``entropic_gap = gap + dimension_cost + excess``.
 
-    An r² is None where the optimum has no variance to explain. A field about classes is None for
-    continuous labels, and past the sizes in the manual's page of limits.
+    An r² against the optimum is None where that has no variance to explain, or where its shape is
+    not pinned. A field about classes is None for continuous labels, and past the sizes in the
+    manual's page of limits.
     """
 
     loss: float
@@ -48,6 +49,7 @@ class Comparison:
     """The r² of the pairwise similarities against those of ``optimum``.
 
     For two towers it is that of the cosines between them, less any shift that the loss ignores.
+    Those cosines may be fixed even where the shape is not pinned, and then it is given.
     """
     procrustes_r2: float | None
     """The r² against ``optimum`` after the best rigid motion.
@@ -110,7 +112,7 @@ class Comparison:
     chance_class_mean_r2: float | None = None
     """What the class means score when the rows of Z are shuffled."""
     shape_is_pinned: bool = True
-    """False if an unlike shape was found to be as good, so that neither r² says anything."""
+    """False if an unlike shape was found to be as good, so that neither r² is given."""
     best_temperature: float | None = None
     """The τ at which Z has its least loss, estimated from up to 1,000 anchors.
 
@@ -223,7 +225,7 @@ def agreement(found: Comparison) -> Iterator[Measure]:
             yield beside("modality gap", "modality_gap", "predicted")
         else:
             yield Measure("modality gap", [_number(found.modality_gap)])
-    elif found.shape_is_pinned and found.procrustes_r2 is not None:
+    elif found.procrustes_r2 is not None:
         yield beside("similarity r²", "similarity_r2", "chance")
         yield beside("Procrustes r²", "procrustes_r2", "chance")
         if found.class_mean_r2 is not None:
@@ -247,9 +249,9 @@ def caveats(found: Comparison) -> Iterator[str]:
     if found.modality_gap is not None:
         yield from _tower_caveats(found)
         return
-    if found.procrustes_r2 is None:
+    if not found.predicted_effective_rank:
         yield "Each r² is undefined, as the optimum is constant."
-    elif not found.shape_is_pinned:
+    elif found.procrustes_r2 is None:
         yield (
             "The shape is not pinned: many unlike shapes are as good as this optimum, so an r² "
             "against it says nothing. Judge by the excess."
@@ -273,11 +275,25 @@ def caveats(found: Comparison) -> Iterator[str]:
         yield "The excess of each class or range is estimated from some of its samples."
 
 
+def fixes_cosines(optimum: Geometry) -> bool:
+    """Say whether every optimum of two towers has the same cosines between the towers.
+
+    By convexity that holds at the optimum with no limit on dimension. A gap too small to tell
+    from 0 certifies many other shapes too, so the proved bound must account for most of it.
+    """
+    is_attained = optimum.min_dim is not None and optimum.min_dim <= optimum.dim
+    is_tight = is_attained or optimum.solution.gap_bound >= tolerances.TIGHT_BOUND * optimum.gap
+    return bool(optimum.unique) or (optimum.certified and is_tight)
+
+
 def _tower_caveats(found: Comparison) -> Iterator[str]:
-    if not found.shape_is_pinned:
-        fixed = "only the cosines between the towers are fixed"
-        why = fixed if found.optimum.certified else "unlike shapes may be as good at this width"
-        yield f"The modality gap and the Procrustes r² have no target, as {why}."
+    if not fixes_cosines(found.optimum):
+        yield "The modality gap and both r² have no target, as unlike shapes may be as good here."
+    elif not found.shape_is_pinned:
+        yield (
+            "The modality gap and the Procrustes r² have no target, as only the cosines between "
+            "the towers are fixed."
+        )
     if found.worst_queries is None:
         yield "There are too many pairs to score each query. To list the worst, compare a part."
 

@@ -189,6 +189,8 @@ class _Scoring:
         fields = self._shape(nearest) | self._carriers(scored, excesses)
         if self.means and has_classes(self.geometry.weights) and scored.covers_classes:
             fields |= self._classes(self.means, excesses, entropic_gap, trained)
+        if not is_pinned:
+            fields |= dict.fromkeys(shape.NEED_A_PINNED_SHAPE)
         is_flat = not fields["effective_rank"]
         best = None if is_flat else best_temperature(weights, points, similarity, ranked)
         found = Comparison(

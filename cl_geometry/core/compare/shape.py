@@ -18,6 +18,13 @@ from cl_geometry.core.solvers.limited import Search
 _SHUFFLE_WORK, _MOST_SHUFFLES = 10**8, 10  # The work counts products of coordinates.
 _COMPARED_SAMPLES, _SHUFFLED_SAMPLES = 20_000, 100_000
 
+NEED_A_PINNED_SHAPE = [
+    chance + name
+    for name in ("similarity_r2", "procrustes_r2", "class_mean_r2")
+    for chance in ("", "chance_")
+]
+"""The fields of a comparison that mean nothing against one of many unlike optima."""
+
 
 class Chance(NamedTuple):
     similarity_r2: float | None

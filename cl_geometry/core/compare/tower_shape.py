@@ -6,6 +6,7 @@ import numpy as np
 
 from cl_geometry.base import tolerances
 from cl_geometry.base.arrays import Floats, Indices, row_blocks, squared_norms
+from cl_geometry.core.compare.comparison import fixes_cosines
 from cl_geometry.core.compare.r2 import Moments, Rows, r2_of
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.tower_pairs import Towers
@@ -45,9 +46,10 @@ def shape_fields(towers: Towers, optimum: Geometry) -> dict[str, Any]:
     )
     variance, is_unique = moments.variance(0), bool(optimum.unique)
     overlap = (len(rows) * by_row[1] + len(columns) * by_column[1])[:width, width:] / seen.sum()
+    r2 = _cosine_r2(by_row, by_column, width, weights) if fixes_cosines(optimum) else None
     return {
-        "similarity_r2": _cosine_r2(by_row, by_column, width, weights),
-        "chance_similarity_r2": None if None in by_chance else float(np.array(by_chance).mean()),
+        "similarity_r2": r2,
+        "chance_similarity_r2": None if r2 is None else float(np.array(by_chance).mean()),
         "procrustes_r2": min(2 * float(np.linalg.norm(overlap, "nuc")) - 1, 1.0)
         if is_unique
         else None,

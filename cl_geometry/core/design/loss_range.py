@@ -49,7 +49,10 @@ class LossRange:
     """The number of samples in a batch."""
     views: int
     """The number of rows for each sample."""
-    lower_bound: float = 0.0
+    positives: float
+    """How many positives an anchor effectively has: the exponential of the mean entropy of its
+    normalised weights. Under a softmax that entropy is ``floor``."""
+    lower_bound: float
     """The mean of a bound that is proved for each batch, for every encoder of this width.
 
     It lies above ``floor`` only for SupCon and NT-Xent under cosine, and for CLIP and SigLIP.
@@ -63,11 +66,6 @@ class LossRange:
     assumed: str = ""
     """For two towers, the embedding whose loss is ``optimum``, in words."""
     _build_prototypes: Callable[[], Floats | None] | None = field(default=None, compare=False)
-
-    @property
-    def positives(self) -> float:
-        """How many positives an anchor effectively has, which is the exponential of ``floor``."""
-        return math.exp(self.floor)
 
     @functools.cached_property
     def prototypes(self) -> Floats | None:
@@ -254,6 +252,7 @@ def _tower_range(
         standard_error=found.standard_error,
         batch_size=batching.sampler.batch_size,
         views=1,
+        positives=math.exp(found.log_positives),
         lower_bound=found.floor + min(found.least_gap, found.gap),
         dim=dim,
         batches=batches,
@@ -287,6 +286,7 @@ def batch_range(problem: Problem, batching: Batching, options: SolveOptions) -> 
         standard_error=float(error),
         batch_size=sampler.batch_size,
         views=batching.views,
+        positives=math.exp(floor),
         lower_bound=min(bound, best),
         dim=problem.dim,
         batches=sampler.description,

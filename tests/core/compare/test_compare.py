@@ -72,7 +72,7 @@ def test_another_equally_good_optimum_scores_one_against_the_nearest():
     geometry = clg.realize(clg.weights.supcon(labels), dim=2)
     result = clg.compare(geometry.prototypes[[0, 1, 2, 3, 4, 6, 5]][labels], geometry)
     assert result.excess == pytest.approx(0, abs=1e-9)
-    assert result.procrustes_r2 < 0.9
+    assert result.procrustes_r2 is None
     assert (result.nearest_procrustes_r2, result.nearest_similarity_r2) == pytest.approx(
         (1, 1), abs=1e-4
     )
@@ -138,3 +138,12 @@ def test_many_classes_are_compared_without_a_copy_of_the_embedding():
     assert peak < Z.nbytes / 2
     assert 0 < found.excess < 0.02 < found.dimension_cost
     assert "In 384 dimensions the optimum lies between" in str(found)
+
+
+def test_an_optimum_with_its_classes_renamed_gets_no_r2():
+    labels = np.repeat(np.arange(12), 3)
+    geometry = clg.realize(clg.weights.supcon(labels), temperature=0.3, dim=2)
+    found = clg.compare(geometry.prototypes[5 * labels % 12], geometry)
+    assert (found.excess, found.shape_is_pinned) == (pytest.approx(0, abs=1e-9), False)
+    assert (found.similarity_r2, found.procrustes_r2, found.class_mean_r2) == (None,) * 3
+    assert found.nearest_procrustes_r2 == pytest.approx(1)

@@ -65,7 +65,7 @@ def test_the_r2_of_many_equal_classes_in_few_dimensions_gives_way_to_the_reason(
     found = clg.compare(renamed, geometry, labels=labels)
     assert found.excess == pytest.approx(0, abs=1e-6)
     assert not found.shape_is_pinned
-    assert found.similarity_r2 == pytest.approx(clg.similarity_r2(renamed, geometry))
+    assert (found.similarity_r2, clg.similarity_r2(renamed, geometry) < 0.1) == (None, True)
     assert "not pinned" in str(found)
     assert "similarity r²" not in str(found)
 

@@ -100,3 +100,13 @@ def test_bad_input_names_its_cause():
     ):
         with pytest.raises((TypeError, ValueError), match=message):
             call()
+
+
+@pytest.mark.parametrize("temperature", [0.1, 0.01])
+def test_an_optimum_with_its_pairs_renamed_gets_no_r2(temperature, tmp_path):
+    clg.realize(clg.weights.clip(40), temperature=temperature, dim=4).save(tmp_path / "g.npz")
+    geometry, order = clg.load(tmp_path / "g.npz"), np.random.default_rng(0).permutation(40)
+    found = clg.compare([tower[order] for tower in geometry.towers], geometry)
+    assert found.excess == pytest.approx(0, abs=1e-9)
+    assert (found.similarity_r2, found.procrustes_r2, found.chance_similarity_r2) == (None,) * 3
+    assert "similarity r²" not in str(found)

@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import hyp0f1
@@ -107,3 +108,20 @@ def test_bad_input_names_its_cause():
         clg.loss_range(clip(5), 6)
     with pytest.raises(ValueError, match="no further views"):
         clg.loss_range(clip(5), 2, views=2)
+
+
+@pytest.mark.parametrize("batch_size", [16, 40])
+def test_the_sigmoid_loss_has_as_many_positives_as_the_softmax(batch_size):
+    ids, copies = np.arange(40) // 10, np.arange(10)
+    chances = scipy.stats.hypergeom(39, 9, batch_size - 1).pmf(copies)
+    expected = np.exp(chances @ np.log(1 + copies))
+    for W in clg.weights.clip(ids), clg.weights.siglip(ids):
+        assert clg.loss_range(W, batch_size).positives == pytest.approx(expected)
+    assert clg.sweep(clg.weights.siglip(ids))[0].positives == pytest.approx(10)
+
+
+def test_the_positives_of_a_graded_matrix_do_not_depend_on_the_loss():
+    matrix = np.eye(8) + np.eye(8, k=1) / 2
+    softmax, sigmoid = (clg.weights.two_tower(matrix, "rows", bias) for bias in (None, -2))
+    expected = np.exp(clg.loss_range(softmax, 4).floor)
+    assert clg.loss_range(sigmoid, 4).positives == pytest.approx(expected)

@@ -13,6 +13,7 @@ from cl_geometry.core.design.batches.towers.pair_list import PairList
 from cl_geometry.core.design.batches.towers.sampled import of_solved_pairs
 from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.problem.problem import Problem, as_solvable
+from cl_geometry.core.problem.tower_pairs import weight_entropy
 from cl_geometry.core.realize import solve
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.weights.towers.two_towers import ROWS
@@ -79,5 +80,6 @@ def _of_one_batch(problem: Problem, options: SolveOptions) -> tuple[Expectation,
         problem.collapsed_loss,
         error,
         "the optimum of all the pairs",
+        floor if problem.tower_weights.bias is None else weight_entropy(problem.weights),
     )
     return found, geometry.dim if geometry.solution.limited else problem.dim

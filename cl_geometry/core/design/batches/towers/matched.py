@@ -22,6 +22,7 @@ class Expectation(NamedTuple):
     collapsed: float
     standard_error: float
     assumed: str  # what has that gap, in words
+    log_positives: float  # the entropy of an anchor's normalised weights, under either loss
 
 
 def of_matched_pairs(
@@ -49,10 +50,11 @@ def of_matched_pairs(
     if documents > weights.pair_count:
         assumed += "; hard negatives are taken for random documents"
 
+    log_positives = float(chances @ np.log(positives))
     if weights.bias is None:
-        floor, collapsed = chances @ np.log(positives), np.mean(np.log(seen) @ chances)
-        return Expectation(float(floor), gap, 0.0, float(collapsed), 0.0, assumed)
+        collapsed = float(np.mean(np.log(seen) @ chances))
+        return Expectation(log_positives, gap, 0.0, collapsed, 0.0, assumed, log_positives)
     matches, columns = float(chances @ positives), float(chances @ candidates)
     entropy = matches * float(binary_entropies(np.array(lifted.target)))
     of_a_pair = constant_sigmoid_loss(lifted.target * matches / columns, weights.bias, temperature)
-    return Expectation(entropy, gap, 0.0, columns * of_a_pair, 0.0, assumed)
+    return Expectation(entropy, gap, 0.0, columns * of_a_pair, 0.0, assumed, log_positives)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,7 +47,9 @@ def of_solved_pairs(
             gaps, assumed = moved, f"{assumed}, after descent on other batches"
     error = np.std([floors, floors + gaps], axis=1, ddof=1).max() / math.sqrt(len(batches))
     floor, gap = float(floors.mean()), float(gaps.mean())
-    return Expectation(floor, gap, 0.0, scored.collapsed_loss(), float(error), assumed), dim
+    log_positives = floor if problem.tower_weights.bias is None else scored.log_positives()
+    found = floor, gap, 0.0, scored.collapsed_loss(), float(error), assumed, log_positives
+    return Expectation(*found), dim
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class _Scored:
         """Return each batch's gap at a point for each class, or with no points its floor."""
         rng = np.random.default_rng(self.seed)
         return np.array([self._mean(batch, points, rng) for batch in self.batches])
+
+    def log_positives(self) -> float:
+        """Return the floor that these batches would have under a softmax."""
+        softmax = replace(self.problem, weights=replace(self.problem.tower_weights, bias=None))
+        return float(replace(self, problem=softmax).means(None).mean())
 
     def collapsed_loss(self) -> float:
         weights, temperature = self.problem.tower_weights, self.problem.similarity.temperature
