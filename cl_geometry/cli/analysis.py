@@ -21,9 +21,10 @@ from cl_geometry.cli.suggestions import speller, suggested_command
 from cl_geometry.core.compare.diagnosis import SUGGESTION
 from cl_geometry.core.compare.scoring import OTHER_PAIRS, compare_samples
 from cl_geometry.core.design.sweep import setting_text
+from cl_geometry.core.geometry.file import KIND as GEOMETRY_FILE
 from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.io.atomic import atomic_write, writable
+from cl_geometry.io.atomic import FileKind, atomic_write, writable
 from cl_geometry.io.notes import Keyword, worded
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions
@@ -34,15 +35,14 @@ Settings = TypeVar("Settings", LabelOptions, ReadOptions, ColumnOptions, TowerOp
 def realize(file: Path, json: bool = False, **options: Any) -> None:
     given = dict(options)
     out, prototypes, report = (options.pop(name, None) for name in ("out", "prototypes", "report"))
-    _check_outputs(
-        [file, options.get("label_embeddings"), options.get("documents")], [out, prototypes, report]
-    )
+    outputs = {GEOMETRY_FILE: out, results.PROTOTYPES_FILE: prototypes, results.REPORT_FILE: report}
+    _check_outputs([file, *map(options.get, ("label_embeddings", "documents"))], outputs, options)
     with recording_warnings() as notes:
         loaded = _read_weights(file, options, notes, ids_too=out is not None)
         geometry = replace(clg.realize(loaded.weights, **options), source=loaded.source)
         about = f"{_described(loaded)}; {_similarity(geometry)}"
         if out:
-            geometry.save(out)
+            geometry.save(out, overwrite=True)  # It was checked before the work.
         if prototypes:
             _write(prototypes, results.prototypes_csv(geometry))
         command = suggested_command(geometry, file, given)
@@ -54,7 +54,7 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
 def compare(embeddings: list[Path], geometry: Path, json: bool = False, **options: Any) -> None:
     report = options.pop("report", None)
     inputs = [*options.get("ids", ()), options.get("labels"), *options.get("held_out", ())]
-    _check_outputs([*embeddings, geometry, *inputs], [report])
+    _check_outputs([*embeddings, geometry, *inputs], {results.REPORT_FILE: report}, options)
     with recording_warnings() as notes:
         optimum = clg.load(geometry)
         compared = _of_one_tower if optimum.weights.tower_count == 1 else _of_two_towers
@@ -203,14 +203,18 @@ def _similarity(geometry: clg.Geometry) -> str:
     return f"{geometry.metric}, τ = {geometry.temperature:g}"
 
 
-def _check_outputs(inputs: list[Path | None], outputs: list[Path | None]) -> None:
-    """Check before the work that each output can be written, and would replace no input."""
-    taken = [path.resolve() for path in inputs if path]
-    for path in filter(None, outputs):
-        target = writable(path)
+def _check_outputs(
+    inputs: list[Path | None], outputs: Mapping[FileKind, Path | None], options: dict[str, Any]
+) -> None:
+    """Check before the work that each output can be written, and would replace nothing else."""
+    taken, overwrite = [path.resolve() for path in inputs if path], options.pop("overwrite", False)
+    for kind, path in outputs.items():
+        if path is None:
+            continue
+        target = path.resolve()
         if any(target == other or _is_same_file(target, other) for other in taken):
             raise ValueError(f"cannot write {path}: this command already reads or writes it")
-        taken.append(target)
+        taken.append(writable(path, None if overwrite else kind))
 
 
 def _is_same_file(first: Path, second: Path) -> bool:

@@ -7,7 +7,15 @@ from pathlib import Path
 
 from cl_geometry.cli.inputs.label_options import scheme_settings
 from cl_geometry.cli.inputs.schemes import setting_text
-from cl_geometry.cli.options import FLAG, METRIC, REPEATED, TABLE, Options, comma_separated
+from cl_geometry.cli.options import (
+    FLAG,
+    METRIC,
+    OVERWRITE,
+    REPEATED,
+    TABLE,
+    Options,
+    comma_separated,
+)
 from cl_geometry.core.weights.scheme import named_schemes
 
 _FILE, _COLUMN = {"type": Path, "metavar": "FILE"}, {"metavar": "COLUMN"}
@@ -30,7 +38,10 @@ _TOWERS: Options = {
     "documents": (_FILE, "The file with the id of every document, if some were never judged."),
 }
 _JSON: Options = {"json": (FLAG, "Print the result as JSON.")}
-_REPORT: Options = {"report": (_FILE, "Write a self-contained HTML page, with pictures.")}
+_REPORT: Options = {
+    "report": (_FILE, "Write a self-contained HTML page, with pictures."),
+    **OVERWRITE,
+}
 
 
 def _objective_options() -> Options:

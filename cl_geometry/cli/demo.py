@@ -3,14 +3,17 @@
 from pathlib import Path
 
 from cl_geometry.base.arguments import as_choice, as_integer
-from cl_geometry.io.atomic import atomic_write
+from cl_geometry.io.atomic import FileKind, atomic_write, writable
 from cl_geometry.plot.class_cosines import class_cosines, learned_beside_predicted
 from cl_geometry.training.vision.digits import TEMPERATURE, Outcome, long_tail_digits
 
+_FIGURE = FileKind("figure of Matplotlib's", lambda file: b"Matplotlib" in file.read(2**24))
 
-def run_demo(seed: int = 0, out: Path = Path("demo.png")) -> None:
+
+def run_demo(seed: int = 0, out: Path = Path("demo.png"), overwrite: bool = False) -> None:
     kind = as_choice(out.suffix.lower(), "picture format", (".png", ".pdf", ".svg"))
-    with atomic_write(out) as file:  # opened first, so that a bad path fails before training
+    writable(out, None if overwrite else _FIGURE)
+    with atomic_write(out) as file:
         runs = {}
         for outcome in long_tail_digits(as_integer(seed, "seed", least=0)):
             print(_report(outcome), flush=True)

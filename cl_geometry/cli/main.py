@@ -12,13 +12,14 @@ from typing import Any, NoReturn
 from cl_geometry import __version__
 from cl_geometry.base.printing import spell_out_on
 from cl_geometry.cli import analysis_options, notes, train
-from cl_geometry.cli.options import Options, add_command
+from cl_geometry.cli.options import OVERWRITE, Options, add_command
 from cl_geometry.core.solvers.reference import SolverFailure
 from cl_geometry.io.notes import worded
 
 _DEMO: Options = {
     "seed": (int, "The seed of the sample of digits and of the encoder (default 0)."),
     "out": (Path, "The file for the picture: .png, .pdf or .svg (default: demo.png)."),
+    **OVERWRITE,
 }
 _PURPOSES = {
     "realize": "Say whether the geometry that an objective asks for exists, and find its optimum.",

@@ -49,6 +49,9 @@ def _condition(text: str) -> Condition:
 
 
 METRIC: Options = {"metric": (str, "The similarity of two points: cosine (default) or euclidean.")}
+OVERWRITE: Options = {
+    "overwrite": (FLAG, "Let an output replace a file that is of another kind than its own."),
+}
 TABLE: Options = {
     "sheet": (str, "The workbook's sheet to read (default: the first that has the columns)."),
     "decimal": (

@@ -15,9 +15,14 @@ from cl_geometry.base.wording import label_text
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.design.loss_range import LossRange
 from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.io.atomic import FileKind
 from cl_geometry.io.notes import Keyword, worded
 
 VERSION = 1
+PROTOTYPES_FILE = FileKind.starting("table of prototypes", rb"\W*label\W+samples\W+within_cosine")
+REPORT_FILE = FileKind.starting(
+    "report", rb"(?is)<!doctype html>.*Content-Security-Policy.*rel=\"icon\" href=\"data:,\""
+)
 _LISTED_CLASSES, _LISTED_NUMBERS = 1_000, 20_000
 _GEOMETRY_FIELDS = (
     *("verdict", "reason", "metric", "temperature", "seed", "dim", "min_dim", "max_temperature"),

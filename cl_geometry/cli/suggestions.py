@@ -11,7 +11,8 @@ from cl_geometry.core.distance.suggestion import scheme_to_soften, settings_unde
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.io.notes import Keyword
 
-_OUTPUTS = {"out", "prototypes", "report"}  # A trial should not replace the user's files.
+# A trial should not replace the user's files.
+_OUTPUTS = {"out", "prototypes", "report", "overwrite"}
 
 
 def suggested_command(geometry: Geometry, file: Path, given: Mapping[str, Any]) -> str | None:

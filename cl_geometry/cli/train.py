@@ -42,7 +42,8 @@ def add_train_commands(train: argparse.ArgumentParser) -> None:
 def _train(experiment: str, out: Path | None = None, **options: Any) -> None:
     function = EXPERIMENTS[experiment].load()
     if out is None:  # the same options lead to the same folder, and so resume
-        digest = hashlib.sha256(repr(sorted(options.items())).encode()).hexdigest()
+        naming = sorted(item for item in options.items() if item[0] != "resume")
+        digest = hashlib.sha256(repr(naming).encode()).hexdigest()
         out = Path("runs", f"{experiment}-{digest[:8]}")
     names = (option.replace("-", "_") for option in OWN_FILE)
     reading = {name: options.pop(name) for name in names if name in options}

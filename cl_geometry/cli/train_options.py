@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cl_geometry.cli.options import METRIC, TABLE, Options, comma_separated
+from cl_geometry.cli.options import FLAG, METRIC, TABLE, Options, comma_separated
 
 _NUMBERS, _INTEGERS = comma_separated(float, "number"), comma_separated(int, "integer")
 
@@ -33,6 +33,7 @@ _IMAGES: Options = {
     "sampler": (str, "With balanced, every class is drawn as often (default: uniform batches)."),
     "per-class": (int, "Draw classes uniformly, with this many samples of each in a batch."),
     "samples": (int, "Use at most this many images of each split."),
+    "resume": (FLAG, "Go on from the checkpoint even if the run began with other random numbers."),
     **_REAL_DATA,
 }
 MNIST: Options = {

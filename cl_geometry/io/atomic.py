@@ -1,15 +1,34 @@
 """Write a file so that a crash leaves either the old one or the whole new one."""
 
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
+
+from cl_geometry.io.notes import Keyword, Message
+
+_OVERWRITE = Keyword("overwrite", in_python="overwrite=True")
+_INSIST = Message("choose another name, or pass ", _OVERWRITE, " to replace it")
 
 
-def writable(path: str | os.PathLike[str]) -> Path:
+class FileKind(NamedTuple):
+    """A kind of output. It replaces an earlier file of its kind, and none of the user's own."""
+
+    name: str
+    is_one: Callable[[BinaryIO], object]
+    remedy: str = _INSIST
+
+    @classmethod
+    def starting(cls, name: str, pattern: bytes, remedy: str = _INSIST) -> "FileKind":
+        """Make the kind whose first bytes match this pattern."""
+        return cls(name, lambda file: re.match(pattern, file.read(1_024)), remedy)
+
+
+def writable(path: str | os.PathLike[str], kind: FileKind | None = None) -> Path:
     """Return the file that writing to ``path`` would replace, or raise. Long work asks first."""
     target = Path(path).resolve()
     if target.is_dir():
@@ -20,6 +39,11 @@ def writable(path: str | os.PathLike[str]) -> Path:
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
     if not os.access(target.parent, os.W_OK):
         raise PermissionError(f"cannot write {path}: its folder is read-only")
+    if kind and target.exists() and target.stat().st_size:
+        with target.open("rb") as file:
+            if not kind.is_one(file):
+                cause = f"cannot write {path}: it exists, and is no {kind.name}; "
+                raise FileExistsError(Message(cause, kind.remedy))
     return target
 
 

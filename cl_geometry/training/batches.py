@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import random
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ import torch
 from cl_geometry.base.arrays import Indices
 from cl_geometry.core.design.batches.samplers import Listed, Sampler, Uniform, Weighted, as_sampler
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.training.loop import Schedule, seeded
+from cl_geometry.training.loop import Schedule, seeded, seeded_without_torch
 
 
 @dataclass(frozen=True)
@@ -27,15 +26,8 @@ class Batches:
         cls, sampler: Any, per_class: Any, weights: Weights, batch_size: int, schedule: Schedule
     ) -> "Batches":
         """An iterable is read here, with the global generators that it may use seeded for it."""
-        states = random.getstate(), np.random.get_state()  # noqa: NPY002
-        try:
-            random.seed(schedule.seed)
-            np.random.seed(schedule.seed % 2**32)  # noqa: NPY002
-            with seeded(torch.device("cpu"), schedule.seed):
-                chosen = as_sampler(sampler, per_class, weights, batch_size, schedule.steps)
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])  # noqa: NPY002
+        with seeded(torch.device("cpu"), schedule.seed), seeded_without_torch(schedule.seed):
+            chosen = as_sampler(sampler, per_class, weights, batch_size, schedule.steps)
         name = None if isinstance(chosen, Uniform) else chosen.description
         if isinstance(chosen, Weighted) and not chosen.balanced:
             name = f"weights {_digest([chosen.chances])}"
@@ -43,6 +35,10 @@ class Batches:
             fixed = isinstance(sampler, list | tuple | np.ndarray | torch.Tensor)
             name = f"batches {_digest(chosen.batches)}" if fixed else type(sampler).__name__
         return cls(chosen, schedule.seed, name)
+
+    def digest(self) -> str | None:
+        """Return a digest of the batches that were read from an iterable, which no name shows."""
+        return _digest(self.sampler.batches) if isinstance(self.sampler, Listed) else None
 
     def rows_at(self, step: int) -> Indices:
         if isinstance(self.sampler, Uniform):

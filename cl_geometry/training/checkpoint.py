@@ -1,10 +1,10 @@
 """A run's state in one safetensors file, which holds no code."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
@@ -13,9 +13,11 @@ from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.io.atomic import atomic_write
-from cl_geometry.io.refusal import Refusal, parsing, reading
+from cl_geometry.io.refusal import parsing, reading
+from cl_geometry.training import processes
+from cl_geometry.training.headers import RUN_VERSION, differences, require_same, run_settings
 
-FORMAT, VERSION = "cl_geometry.checkpoint", 1
+FORMAT = "cl_geometry.checkpoint"
 _GROUPS = ("model", "optimiser", "history", "best")
 _REMEDY = "; move it to start again"
 
@@ -35,22 +37,39 @@ class Record:
             self.history.setdefault(name, []).append(float(value))
 
 
+class Header(NamedTuple):
+    step: int
+    settings: dict[str, Any]
+    probe: dict[str, Any] | None
+    """What the experiment's probe gave at this state, if it has one."""
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     settings: Mapping[str, Any]
     """The JSON values that define the run. Only a run with the same settings may resume."""
+    probe: Callable[[], dict[str, Any]] | None = None
+    """A function that describes the experiment at the model's present state, in JSON values."""
 
     def snapshot(
         self, step: int, model: nn.Module, optimiser: torch.optim.Optimizer, record: Record
-    ) -> bytes:
+    ) -> bytes | None:
+        """Return the file's content on rank 0, and None on the others.
+
+        Every rank runs the probe, since a layer of the model may wait for the other ranks.
+        """
+        probe = self.probe() if self.probe else None
+        if processes.rank():
+            return None
         tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
         tensors |= {f"best/{name}": value for name, value in record.best.items()}
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
         for name, values in record.history.items():
             tensors[f"history/{name}"] = torch.tensor(values, dtype=torch.float64)
-        header = {"format": FORMAT, "version": VERSION, "step": step, "settings": self.settings}
+        header: dict[str, Any] = {"format": FORMAT, "version": RUN_VERSION, "step": step}
+        header |= {"settings": self.settings, "probe": probe}
         copies = {  # tied weights share memory, which safetensors refuses
             name: value.detach().cpu().clone(memory_format=torch.contiguous_format)
             for name, value in tensors.items()
@@ -61,60 +80,74 @@ class Checkpoint:
         with atomic_write(self.path) as file:
             file.write(snapshot)
 
-    def restore(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, Record]:
-        """Load any saved state, and return the number of steps taken and their record."""
+    def header(self) -> Header | None:
+        """Read the header alone, or return None if nothing is saved."""
         if not self.path.exists():
-            return 0, Record()
+            return None
         with reading(self.path, remedy=_REMEDY), parsing("checkpoint"):
             with safetensors.safe_open(self.path, "pt") as file:
                 header = json.loads((file.metadata() or {})["header"])
-            require_format(header, FORMAT, VERSION)
-            step, settings = as_integer(header["step"], "step", least=0), dict(header["settings"])
-            groups = self._groups()
-        require_same(self.path, settings, self.settings)
-        try:
-            model.load_state_dict(groups["model"])
-        except RuntimeError as error:
-            raise ValueError(f"{self.path} is of another model: {error}") from error
+            settings, probe = run_settings(header, FORMAT), header.get("probe")
+            return Header(as_integer(header["step"], "step", 0), settings, probe and dict(probe))
+
+    def restore(self, model: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, Record]:
+        """Load any saved state, and return the number of steps taken and their record."""
+        if (header := self.header()) is None:
+            return 0, Record()
+        require_same(self.path, header.settings, self.settings)
+        groups, parameters = self._groups(), optimiser.param_groups[0]["params"]
+        self._require_layers(model, groups["model"])
         with reading(self.path, remedy=_REMEDY), parsing("checkpoint"):
-            _restore_optimiser(optimiser, groups["optimiser"])
+            states = _by_parameter(groups["optimiser"])
+            shapes = {index: state["exp_avg"].shape for index, state in states.items()}
+        if not shapes.items() <= {k: own.shape for k, own in enumerate(parameters)}.items():
+            raise ValueError(
+                f"{self.path} is of a run that trained other parameters ({len(shapes)} tensors, "
+                f"not these {len(parameters)}); freeze the same layers, or choose another out"
+            )
+        with reading(self.path, remedy=_REMEDY), parsing("checkpoint"):
+            _restore_optimiser(optimiser, states)
+        model.load_state_dict(groups["model"])
         history = {name: values.tolist() for name, values in groups["history"].items()}
-        return step, Record(history, groups["best"])
+        return header.step, Record(history, groups["best"])
+
+    def weights_for(self, model: nn.Module) -> dict[str, Tensor]:
+        """Return the saved ``state_dict``, which is checked to fit this model."""
+        self._require_layers(model, saved := self._groups()["model"])
+        return saved
+
+    def _require_layers(self, model: nn.Module, saved: Mapping[str, Tensor]) -> None:
+        """``load_state_dict`` would refuse too, but only after it had changed some layers."""
+        stored, own = (
+            {name: tuple(value.shape) for name, value in state.items()}
+            for state in (saved, model.state_dict())
+        )
+        if changes := differences(stored, dict.fromkeys(stored) | own):
+            raise ValueError(f"{self.path} is of another model ({changes}); choose another out")
 
     def _groups(self) -> dict[str, dict[str, Tensor]]:
         groups: dict[str, dict[str, Tensor]] = {group: {} for group in _GROUPS}
-        for key, tensor in safetensors.torch.load_file(self.path).items():
-            group, name = key.split("/", maxsplit=1)
-            groups[group][name] = tensor.clone()
+        with reading(self.path, remedy=_REMEDY), parsing("checkpoint"):
+            for key, tensor in safetensors.torch.load_file(self.path).items():
+                group, name = key.split("/", maxsplit=1)
+                groups[group][name] = tensor.clone()
         return groups
 
 
-def _restore_optimiser(optimiser: torch.optim.Optimizer, tensors: Mapping[str, Tensor]) -> None:
+def _by_parameter(tensors: Mapping[str, Tensor]) -> dict[int, dict[str, Tensor]]:
     states: dict[int, dict[str, Tensor]] = {}
-    parameters = optimiser.param_groups[0]["params"]
     for key, value in tensors.items():
         index, name = key.split("/")
-        like = parameters[int(index)]  # a fused optimiser needs its parameter's strides
-        laid_out = torch.empty_like(like).copy_(value) if value.shape == like.shape else value
-        states.setdefault(int(index), {})[name] = laid_out
+        states.setdefault(int(index), {})[name] = value
+    return states
+
+
+def _restore_optimiser(
+    optimiser: torch.optim.Optimizer, states: dict[int, dict[str, Tensor]]
+) -> None:
+    for index, state in states.items():
+        like = optimiser.param_groups[0]["params"][index]
+        for name, value in state.items():
+            if value.shape == like.shape:  # a fused optimiser needs its parameter's strides
+                state[name] = torch.empty_like(like).copy_(value)
     optimiser.load_state_dict(optimiser.state_dict() | {"state": states})
-
-
-def require_format(header: Any, name: str, version: int) -> None:
-    if not isinstance(header, dict) or header.get("format") != name:
-        raise Refusal(f"it is not in the format {name}")
-    if (found := header.get("version")) != version:
-        raise Refusal(
-            f"it has format version {found}, and this release reads {version}; upgrade cl_geometry"
-        )
-
-
-def require_same(path: Path, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
-    if changes := differences(stored, dict.fromkeys({**asked, **stored}) | dict(asked)):
-        raise ValueError(f"{path} is of a run with other settings ({changes}); choose another out")
-
-
-def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> str:
-    """Describe the settings that are asked for and are not those stored, if there are any."""
-    changed = (name for name, value in asked.items() if stored.get(name) != value)
-    return ", ".join(f"{name} {stored.get(name)!r}, not {asked[name]!r}" for name in changed)

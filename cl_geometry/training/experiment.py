@@ -15,15 +15,15 @@ from torch import Tensor, nn
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.datasets.files import Folder
-from cl_geometry.training import processes
-from cl_geometry.training.batches import Batches
+from cl_geometry.training import identity, processes
+from cl_geometry.training.batches import Batches, batch_rows
 from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Prediction, linear_probe, points
 from cl_geometry.training.features import ModelName, chosen_model, features_of_splits, require_head
 from cl_geometry.training.loop import Readings, Schedule, fit
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.run import Run, RunFolder, as_series, verdict_of
-from cl_geometry.training.split import Split, embedded
+from cl_geometry.training.split import Split, embedded, in_mode
 
 _WATCHED_SAMPLES = 500  # This many are embedded at each pause, for the metrics over time.
 _OPTIMUM_BATCHES = 50
@@ -48,6 +48,7 @@ def train_encoder(
     seed: int = 0,
     device: str | torch.device = "auto",
     out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     progress: bool = True,
     notes: Mapping[str, Any] | None = None,
 ) -> Run:
@@ -78,7 +79,9 @@ def train_encoder(
         seed: The seed of the batches, the augmentation and dropout, but not of the first weights.
         device: A torch device, or ``"auto"`` for a GPU if there is one.
         out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
-            a run that was stopped, and loads one that finished.
+            a run that was stopped, and loads one that finished. Another experiment is refused.
+        resume: Whether to go on from the checkpoint in ``out`` even if the encoder has other
+            weights than that run started from, as in a script with no seed.
         progress: Whether to show a progress bar on stderr.
         notes: JSON values to keep with the run's settings.
 
@@ -112,19 +115,19 @@ def train_encoder(
         images = {name: split.inputs for name, split in splits.items()}
         extracted = features_of_splits(images, model, feature_cache, place, progress)
         splits = {name: replace(split, inputs=extracted[name]) for name, split in splits.items()}
-        notes = dict(notes or {}) | {"features": model}
         require_head(encoder, extracted["train"], model)
     experiment = _Experiment(encoder.to(place), objective, splits, batching, progress)
 
-    settings = dict(notes or {}) | objective.settings() | asdict(schedule) | experiment.settings()
-    with RunFolder.at(out, settings) as folder:
+    settings = {"features": model} | dict(notes or {}) | objective.settings() | asdict(schedule)
+    with RunFolder.at(out, settings | experiment.settings()) as folder:
+        if folder.path is not None:
+            folder = identity.claimed(folder, experiment.probe(), bool(resume))
         finished = folder.finished()
         if not finished:
             experiment.solve()  # solving now keeps its time out of the first step
-        description = objective.name if progress else None
-        history = fit(
-            encoder, experiment.loss_at, schedule, experiment.watch, folder.checkpoint, description
-        )
+        reporting = experiment.watch, folder.checkpoint, objective.name if progress else None
+        with identity.remembering_interruption(encoder, folder.settings[identity.STARTING_WEIGHTS]):
+            history = fit(encoder, experiment.loss_at, schedule, *reporting)
         if finished:
             return replace(finished, encoder=encoder)
         run = experiment.result(folder.settings, history)
@@ -158,8 +161,8 @@ class _Experiment:
         self.loss = objective.loss(gather_distributed=True)
         self.like = next(encoder.parameters(), torch.empty(0))
         self._prediction: Prediction | None = None
-        encoder.eval()
-        self.dim = self._embed(self.train, np.arange(2)).shape[1]
+        with in_mode(encoder, training=False):
+            self.dim = self._embed(self.train, np.arange(2)).shape[1]
         if len({split.inputs.shape[1:] for split in splits.values()}) > 1:
             shapes = " and ".join(str(split.inputs.shape) for split in splits.values())
             raise ValueError(f"train and test must have inputs of one shape, got {shapes}")
@@ -168,19 +171,24 @@ class _Experiment:
         layers = [type(layer).__name__ for layer in self.encoder.modules()]
         shapes = [tuple(parameter.shape) for parameter in self.encoder.parameters()]
         digest = hashlib.sha256(repr((layers, shapes)).encode()).hexdigest()[:12]
-        augment = self.batching.augment
+        augment, start = self.batching.augment, identity.weights_digest(self.encoder.state_dict())
         own_repr = augment is None or " at 0x" not in repr(augment)  # an address varies by run
         settings = {
             "batch_size": self.batching.batches.sampler.batch_size,
             "dim": self.dim,
             "encoder": f"{sum(map(math.prod, shapes))} parameters, {digest}",
             "augment": repr(augment) if own_repr else getattr(augment, "__name__", "a function"),
+            "mixed_precision": self.batching.mixed_precision,
+            "sampler": self.batching.batches.name,
+            identity.STARTING_WEIGHTS: processes.of_first(start, self.like.device),
         }
-        if self.batching.mixed_precision:  # a stored run without the key is in full precision
-            settings["mixed_precision"] = True
-        if self.batching.batches.name:  # and one without this key drew its batches uniformly
-            settings["sampler"] = self.batching.batches.name
         return settings | {name: split.fingerprint() for name, split in self.splits.items()}
+
+    def probe(self) -> identity.Probe:
+        batches, samples = self.batching.batches, len(self.train)
+        rows = batch_rows(samples, batches.sampler.batch_size, seed=0, step=0)
+        inputs = self.train.inputs_at(rows, self.like)
+        return identity.Probe(self.encoder, self.batching.augment, inputs, batches.digest())
 
     def solve(self) -> Prediction:
         if self._prediction is None:

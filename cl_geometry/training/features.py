@@ -23,9 +23,9 @@ from cl_geometry.io.atomic import atomic_write
 from cl_geometry.io.numpy_files import read_npy, size_of
 from cl_geometry.io.refusal import parsing, reading
 from cl_geometry.training import processes
-from cl_geometry.training.checkpoint import differences, require_format
 from cl_geometry.training.frozen_model import FrozenModel
-from cl_geometry.training.split import as_batch, digest_of
+from cl_geometry.training.headers import differences, version_of
+from cl_geometry.training.split import as_batch, digest_of, in_mode
 
 ModelName: TypeAlias = str | os.PathLike[str] | bool | None
 """A model's hub name or folder. True is the default model, and False or None is no model."""
@@ -123,7 +123,8 @@ def features_of_splits(
 
 def require_head(encoder: nn.Module, features: NDArray[np.float32], model: str) -> None:
     try:
-        encoder.eval()(as_batch(features[:2].copy(), next(encoder.parameters(), torch.empty(0))))
+        with in_mode(encoder, training=False):
+            encoder(as_batch(features[:2].copy(), next(encoder.parameters(), torch.empty(0))))
     except RuntimeError as error:
         wanted = f"(batch, {features.shape[1]})"
         raise ValueError(f"encoder must take {model}'s features, as {wanted}: {error}") from error
@@ -176,7 +177,7 @@ class _Cache:
         if not (path := self.folder / _HEADER).exists():
             return
         with reading(path, remedy=f"; delete {self.folder}"), parsing("header of features"):
-            require_format(stored := json.loads(path.read_bytes()), FORMAT, VERSION)
+            version_of(stored := json.loads(path.read_bytes()), FORMAT, VERSION)
         if changes := differences(stored, source):
             raise ValueError(
                 f"{self.folder} holds other features ({changes}); choose another cache, or "

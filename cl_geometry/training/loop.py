@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -64,17 +65,30 @@ class EarlyStopping:
 
     def is_due(self, history: History, device: torch.device) -> bool:
         """Say on every rank whether to stop. Only rank 0 evaluates, so it decides."""
-        return processes.decision_of_first(self.since_best(history) >= self.patience, device)
+        return processes.of_first(self.since_best(history) >= self.patience, device)
 
 
 @contextlib.contextmanager
 def seeded(device: torch.device, *keys: int) -> Iterator[None]:
-    """Seed torch from these numbers, and give the caller its own random state back."""
+    """Seed torch, NumPy and Python from these numbers, and then restore the caller's states."""
     devices, kind = ([], "cpu") if device.type == "cpu" else ([device.index or 0], device.type)
-    with torch.random.fork_rng(devices, device_type=kind):
-        seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+    seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+    with torch.random.fork_rng(devices, device_type=kind), seeded_without_torch(seed):
         (torch.manual_seed if devices else torch.default_generator.manual_seed)(seed)
         yield
+
+
+@contextlib.contextmanager
+def seeded_without_torch(seed: int) -> Iterator[None]:
+    """Seed the global generators of NumPy and Python, which a user's function may draw from."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002
 
 
 def fit(
@@ -90,7 +104,7 @@ def fit(
     """Train ``model`` on its device, resuming from ``checkpoint`` if its file exists.
 
     ``loss_at(step)`` gives the loss of that step's batch, and any readings to record with it.
-    torch is seeded anew for each step and rank, so a resumed run has no random state to restore.
+    Each step and rank is seeded anew, so a resumed run has no random state to restore.
     Under torchrun the gradients are averaged, and rank 0 alone evaluates and writes.
 
     The history has "loss" and the readings for each step, and ``evaluate``'s values at the
@@ -115,7 +129,7 @@ def fit(
                 record.add({"evaluated": step, **evaluate()})
             if stopping and stopping.since_best(history) == 0:
                 record.best = {name: value.clone() for name, value in model.state_dict().items()}
-        return checkpoint.snapshot(step, model, optimiser, record) if checkpoint and first else None
+        return checkpoint.snapshot(step, model, optimiser, record) if checkpoint else None
 
     def has_stopped() -> bool:
         return stopping is not None and stopping.is_due(history, device)

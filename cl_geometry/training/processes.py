@@ -3,12 +3,15 @@
 import atexit
 import os
 from collections.abc import Iterable
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from cl_geometry.training.losses.ranks import is_distributed
+
+Value = TypeVar("Value")
 
 
 def rank() -> int:
@@ -57,11 +60,12 @@ def copy_from_first(tensors: Iterable[Tensor]) -> None:
         tensor.detach().copy_(shared)
 
 
-def decision_of_first(decision: bool, device: torch.device) -> bool:
-    """Return rank 0's decision on every rank."""
-    shared = torch.tensor(int(decision), device=device)
-    copy_from_first([shared])
-    return bool(shared)
+def of_first(value: Value, device: torch.device) -> Value:
+    """Return rank 0's value on every rank."""
+    shared = [value]
+    if is_distributed():
+        dist.broadcast_object_list(shared, src=0, device=device)
+    return shared[0]
 
 
 def average_gradients(parameters: list[Tensor]) -> None:

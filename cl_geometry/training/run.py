@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -16,15 +16,19 @@ from numpy.typing import NDArray
 from torch import nn
 
 from cl_geometry.core.geometry.result import Geometry
-from cl_geometry.io.atomic import atomic_write
-from cl_geometry.io.numpy_files import NpzArchive
+from cl_geometry.io.atomic import FileKind, atomic_write, writable
+from cl_geometry.io.numpy_files import NpzArchive, has_arrays
 from cl_geometry.io.refusal import parsing, reading
 from cl_geometry.training import processes
-from cl_geometry.training.checkpoint import Checkpoint, History, require_format, require_same
+from cl_geometry.training.checkpoint import Checkpoint, History
+from cl_geometry.training.headers import RUN_VERSION, require_same, run_settings
 
-FORMAT, VERSION = "cl_geometry.run", 1
+FORMAT = "cl_geometry.run"
 RESULT, ARRAYS, CHECKPOINT = "result.json", "arrays.npz", "checkpoint.safetensors"
 LOCK = ".lock"
+_ELSEWHERE = "move that file, or choose another folder"
+_RESULT = FileKind.starting("result of a run", rb'\{\s*"format": "cl_geometry\.run"', _ELSEWHERE)
+_ARRAYS = FileKind("file of a run's arrays", has_arrays("format_version"), _ELSEWHERE)
 _HISTORY = "history_"
 _TITLE_FORMATS = {
     "model": "{}",
@@ -82,21 +86,24 @@ class Run:
             lines.append(f"  {name:<22}" + "".join(cell.rjust(width) for cell in cells))
         return "\n".join(lines)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the run's files, of which result.json is last and marks the run as finished.
 
         Args:
             folder: The folder for result.json and arrays.npz, which is made if it is missing. The
                 encoder is not written.
+            overwrite: Whether to replace files of those names even if they are not a run's.
         """
         path = Path(folder)
         path.mkdir(parents=True, exist_ok=True)
-        header = {"format": FORMAT, "version": VERSION, "settings": self.settings}
+        for name, kind in (RESULT, _RESULT), (ARRAYS, _ARRAYS):
+            writable(path / name, None if overwrite else kind)
+        header = {"format": FORMAT, "version": RUN_VERSION, "settings": self.settings}
         result = {"versions": self.versions, "prediction": self.prediction, "metrics": self.metrics}
         text = json.dumps(header | result, indent=2, allow_nan=False)
         history = {_HISTORY + name: values for name, values in self.history.items()}
         with atomic_write(path / ARRAYS) as file:
-            np.savez(file, allow_pickle=False, format_version=VERSION, **self.arrays, **history)
+            np.savez(file, allow_pickle=False, format_version=RUN_VERSION, **self.arrays, **history)
         with atomic_write(path / RESULT) as file:
             file.write(f"{text}\n".encode())
 
@@ -132,14 +139,28 @@ def load_run(folder: str | os.PathLike[str]) -> Run:
     path = Path(folder)
     if not (path / RESULT).is_file():
         raise FileNotFoundError(f"{path} holds no finished run: it has no {RESULT}")
-    with reading(path / RESULT), parsing("result of a run"):
-        require_format(result := json.loads((path / RESULT).read_bytes()), FORMAT, VERSION)
-        fields = {name: result[name] for name in ("settings", "metrics", "prediction", "versions")}
+    fields = _read_result(path / RESULT)
     with reading(path / ARRAYS), (path / ARRAYS).open("rb") as file:
         named = {k: own for k, own in NpzArchive(file, own=True).items() if k != "format_version"}
     arrays = {name: values for name, values in named.items() if not name.startswith(_HISTORY)}
     history = {name.removeprefix(_HISTORY): named[name] for name in named if name not in arrays}
     return Run(arrays=arrays, history=history, **fields)
+
+
+def _read_result(path: Path) -> dict[str, Any]:
+    with reading(path), parsing("result of a run"):
+        settings = run_settings(result := json.loads(path.read_bytes()), FORMAT)
+        return {"settings": settings} | {
+            k: result[k] for k in ("metrics", "prediction", "versions")
+        }
+
+
+def stored_settings(folder: Path) -> dict[str, Any] | None:
+    """Return the settings of the run in this folder, finished or not, or None if it has none."""
+    if (folder / RESULT).exists():
+        return dict(_read_result(folder / RESULT)["settings"])
+    header = Checkpoint(folder / CHECKPOINT, {}).header()
+    return header.settings if header else None
 
 
 @dataclass(frozen=True)
@@ -148,6 +169,7 @@ class RunFolder:
 
     path: Path | None
     settings: dict[str, Any]
+    probe: Callable[[], dict[str, Any]] | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -160,11 +182,12 @@ class RunFolder:
                 # A finished run may be read from a folder that cannot be written.
                 if processes.rank() == 0 and os.access(out, os.W_OK):
                     held.enter_context(_locked(Path(out)))
+                    writable(Path(out, ARRAYS), _ARRAYS)
             yield cls(None if out is None else Path(out), as_stored)
 
     @property
     def checkpoint(self) -> Checkpoint | None:
-        return Checkpoint(self.path / CHECKPOINT, self.settings) if self.path else None
+        return Checkpoint(self.path / CHECKPOINT, self.settings, self.probe) if self.path else None
 
     def finished(self) -> Run | None:
         if not self.path or not (self.path / RESULT).exists():

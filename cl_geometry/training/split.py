@@ -1,14 +1,15 @@
 """The samples of one split, and the batches that a run draws from them."""
 
+import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_numbers, as_rows
 from cl_geometry.base.arrays import Indices, row_blocks
@@ -90,6 +91,19 @@ def as_batch(rows: NDArray[Any], like: Tensor) -> Tensor:
         return inputs.to(like.dtype).to(like.device)
     inputs = inputs.to(like.device)
     return inputs.to(like.dtype) / 255 if inputs.dtype == torch.uint8 else inputs
+
+
+@contextlib.contextmanager
+def in_mode(model: nn.Module, training: bool) -> Iterator[None]:
+    """Try out a user's model with no gradient, and then give each layer its own mode back."""
+    modes = [(layer, layer.training) for layer in model.modules()]
+    try:
+        with torch.no_grad():
+            model.train(training)
+            yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
 
 
 @torch.no_grad()

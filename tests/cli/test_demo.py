@@ -33,3 +33,8 @@ def test_bad_options_exit_2_with_one_message(options, message, tmp_path, monkeyp
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not list(tmp_path.iterdir())
+
+
+def test_a_picture_of_the_users_own_is_not_replaced(program, tmp_path):
+    (tmp_path / "demo.png").write_bytes(b"\x89PNG of a photograph")
+    assert "or pass --overwrite" in program.error("demo")

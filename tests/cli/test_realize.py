@@ -248,7 +248,9 @@ def test_a_failed_write_leaves_the_old_file(option, program, people, monkeypatch
 
     Path("old").write_text("kept")
     monkeypatch.setattr(os, "fsync", full_disk)
-    assert "cannot write old: no space" in program.error(f"{SITE} --scheme supcon --{option} old")
+    assert "cannot write old: no space" in program.error(
+        f"{SITE} --scheme supcon --{option} old --overwrite"
+    )
     assert (sorted(os.listdir()), Path("old").read_text()) == (["old", "people.csv"], "kept")
 
 
@@ -306,3 +308,19 @@ def test_realize_reads_a_pipe_and_loads_no_heavy_package(people):
     assert b"24 samples" in done.stdout
     assert loaded & {"torch", "matplotlib", "pandas", "sklearn", "cvxpy", "scipy", "pooch"} == set()
     assert "array_api_compat.numpy" not in loaded
+
+
+@pytest.mark.parametrize("option", ["out", "prototypes", "report"])
+def test_an_output_replaces_only_its_own_kind_unless_the_user_insists(option, program, people):
+    line = f"{SITE} --scheme supcon --{option}"
+    np.savez("embeddings.npz", embeddings=np.eye(3))
+    Path("table.csv").write_text("label,samples\na,3\n")
+    Path("page.html").write_text("<!DOCTYPE html><html><title>Mine</title></html>")
+    for mine in map(Path, ["embeddings.npz", "table.csv", "page.html"]):
+        before = mine.read_bytes()
+        assert "or pass --overwrite" in program.error(f"{line} {mine}")
+        assert mine.read_bytes() == before
+    program.text(f"{line} {mine} --overwrite")
+    first = mine.read_bytes()
+    program.text(f"{line} {mine} --temperature 1")
+    assert before != first != mine.read_bytes()

@@ -142,7 +142,7 @@ def test_a_killed_process_resumes_to_the_same_result(tmp_path):
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["checkpoint.safetensors"]
     resumed, unbroken = jitter(), jitter()
     assert_same(train(tmp_path, augment=resumed), train(augment=unbroken))
-    assert (resumed.calls, unbroken.calls) == (60, 100)
+    assert (resumed.calls, unbroken.calls) == (61, 100)  # The probe is one call.
 
 
 @pytest.mark.slow
@@ -160,6 +160,14 @@ def test_mixed_precision_is_for_the_encoders_training_steps_alone():
     assert types == {(True, torch.bfloat16), (False, torch.float32)}
     assert run.metrics["train"]["procrustes_r2"] > 0.99
     assert run.settings["mixed_precision"]
+
+
+def test_a_finished_run_of_format_1_is_loaded_with_the_settings_that_it_left_out(tmp_path):
+    stored = load_run(shutil.copytree(STORED, tmp_path / "run"))
+    assert (stored.settings["mixed_precision"], stored.settings["sampler"]) == (False, None)
+    data = [(stored.arrays[f"{s}_inputs"], stored.arrays[f"{s}_labels"]) for s in ("train", "test")]
+    options = {"steps": 100, "batch_size": 15, "learning_rate": 0.1, "out": tmp_path / "run"}
+    assert train_encoder(encoder(), SOFT, *data, **options).metrics == stored.metrics
 
 
 def test_a_run_of_format_1_loads_and_its_checkpoint_resumes(tmp_path):
@@ -180,7 +188,7 @@ def test_a_run_of_format_1_loads_and_its_checkpoint_resumes(tmp_path):
         ("result.json", None, "no finished run"),
         ("result.json", "{", "damaged"),
         ("result.json", "[]", "not in the format"),
-        ("result.json", json.dumps({"format": "cl_geometry.run", "version": 2}), "upgrade"),
+        ("result.json", json.dumps({"format": "cl_geometry.run", "version": 3}), "upgrade"),
         (
             "result.json",
             json.dumps({"format": "cl_geometry.run", "version": 1}),

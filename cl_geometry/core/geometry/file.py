@@ -21,10 +21,11 @@ from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
-from cl_geometry.io.atomic import atomic_write
-from cl_geometry.io.numpy_files import NpzArchive
+from cl_geometry.io.atomic import FileKind, atomic_write
+from cl_geometry.io.numpy_files import NpzArchive, has_arrays
 from cl_geometry.io.refusal import Refusal, parsing
 
+KIND = FileKind("saved geometry", has_arrays("format_version", "header", "class_index"))
 # Version 1 is version 2 without two towers, so one reader serves both.
 _VERSION = 2
 # These keys are part of the format, so they stay as they are even if a field is renamed.

@@ -25,6 +25,7 @@ from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.core.solvers.width_bound import gap_bounds
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.io.atomic import writable
 
 
 def _frozen(array: Floats) -> Floats:
@@ -267,12 +268,14 @@ class Geometry:
         """The standard error of ``loss``, which is 0 unless it had too many pairs to sum."""
         return standard_error_of(self.loss)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the geometry to a file, which ``cl_geometry.load`` reads.
 
         Args:
             path: Where to write the .npz archive. It holds no pickle, and is written atomically.
+            overwrite: Whether to replace a file of that name even if it is no saved geometry.
         """
+        writable(path, None if overwrite else file.KIND)
         parts = self.problem, self.assessment, self.solution, self.options, self.source
         file.write(path, file.Contents(*parts, self.entropic_bound, self.gap))
 

@@ -81,7 +81,7 @@ def train_recommender(
     chosen, place = settings_for(model, parts, settings), processes.start(device)
     progress = progress and processes.rank() == 0
     head = {"model": model, "data": parts.description, "seed": seed, "k": cutoffs}
-    with RunFolder.at(out, head | chosen.stored() | parts.fingerprints()) as folder:
+    with RunFolder.at(out, head | vars(chosen) | parts.fingerprints()) as folder:
         if finished := folder.finished():
             return Recommender(**vars(finished))
         recommender = _scored(_fitted(model, parts, chosen, folder, place, progress))

@@ -4,7 +4,7 @@ docs/recommenders.md explains every field. The preset is that of the most simila
 """
 
 import math
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_non_negative, as_positive
@@ -25,13 +25,6 @@ class ModelSettings:
         for field in fields(self):
             value = _checked(getattr(self, field.name), field.name, field.type)
             object.__setattr__(self, field.name, value)
-
-    def stored(self) -> dict[str, Any]:
-        """Return the settings as a run keeps them.
-
-        Format 1 has ``constant_rate`` only where it is set, so every run with a decay can resume.
-        """
-        return {n: value for n, value in asdict(self).items() if value or n != "constant_rate"}
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,11 @@ from typing import Any
 
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.datasets.interactions.splits import InteractionSplit
+from cl_geometry.training.headers import differences
 from cl_geometry.training.recommend.experiment import train_recommender
 from cl_geometry.training.recommend.recommender import Recommender
 from cl_geometry.training.recommend.settings import settings_for
+from cl_geometry.training.run import stored_settings
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,12 +83,9 @@ def tune_recommender(
     complete = [settings_for(model, split, shared | trial) for trial in own]
 
     def run(trial: int, seed: int) -> Recommender:
-        identity = json.dumps(
-            [complete[trial].stored(), split.fingerprints(), split.description, k]
-        )
-        name = f"{model}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}-{seed}"
+        settings = vars(complete[trial]) | split.fingerprints() | {"data": split.description}
+        folder = None if out is None else _folder_for(Path(out), model, seed, settings | {"k": [k]})
         options: dict[str, Any] = {"k": k, "seed": seed, "device": device, "progress": progress}
-        folder = None if out is None else Path(out, name)
         return train_recommender(split, model, out=folder, **options, **vars(complete[trial]))
 
     scores: list[float] = []
@@ -97,3 +96,11 @@ def tune_recommender(
             best, first = trial, fitted
     runs = [first, *(run(best, seed) for seed in seeds[1:])]
     return Tuning(list(zip(own, scores, strict=True)), own[best], runs)
+
+
+def _folder_for(out: Path, model: str, seed: int, settings: dict[str, Any]) -> Path:
+    """Find the folder whose run has these settings, or else name a new one after them."""
+    named = out / f"{model}-{hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:8]}-{seed}"
+    folders = [named] if named.exists() else sorted(out.glob(f"{model}-{'?' * 8}-{seed}"))
+    same = (own for own in folders if not differences(stored_settings(own) or {}, settings))
+    return next(same, named)

@@ -49,6 +49,7 @@ def train_mnist(
     seed: int = 0,
     device: str | torch.device = "auto",
     out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     data_dir: Folder = None,
     progress: bool = True,
 ) -> Run:
@@ -80,6 +81,8 @@ def train_mnist(
         device: A torch device, or ``"auto"`` for a GPU if there is one.
         out: A folder for checkpoints and results, or None to keep nothing. The same call resumes
             a run that was stopped, and loads one that finished.
+        resume: Whether to go on from the checkpoint in ``out`` even if the encoder has other
+            weights than that run started from, as in a script with no seed.
         data_dir: The data folder, or None for ``$CL_GEOMETRY_DATA`` and then the user's cache.
         progress: Whether to show a progress bar on stderr.
 
@@ -130,6 +133,7 @@ def train_mnist(
         seed=seed,
         device=device,
         out=out,
+        resume=resume,
         progress=progress,
         notes=notes,
     )

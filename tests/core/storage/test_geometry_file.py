@@ -100,10 +100,10 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
 
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OSError, match="no space"):
-        clg.realize(WEIGHTS["supcon"]).save(path)
+        clg.realize(WEIGHTS["supcon"]).save(path, overwrite=True)
     monkeypatch.setattr(limits, "STORED_KERNEL_CLASSES", 5)
     with pytest.raises(ValueError, match="callable kernel"):
-        clg.realize(WEIGHTS["callable"]).save(path)
+        clg.realize(WEIGHTS["callable"]).save(path, overwrite=True)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"old")
 
 
@@ -148,3 +148,13 @@ def test_the_result_of_every_route_can_be_saved(tmp_path_factory, W, metric, tau
     geometry.save(path)
     assert str(clg.load(path)) == str(geometry)
     assert {type(geometry.certified), type(geometry.converged)} == {bool}
+
+
+def test_saving_replaces_only_a_geometry_unless_the_user_insists(tmp_path):
+    geometry, path = clg.realize(clg.weights.supcon([0, 0, 1, 1])), tmp_path / "embeddings.npz"
+    np.savez(path, embeddings=np.eye(3))
+    with pytest.raises(FileExistsError, match=r"no saved geometry.*overwrite=True"):
+        geometry.save(path)
+    geometry.save(path, overwrite=True)
+    geometry.save(path)
+    assert clg.load(path).loss == geometry.loss

@@ -121,6 +121,15 @@ def test_a_recommender_of_format_1_loads_and_its_checkpoint_resumes(model, tmp_p
     assert resumed.metrics["test"]["recall@6"] > 0.95
 
 
+def test_tuning_finds_a_run_of_format_1_by_its_settings(tmp_path):
+    stored = load_recommender(
+        shutil.copytree(STORED / "lightgcn", tmp_path / "lightgcn-0123abcd-0")
+    )
+    tuning = tune_recommender(stored.split, "lightgcn", [SMALL], seeds=[0], k=6, out=tmp_path)
+    assert tuning.runs[0].versions == stored.versions
+    assert [path.name for path in tmp_path.iterdir()] == ["lightgcn-0123abcd-0"]
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("model", TRAINED)
 def test_each_model_trains_on_a_gpu(model):
