@@ -26,6 +26,11 @@ def is_sparse(value: object) -> bool:
     return sparse is not None and sparse.issparse(value)
 
 
+def is_pandas(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)
+
+
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """View a list, array, pandas object or tensor as a NumPy array, without a needless copy."""
     if value is None:

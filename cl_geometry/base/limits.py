@@ -12,6 +12,9 @@ SHEET_CELLS = 2**25
 SPARSE_SAMPLES = 10**7
 """The rows of a sparse matrix in a file, which a few bytes can declare."""
 
+COUNTED_SAMPLES = 5 * 10**7
+"""The rows and columns of weights that are built from a count. `loss_range` needs 55 bytes each."""
+
 EIGEN_CLASSES = 5_000
 """Distinct labels for which the table of log-weights is eigendecomposed."""
 
@@ -99,4 +102,13 @@ def require_fits(what: str, rows: int, columns: int, alternative: str) -> None:
         raise ValueError(
             f"{what} would be {rows:,} × {columns:,} ({size / 2**30:,.1f} GiB), past the limit "
             f"of {ARRAY_BYTES / 2**30:g} GiB; {alternative}"
+        )
+
+
+def require_samples(samples: int, alternative: str) -> None:
+    """Refuse weights that a few digits ask for, before anything is allocated."""
+    if samples > COUNTED_SAMPLES:
+        raise ValueError(
+            f"W would have {samples:,} samples, past the limit of {COUNTED_SAMPLES:,}; "
+            + alternative
         )

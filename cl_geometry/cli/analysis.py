@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import cl_geometry as clg
+from cl_geometry.base.source import Source
 from cl_geometry.base.wording import counted
 from cl_geometry.cli import results
+from cl_geometry.cli.inputs.embeddings import EmbeddingReader
 from cl_geometry.cli.inputs.label_options import LabelOptions, scheme_settings
 from cl_geometry.cli.inputs.objective import LoadedWeights, read_objective
-from cl_geometry.cli.inputs.other_samples import SampleReader
+from cl_geometry.cli.inputs.other_samples import read_samples
 from cl_geometry.cli.inputs.sampler import read_chances
-from cl_geometry.cli.inputs.tower_embeddings import read_tower_embeddings
 from cl_geometry.cli.inputs.towers import TowerOptions, read_towers, tower_scheme
 from cl_geometry.cli.notes import as_flag, recording_warnings, texts
 from cl_geometry.cli.suggestions import speller, suggested_command
@@ -22,7 +23,6 @@ from cl_geometry.core.compare.diagnosis import SUGGESTION
 from cl_geometry.core.compare.scoring import OTHER_PAIRS, compare_samples
 from cl_geometry.core.design.sweep import setting_text
 from cl_geometry.core.geometry.file import KIND as GEOMETRY_FILE
-from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.io.atomic import FileKind, atomic_write, writable
 from cl_geometry.io.notes import Keyword, worded
@@ -39,7 +39,7 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
     _check_outputs([file, *map(options.get, ("label_embeddings", "documents"))], outputs, options)
     with recording_warnings() as notes:
         loaded = _read_weights(file, options, notes, ids_too=out is not None)
-        geometry = replace(clg.realize(loaded.weights, **options), source=loaded.source)
+        geometry = clg.realize(loaded.weights, **options)
         about = f"{_described(loaded)}; {_similarity(geometry)}"
         if out:
             geometry.save(out, overwrite=True)  # It was checked before the work.
@@ -58,7 +58,10 @@ def compare(embeddings: list[Path], geometry: Path, json: bool = False, **option
     with recording_warnings() as notes:
         optimum = clg.load(geometry)
         compared = _of_one_tower if optimum.weights.tower_count == 1 else _of_two_towers
-        points, comparison, matched_by, about = compared(embeddings, optimum, options, notes)
+        reading, columns = _take(ReadOptions, options), _take(ColumnOptions, options)
+        spherical = optimum.metric == "cosine"
+        reader = EmbeddingReader(reading, columns, options.pop("bytes", None), spherical, notes)
+        points, comparison, matched_by, about = compared(embeddings, optimum, options, reader)
         title = f"{' and '.join(path.name for path in embeddings)} against {geometry.name}"
         about, spell = f"{about}; {_similarity(optimum)}", speller(optimum)
         suggestion = spell(Keyword(SUGGESTION)) if optimum.advice else None
@@ -76,7 +79,7 @@ class _Compared(NamedTuple):
 
 
 def _of_one_tower(
-    paths: list[Path], optimum: clg.Geometry, options: dict[str, Any], notes: list[Any]
+    paths: list[Path], optimum: clg.Geometry, options: dict[str, Any], reader: EmbeddingReader
 ) -> _Compared:
     if len(paths) > 1:
         raise ValueError(
@@ -84,32 +87,27 @@ def _of_one_tower(
             "two encoders, realize with --scheme clip, siglip or two-tower"
         )
     ids, labels = options.pop("ids", [None])[-1], options.pop("labels", None)
-    held_out, columns = options.pop("held_out", ()), _take(ColumnOptions, options)
+    held_out, second = options.pop("held_out", ()), None
     labelling = _take(LabelOptions, options | {"settings": {}})
-    reader = SampleReader(optimum, _take(ReadOptions, options), columns, labelling)
-    (first, matched_by, read_notes), second = reader.read(paths[0], labels, ids), None
-    notes += read_notes
+    first = read_samples(reader, optimum, labelling, (paths[0], labels, ids))
+    matched_by = reader.matched_by[0]
     samples, width = first.points.shape
     about = f"{counted(samples, 'sample')} in {counted(width, 'dimension')}"
     about += f", matched by {matched_by}"
     if held_out:
-        reader = replace(reader, reading=replace(reader.reading, where=()))
-        second, second_by, read_notes = reader.read(held_out[0], held_out[1], None)
-        notes += read_notes
-        about += f"; {len(second.points):,} held out, matched by {second_by}"
+        reader.reading = replace(reader.reading, where=())
+        second = read_samples(reader, optimum, labelling, (held_out[0], held_out[1], None))
+        about += f"; {len(second.points):,} held out, matched by {reader.matched_by[1]}"
     return _Compared(first.points, compare_samples(optimum, first, second), matched_by, about)
 
 
 def _of_two_towers(
-    paths: list[Path], optimum: clg.Geometry, options: dict[str, Any], notes: list[Any]
+    paths: list[Path], optimum: clg.Geometry, options: dict[str, Any], reader: EmbeddingReader
 ) -> _Compared:
     if "labels" in options or "held_out" in options:
         raise ValueError(OTHER_PAIRS)
-    reading, columns = _take(ReadOptions, options), _take(ColumnOptions, options)
-    towers, matched_by, read_notes = read_tower_embeddings(
-        paths, optimum, reading, columns, options.get("ids", ())
-    )
-    notes += read_notes
+    towers = reader.read_towers(paths, options.get("ids", ()), optimum.problem.tower_weights)
+    matched_by = " and ".join(dict.fromkeys(reader.matched_by))
     about = f"{_size(optimum.weights)} in {counted(towers[0].shape[1], 'dimension')}"
     return _Compared(
         towers, clg.compare(towers, optimum), matched_by, f"{about}, matched by {matched_by}"
@@ -118,10 +116,10 @@ def _of_two_towers(
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
     with recording_warnings() as notes:
-        encoding = options.get("encoding")
+        reading = _take(ReadOptions, dict(options))
         loaded = _read_weights(file, options, notes)
         if (sampler := options.get("sampler", "balanced")) != "balanced":
-            options["sampler"] = read_chances(sampler, _drawn_from(loaded), encoding, notes)
+            options["sampler"] = read_chances(sampler, _drawn_from(loaded), reading, notes)
         loaded, chosen = _calibrated(loaded, options, notes)
         found = clg.loss_range(loaded.weights, **options)
         about = f"{file.name}: {_described(loaded)}"
@@ -133,7 +131,7 @@ def loss_range(file: Path, json: bool = False, **options: Any) -> None:
 def _drawn_from(loaded: LoadedWeights) -> Source:
     """Return the rows of the file that a sampler draws."""
     if loaded.weights.tower_count == 1:
-        return loaded.source
+        return loaded.weights.source or Source(len(loaded.weights))
     if loaded.weights.factors[0].name not in ("clip", "siglip"):
         raise ValueError(
             "a file of weights for --sampler needs a table of pairs, with --scheme clip"

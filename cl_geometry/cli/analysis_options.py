@@ -16,6 +16,7 @@ from cl_geometry.cli.options import (
     Options,
     comma_separated,
 )
+from cl_geometry.core.compare.embeddings import BYTE_MEANINGS
 from cl_geometry.core.weights.scheme import named_schemes
 
 _FILE, _COLUMN = {"type": Path, "metavar": "FILE"}, {"metavar": "COLUMN"}
@@ -25,7 +26,10 @@ _ID: Options = {
 }
 _LABEL_CELLS: Options = {
     "drop-missing": (FLAG, "Leave out the rows that have no label, and say which they are."),
-    "verbatim": (FLAG, "Take classes as written, so that NA is one, and Cat and cat are two."),
+    "verbatim": (
+        FLAG,
+        "Take labels as written, so that NA and -1 are labels, and Cat and cat are two.",
+    ),
     "ignore-label": (
         REPEATED | {"metavar": "VALUE"},
         "Leave out the rows with this label, such as the -1 that stands for unlabelled.",
@@ -101,11 +105,16 @@ def compare_options() -> Options:
     return {
         "EMBEDDINGS": (
             {"type": Path, "nargs": "+"},
-            "The embeddings, one a row: a table, .npy, .npz, safetensors or .pt. Two towers take "
-            "the file of their queries and then that of their documents.",
+            "The embeddings, one a row: a table, .npy, .npz, safetensors or .pt, or a folder of "
+            "numbered shards. Two towers take their queries and then their documents.",
         ),
         "GEOMETRY": (Path, "The .npz file that realize --out wrote."),
         "columns|key": (REPEATED, "The columns that hold the coordinates, or their array's name."),
+        "bytes": (
+            {"choices": BYTE_MEANINGS},
+            "What embeddings that are bytes stand for: bits if each packs eight signs, centred if "
+            "they are coordinates around 128, or values to take them as they are.",
+        ),
         **_ID,
         "ids": (
             REPEATED | _FILE,

@@ -5,11 +5,13 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from cl_geometry.io.notes import Keyword, Message
+from cl_geometry.io.numpy_files import NpzArchive
+from cl_geometry.io.refusal import Refusal
 
 _OVERWRITE = Keyword("overwrite", in_python="overwrite=True")
 _INSIST = Message("choose another name, or pass ", _OVERWRITE, " to replace it")
@@ -26,6 +28,17 @@ class FileKind(NamedTuple):
     def starting(cls, name: str, pattern: bytes, remedy: str = _INSIST) -> "FileKind":
         """Make the kind whose first bytes match this pattern."""
         return cls(name, lambda file: re.match(pattern, file.read(1_024)), remedy)
+
+    @classmethod
+    def with_arrays(cls, name: str, arrays: set[str], remedy: str = _INSIST) -> "FileKind":
+        """Make the kind of the .npz archives that have these arrays."""
+
+        def has_them(file: BinaryIO) -> bool:
+            with suppress(Refusal):
+                return NpzArchive(file, own=True).keys() >= arrays
+            return False
+
+        return cls(name, has_them, remedy)
 
 
 def writable(path: str | os.PathLike[str], kind: FileKind | None = None) -> Path:

@@ -1,11 +1,10 @@
 """Read .npy and .npz files, each array's size checked from its header. Nothing is unpickled."""
 
-import contextlib
 import io
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -87,17 +86,6 @@ class NpzArchive(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._members)
-
-
-def has_arrays(*names: str) -> Callable[[IO[bytes]], bool]:
-    """Make a test of whether a file is an .npz archive that has these arrays."""
-
-    def test(file: IO[bytes]) -> bool:
-        with contextlib.suppress(Refusal):
-            return NpzArchive(file, own=True).keys() >= set(names)
-        return False
-
-    return test
 
 
 def read_sparse(archive: NpzArchive) -> Any:

@@ -7,11 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.linalg import orthogonal_procrustes
 
-from cl_geometry.base.arguments import as_choice, as_rows, directions
+from cl_geometry.base.arguments import as_choice, directions
 from cl_geometry.base.arrays import Floats, padded
 from cl_geometry.base.distances import squared_distances
 from cl_geometry.base.labels import encode_labels
-from cl_geometry.core.compare.r2 import Rows
+from cl_geometry.base.matching import in_order_of
+from cl_geometry.base.source import Source
+from cl_geometry.core.compare.embeddings import as_points
+from cl_geometry.core.compare.r2 import Rows, in_order_of_target
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.plot.canvas import BLUE, GREY, SEQUENTIAL, VERMILION, panels
@@ -30,7 +33,9 @@ class _ShownPoints(NamedTuple):
     def of(cls, Z: Any, target: Any, labels: Any, metric: str, samples: int) -> "_ShownPoints":
         metric = target.metric if isinstance(target, Geometry) else metric
         spherical = as_choice(metric, "metric", METRICS) == "cosine"
-        learned, goal = as_rows(Z, "Z", nonzero=spherical), Rows.of(target, "target", spherical)
+        Z = in_order_of_target(Z, target)
+        labels = in_order_of(labels, Source.of(Z), "labels", "Z")
+        learned, goal = as_points(Z, "Z", spherical), Rows.of(target, "target", spherical)
         if labels is None and isinstance(target, Geometry):
             classes, index = target.classes, target.weights.class_index
         else:

@@ -6,6 +6,8 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from cl_geometry.base.arguments import as_integer, as_rows
+from cl_geometry.base.matching import in_order_of
+from cl_geometry.base.source import Source
 from cl_geometry.core.compare.recovery import matched_columns
 from cl_geometry.plot.canvas import BLUE, panels
 
@@ -33,6 +35,7 @@ def factor_scatter(Z: Any, factors: Any, *, samples: int = 500, axes: Any = None
         ('true factor 0', 'learned column 1')
     """
     samples = as_integer(samples, "samples")
+    Z = in_order_of(Z, Source.of(factors), "Z", "factors")
     matches = list(zip(*matched_columns(Z, factors), strict=True))
     z, s = as_rows(Z, "Z")[:samples], as_rows(factors, "factors")[:samples]
     row = panels(axes, len(matches), width=2.6, height=2.6)

@@ -100,7 +100,7 @@ class Prediction:
 
     def report(self, embeddings: Floats, rows: Indices) -> BatchReport:
         """Report the loss of these samples as one batch. ``embeddings`` has a row for each."""
-        loss = self.objective.loss()
+        loss = replace(self.objective, verbatim=True).loss()
         loss(torch.tensor(embeddings, dtype=torch.float64), self.split.labels_at(rows))
         assert loss.last_batch is not None
         return loss.last_batch

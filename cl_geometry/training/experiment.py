@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.matching import with_columns_of
 from cl_geometry.datasets.files import Folder
 from cl_geometry.training import identity, processes
 from cl_geometry.training.batches import Batches, batch_rows
@@ -106,6 +107,7 @@ def train_encoder(
     schedule = Schedule.checked(steps, learning_rate, weight_decay, seed)
     batch_size = as_integer(batch_size, "batch_size", least=3)
     given = {"train": train} if test is None else {"train": train, "test": test}
+    given = _with_same_columns(given)
     splits = {name: Split.checked(data, name, objective) for name, data in given.items()}
     place = processes.start(device)
     progress = progress and processes.rank() == 0
@@ -135,6 +137,14 @@ def train_encoder(
     return run
 
 
+def _with_same_columns(given: dict[str, Any]) -> dict[str, Any]:
+    """Give the test split's DataFrames the training split's order of columns, by their names."""
+    train, test = given["train"], given.get("test")
+    if not (isinstance(train, tuple | list) and isinstance(test, tuple | list)):
+        return given
+    return given | {"test": (*map(with_columns_of, test, train), *test[len(train) :])}
+
+
 @dataclass(frozen=True)
 class _BatchOptions:
     """The options that say how samples reach the encoder."""
@@ -158,7 +168,8 @@ class _Experiment:
         self.encoder, self.objective, self.progress = encoder, objective, progress
         self.splits, self.train = splits, splits["train"]
         self.batching, self.rows_at = batching, batching.batches.rows_at
-        self.loss = objective.loss(gather_distributed=True)
+        # The labels were checked as a whole, so no batch is to be refused for them.
+        self.loss = replace(objective, verbatim=True).loss(gather_distributed=True)
         self.like = next(encoder.parameters(), torch.empty(0))
         self._prediction: Prediction | None = None
         with in_mode(encoder, training=False):

@@ -46,6 +46,8 @@ class Objective:
     """y-Aware's kernel width σ: one number, or one for each column of the labels."""
     label_temperature: float = 0.1
     """X-CLR's temperature τ′, which divides the labels' cosines."""
+    verbatim: bool = False
+    """Whether a label such as -1 or -999 is a label. Otherwise it is refused as unlabelled."""
 
     def __post_init__(self) -> None:
         as_choice(self.name, "objective", list(named_schemes()))
@@ -71,7 +73,8 @@ class Objective:
         Returns:
             The n × n weights.
         """
-        weights: Weights = named_schemes()[self.name].constructor(labels, **self._own_settings())
+        named = named_schemes()[self.name]
+        weights: Weights = named.weights(labels, self.verbatim, **self._own_settings())
         return weights
 
     def loss(self, gather_distributed: bool = False) -> ContrastiveLoss:
@@ -86,6 +89,8 @@ class Objective:
         named, own = named_schemes()[self.name], self._own_settings()
         shared: dict[str, Any] = {"metric": self.metric, "gather_distributed": gather_distributed}
         shared["temperature"] = as_positive(self.temperature, "temperature")
+        if self.label_kind in (LabelKind.CLASS, LabelKind.MEASURES):
+            shared["verbatim"] = self.verbatim
         for module in ContrastiveLoss.__subclasses__():
             if module.scheme_name == self.name:
                 return module(**own, **shared)

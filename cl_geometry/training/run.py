@@ -17,7 +17,7 @@ from torch import nn
 
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.io.atomic import FileKind, atomic_write, writable
-from cl_geometry.io.numpy_files import NpzArchive, has_arrays
+from cl_geometry.io.numpy_files import NpzArchive
 from cl_geometry.io.refusal import parsing, reading
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History
@@ -28,7 +28,7 @@ RESULT, ARRAYS, CHECKPOINT = "result.json", "arrays.npz", "checkpoint.safetensor
 LOCK = ".lock"
 _ELSEWHERE = "move that file, or choose another folder"
 _RESULT = FileKind.starting("result of a run", rb'\{\s*"format": "cl_geometry\.run"', _ELSEWHERE)
-_ARRAYS = FileKind("file of a run's arrays", has_arrays("format_version"), _ELSEWHERE)
+_ARRAYS = FileKind.with_arrays("file of a run's arrays", {"format_version"}, _ELSEWHERE)
 _HISTORY = "history_"
 _TITLE_FORMATS = {
     "model": "{}",

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,11 @@ from torch import Tensor, nn
 from cl_geometry.base.arguments import as_numbers, as_rows
 from cl_geometry.base.arrays import Indices, row_blocks
 from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.matching import in_order_of
+from cl_geometry.base.source import Source
 from cl_geometry.base.wording import name_rows
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.placeholders import refuse_code, unlabelled_class
 from cl_geometry.training.objective import Objective
 
 _EMBEDDED_AT_ONCE = 256
@@ -38,6 +41,11 @@ class Split:
     def checked(cls, data: Any, name: str, objective: Objective) -> "Split":
         if not isinstance(data, tuple | list) or len(data) not in (2, 3):
             raise TypeError(f"{name} must be (inputs, labels) or (inputs, labels, classes)")
+        source = Source.of(data[0])
+        data = (
+            data[0],
+            *(in_order_of(y, source, f"{name}'s labels", "its inputs") for y in data[1:]),
+        )
         inputs = as_numbers(data[0], f"{name}'s inputs")
         if inputs.ndim < 2 or len(inputs) < 3 or not inputs.size:
             raise ValueError(f"{name}'s inputs must be (n, ...) with n ≥ 3, got {inputs.shape}")
@@ -57,7 +65,10 @@ class Split:
         for what, values in (("labels", labels), ("classes", classes)):
             if values is not None and len(values) != len(inputs):
                 raise ValueError(f"{name} has {len(inputs)} inputs, but {len(values)} {what}")
-        weights = objective.weights(labels)
+        if classes is not None and not objective.verbatim:
+            given = encode_labels(data[-1])[0]  # Mixed types have become text in `classes`.
+            refuse_code(unlabelled_class(given), f"{name}'s {'classes' if data[2:] else 'labels'}")
+        weights = replace(objective.weights(labels), source=source)
         numbers = weights.class_index if objective.for_classes else labels
         return cls(inputs, labels, classes, weights, numbers)
 

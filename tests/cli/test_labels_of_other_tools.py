@@ -20,14 +20,23 @@ def written(name, text):
 
 
 @pytest.mark.parametrize("cells", ["0 0 1 1 -1 -1 -1", "0.0 0.0 1.0 1.0 -1.0 -1.0", "a a b b -1"])
-def test_minus_one_is_noted_and_can_be_ignored(cells, program):
+def test_minus_one_is_refused_until_it_is_ignored_or_kept(cells, program):
     written("y.csv", "\n".join(["kind", *cells.split()]))
     line = "realize y.csv --scheme supcon"
-    assert program.json(line)["class_count"] == 3
-    assert "often means unlabelled, but is taken as a label; --ignore-label -1" in program.stderr
+    assert "--ignore-label -1; if it is a label like any other, pass --verb" in program.error(line)
+    assert program.json(f"{line} --verbatim")["class_count"] == 3
     found = program.json(f"{line} --ignore-label -1")
     assert (found["samples"], found["entropic_bound"]) == (4, 0)
     assert "unlabelled" not in program.stderr
+
+
+def test_a_code_among_measures_or_in_one_of_several_columns_is_refused(program):
+    written("y.csv", "site,sex,age\na,0,20\na,0,-999\nb,-1,31\nb,1,35\n")
+    line = "realize y.csv --label age --scheme y-aware --sigma 9 --metric euclidean"
+    assert "pass --ignore-label -999;" in program.error(line)
+    assert program.json(f"{line} --ignore-label -999")["samples"] == 3
+    assert program.json(f"{line} --verbatim")["samples"] == 4
+    assert "has -1" in program.error("realize y.csv --label site,sex --scheme supcon")
 
 
 def test_a_negative_label_that_is_no_code_gets_no_note(program):

@@ -185,9 +185,9 @@ def test_each_ambiguity_has_an_option_that_settles_it(program):
 
 
 def test_labels_are_not_retyped(program):
-    found = program.json(f"{labelled('007', '7', '007', '7', '1e3', '1e3')} supcon")
-    assert found["classes"] == ["007", "1e3", "7"]
-    assert "'007' in line 2 and '7' in line 3: one number, but two classes" in program.stderr
+    line = f"{labelled('007', '7', '007', '7', '1e3', '1e3')} supcon"
+    assert "'007' in line 2 and '7' in line 3, which" in program.error(line)
+    assert program.json(f"{line} --verbatim")["classes"] == ["007", "1e3", "7"]
     big = [2**60, 2**60 + 1]
     assert list(map(int, program.json(f"{labelled(*big, *big)} supcon")["classes"])) == big
     assert program.stderr == ""

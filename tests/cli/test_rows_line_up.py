@@ -70,10 +70,70 @@ def test_labels_that_are_finer_than_the_geometrys_contradict_nothing(program):
     assert program.json("compare z.csv g.npz")["matched_by"] == "order"
 
 
-def test_a_shuffled_index_is_noted(program):
+WRITERS = pytest.mark.parametrize("write", ["to_csv", "to_parquet"])
+
+
+@WRITERS
+@pytest.mark.parametrize("order", [SHUFFLE, slice(None, None, -1)])
+def test_an_index_that_only_one_file_shuffled_is_a_question(write, order, program):
     realize(program)
-    FRAME.iloc[SHUFFLE].to_csv("z.csv")
-    assert "numbers the rows out of order" in program.json("compare z.csv g.npz")["notes"][-1]
+    getattr(FRAME.iloc[order], write)("z")
+    assert "its index numbers the rows out of order" in program.error("compare z g.npz")
+    getattr(FRAME.set_axis(FRAME.index[order]), write)("z")
+    assert program.json("compare z g.npz --no-id")["loss"] == LOSS
+    getattr(FRAME.assign(kind=KINDS).set_axis(FRAME.index[order]), write)("z")
+    assert program.json("compare z g.npz")["loss"] == LOSS  # The labels confirm the order.
+
+
+@WRITERS
+def test_two_shuffled_indexes_are_ids(write, program):
+    getattr(pd.DataFrame({"kind": KINDS}).iloc[SHUFFLE], write)("y")
+    program.text("realize y --label kind --scheme supcon --temperature 1 --out g.npz")
+    getattr(FRAME.iloc[SHUFFLE[::-1]], write)("z")
+    np.save("z.npy", Z[SHUFFLE])
+    for name, by in ("z", "id"), ("z.npy", "order"):
+        found = program.json(f"compare {name} g.npz")
+        assert (found["loss"], found["matched_by"]) == (LOSS, by)
+    FRAME.to_csv("z")
+    assert "only the labels' index is shuffled" in program.error("compare z g.npz")
+
+
+@pytest.mark.parametrize("name", ["id", "number"])
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+def test_ids_that_pandas_keeps_only_as_a_range(name, write, program):
+    ids = pd.RangeIndex(100, 112, name=name)
+    write(pd.DataFrame({"kind": KINDS}, ids), "y")
+    program.text("realize y --scheme supcon --temperature 1 --out g.npz")
+    assert clg.load("g.npz").ids == [*map(str, ids)]
+    for order in SHUFFLE, slice(None, None, -1):
+        write(FRAME.set_axis(ids).iloc[order], "z")
+        assert program.json("compare z g.npz")["loss"] == LOSS
+
+
+def test_numbers_in_a_first_column_are_ids_under_any_name_or_none(program):
+    pd.DataFrame({"number": 7 * SHUFFLE, "kind": KINDS}).to_csv("y.csv", index=False)
+    program.text("realize y.csv --label kind --scheme supcon --temperature 1 --out g.npz")
+    for header in True, False:
+        FRAME.set_axis(pd.Index(7 * SHUFFLE, name="number"))[::-1].to_csv("z.csv", header=header)
+        assert program.json("compare z.csv g.npz")["loss"] == LOSS
+
+
+def test_a_guess_that_could_change_the_result_is_a_question(program):
+    pd.DataFrame({"scan_id": SHUFFLE, "subject_id": range(12), "kind": KINDS}).to_csv("y.csv")
+    line = "realize y.csv --label kind --scheme supcon --out g.npz"
+    assert "'scan_id', 'subject_id' could be the ids; choose with --id" in program.error(line)
+    realize(program, photo=NAMES)
+    shuffled(key=[*NAMES[:-1], "another.jpg"])
+    assert "key lacks 1 value" in program.error("compare z.csv g.npz")
+    realize(program, id=range(12))
+    FRAME.assign(id=range(12), kind=KINDS[SHUFFLE]).to_csv("z.csv", index=False)
+    assert "if they are other samples" in program.error("compare z.csv g.npz")
+
+
+def test_a_geometry_from_python_keeps_the_index_of_its_labels(program):
+    clg.realize(clg.weights.supcon(pd.Series(KINDS, NAMES)), temperature=1).save("g.npz")
+    shuffled(id=NAMES)
+    assert program.json("compare z.csv g.npz")["loss"] == LOSS
 
 
 def with_picture(frame):

@@ -1,17 +1,18 @@
 """Check what a file of embeddings shows of its order, beyond the ids that are named as such."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import encode_labels, object_array
+from cl_geometry.base.source import PANDAS_INDEX, Source, are_integers, is_count, is_shuffled_count
 from cl_geometry.base.wording import label_text, quoted
-from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.io.tables.column import Column
-from cl_geometry.io.tables.ids import id_texts, is_index_name, is_plain_id_name
+from cl_geometry.io.tables.ids import id_texts, is_id_like
 from cl_geometry.io.tables.numerals import as_number
 from cl_geometry.io.tables.spellings import all_composed
 from cl_geometry.io.tables.table import matches
@@ -21,83 +22,65 @@ USUAL_LABELS = ("label", "labels", "target", "targets", "class", "classes")
 
 
 def ids_to_match(vectors: Vectors, source: Source) -> Column | None:
-    """Return the column that holds the source's ids, under whatever name, or else None."""
-    ids, named = all_composed(source.ids or []), vectors.ids
-    if not ids or (named is not None and not set(ids).isdisjoint(all_composed(id_texts(named)))):
-        return named
-    wanted = {ids[row] for row in source.kept.tolist()}
-    for name, column in _spare_columns(vectors):
-        # An index holds the ids 0, 1, 2 by chance.
-        if (
-            not is_index_name(name)
-            and wanted <= set(all_composed(id_texts(column)))
-            and len(wanted) == len(source.kept)
-        ):
-            vectors.notes.append(
-                f"took {column.name} as the ids, as it has all of {source.id_column}"
-            )
-            return column
-    is_named = is_plain_id_name(source.id_column) or source.id_column.startswith("column ")
-    if named is None or is_named or matches([named.name], source.id_column):
-        return named
-    vectors.notes.append(
-        f"rows are matched by their order, as {named.name} has no value of {source.id_column}"
-    )
-    return None
+    """Return the column that has the source's ids, under whatever name, or else None.
 
-
-def contradiction(vectors: Vectors, rows: Indices, weights: Weights, source: Source) -> str | None:
-    """Describe a label in these rows of the file that shows them not to be the samples, if any."""
-    labels = list(_label_columns(weights)) if source.columns else []
-    if len(labels) != len(source.columns):  # a column held a whole vector
+    If the source's ids are such by their name, a column of other ids is returned, to be refused.
+    """
+    if not (ids := set(all_composed(source.sample_ids or []))):
         return None
-    for name, column in _spare_columns(vectors):
-        for own, (expected, is_measure) in zip(source.columns, labels, strict=True):
-            is_same = bool(matches([name], own))
-            if not (is_same or name.casefold() in USUAL_LABELS) or column.missing()[rows].all():
-                continue
-            given = ~column.missing()[rows]
-            found, expected = column[rows[given]], expected[weights.class_index[given]]
-            if (row := _first_conflict(found, expected, is_measure, is_same)) is not None:
-                return (
-                    f"its {column.name} is {found.shown(row)} in {found.places[[row]]}, where that "
-                    f"sample's {own} is {quoted(label_text(expected[row]))}"
-                )
-    return None
+    if (are_numbers := are_integers([*ids])) and source.id_column == PANDAS_INDEX:
+        return next((c for c in _indexes(vectors) if not is_count(id_texts(c))), None)
+    # Any column may hold a few of the numbers by chance, or all of 0, 1, 2.
+    least = (
+        1 if not are_numbers else math.inf if is_count(sorted(ids, key=int)) else len(source.kept)
+    )
+    for column in filter(None, [vectors.ids, *vectors.others]):
+        shared = ids.intersection(all_composed(id_texts(column)))
+        if len(shared) >= (1 if column is vectors.ids else least):
+            return column
+    rivals = (c for c in vectors.others if c.name != PANDAS_INDEX and is_id_like(c.name))
+    is_named = is_id_like(source.id_column) or source.id_column.startswith("column ")
+    return vectors.ids or next(rivals, None) if is_named else None
 
 
-def note_shuffled_index(vectors: Vectors) -> None:
-    """pandas keeps a row's old number when it shuffles. The labels may have been shuffled too."""
-    numbers = [*map(str, range(len(vectors.rows)))]
-    for name, column in _spare_columns(vectors):
-        if (
-            is_index_name(name)
-            and (ids := id_texts(column)) != numbers
-            and set(ids) == set(numbers)
-        ):
-            vectors.notes.append(
-                f"{column.name} numbers the rows out of order; if the labels were not shuffled "
-                "in the same way, sort by it"
-            )
+def doubt_of_order(vectors: Vectors, source: Source, conflicts: list[str]) -> str | None:
+    """Say what speaks against the file's order, unless a column of labels confirms that order."""
+    if conflicts:
+        return next((f"{own}, so its rows are in another order" for own in conflicts if own), None)
+    if shuffled := [c.name for c in vectors.others if is_shuffled_count(id_texts(c))]:
+        return f"its {shuffled[0]} numbers the rows out of order"
+    was_shuffled = source.id_column == PANDAS_INDEX and is_shuffled_count(source.ids or ["0"])
+    return "only the labels' index is shuffled" if was_shuffled and _indexes(vectors) else None
 
 
-def _spare_columns(vectors: Vectors) -> Iterator[tuple[str, Column]]:
-    """Yield the columns that are no coordinates, and that have one value for each row."""
-    table = vectors.table
-    for place in vectors.spare if table else ():
-        column = table and table.readable(place)
-        if table and column and column.shape == (len(vectors.rows),):
-            yield table.names[place] if table.names else "", column
+def _indexes(vectors: Vectors) -> list[Column]:
+    return [c for c in vectors.others if c.name == PANDAS_INDEX and are_integers(id_texts(c))]
+
+
+def label_conflicts(vectors: Vectors, rows: Indices, weights: Weights, owner: str) -> list[str]:
+    """Describe each column of labels in which these rows are not the samples; "" confirms them."""
+    names, found = weights.source.columns if weights.source else (), list[str]()
+    if weights.tower_count > 1 or len(labels := [*_label_columns(weights)]) != len(names):
+        return found  # a column held a whole vector
+    for name, (classes, is_measure) in zip(names, labels, strict=True):
+        for column in vectors.others:
+            is_same, given = bool(matches([column.name], name)), ~column.missing()[rows]
+            if given.any() and (is_same or column.name.casefold() in USUAL_LABELS):
+                own, expected = column[rows[given]], classes[weights.class_index[given]]
+                if (row := _first_conflict(own, expected, is_measure, is_same)) is not None:
+                    theirs = f"that sample's {name} is {quoted(label_text(expected[row]))}"
+                    cell = f"{own.name} is {own.shown(row)} in {own.places[[row]]}"
+                    found.append(f"its {cell}, where {theirs} in {owner}")
+                found += [""] * is_same
+    return found
 
 
 def _label_columns(weights: Weights) -> Iterator[tuple[Labels, bool]]:
     """Yield each label column's value in each class, and whether it is a measure."""
     for factor in weights.factors:
-        if (labels := factor.labels) is None:
-            continue
-        if isinstance(labels[0], tuple):
+        if (labels := factor.labels) is not None and isinstance(labels[0], tuple):
             yield from ((object_array(own), False) for own in zip(*labels, strict=True))
-        else:
+        elif labels is not None:
             is_measure = factor.scheme.label_kind is LabelKind.MEASURES
             yield from ((own, is_measure) for own in labels.reshape(len(labels), -1).T)
 
@@ -126,7 +109,7 @@ def _comparable(labels: Labels) -> Labels:
     """Spell labels so that 1, "1" and "1.0" are equal, and so are Cat and cat."""
     distinct, codes = encode_labels(labels)
     texts = [label_text(label).casefold() for label in distinct.tolist()]
-    numbers = map(as_number, texts)
-    return object_array([n if abs(n) < 2**53 else t for t, n in zip(texts, numbers, strict=True)])[
+    numbers = zip(map(as_number, texts), texts, strict=True)
+    return object_array([number if abs(number) < 2**53 else text for number, text in numbers])[
         codes
     ]

@@ -1,127 +1,172 @@
-"""Read a file of embeddings, in the order of a geometry's samples."""
+"""Read files of embeddings, in the order of a geometry's samples."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.arrays import Indices
+from cl_geometry.base.source import Source, are_integers
 from cl_geometry.base.wording import counted, listed
 from cl_geometry.cli.inputs.alignment import (
     USUAL_LABELS,
-    contradiction,
+    doubt_of_order,
     ids_to_match,
-    note_shuffled_index,
+    label_conflicts,
 )
-from cl_geometry.core.geometry.result import Geometry
-from cl_geometry.core.geometry.source import Source
-from cl_geometry.io.notes import carrying
+from cl_geometry.core.compare.embeddings import decoded
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.io.notes import Message
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.formats import open_table
-from cl_geometry.io.tables.ids import find_ids, id_texts, rows_of
+from cl_geometry.io.tables.ids import find_ids, guess_ids, id_texts, rows_of
 from cl_geometry.io.tables.spellings import all_composed
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors
 
 GEOMETRY = "the geometry"
 _OTHER_SAMPLES = "; if they are other samples, such as a validation set, pass --labels FILE"
-_LINE_UP = "give both files a column of ids, or pass --no-id if the order is right"
+_UNJUDGED = "; realize with --documents to count them as negatives"
 
 
-def read_embeddings(
-    path: Path,
-    geometry: Geometry,
-    options: ReadOptions,
-    chosen: ColumnOptions,
-    ids: Path | None,
-    owner: str = GEOMETRY,
-) -> tuple[NDArray[Any], str, list[str]]:
-    """Return the rows, what they were matched by ("id" or "order"), and the notes.
+class Wanted(NamedTuple):
+    """The samples that a file must have a row for, and what messages call them and their owner."""
 
-    ``ids`` is a separate file that holds the id of each row. ``owner`` is what messages call the
-    source of the samples.
-    """
-    source = geometry.source or Source(len(geometry.weights))
-    if source.ids is None and (chosen.id or ids):
-        remedy = "; write it with cl-geometry realize --id COLUMN" * (owner == GEOMETRY)
-        raise ValueError(f"{owner} has no ids to match{remedy}")
-    chosen = replace(
-        chosen, id_like=source.id_column, labels=(*source.columns, *USUAL_LABELS), some_rows=True
-    )
-    own_ids, notes = (None, []) if ids is None else read_ids(ids, chosen, options.encoding)
-    uses_ids, chosen = chosen.id is not False, chosen if ids is None else replace(chosen, id=False)
-    expected = source.rows, len(geometry.weights)
-    with carrying(notes), open_vectors(path, options, chosen, expected) as vectors:
-        if own_ids is not None and len(own_ids) != len(vectors.rows):
-            raise ValueError(
-                f"it has {len(vectors.rows):,} rows, but {ids} has {len(own_ids):,} ids; if the "
-                "first is a header, name it with --id"
-            )
-        column = vectors.ids if own_ids is None else own_ids
-        if chosen.id is None:
-            column = ids_to_match(vectors, source)
-        if column is not None and source.ids is not None:
-            rows, by = _by_id(column, source.ids, source.kept, vectors.notes, owner), "id"
-        else:
-            rows, by = _by_order(vectors, source, not uses_ids, owner), "order"
-        if conflict := contradiction(vectors, rows, geometry.weights, source):
-            conflict += f" in {owner}"
-            if by == "order" and uses_ids:
-                raise ValueError(f"{conflict}, so its rows are in another order; {_LINE_UP}")
-            vectors.notes.append(conflict)
-        elif by == "order" and uses_ids:
-            note_shuffled_index(vectors)
-        vectors.require_finite(rows)
-        if geometry.metric == "cosine":
-            vectors.require_nonzero(rows)
-    as_it_is = np.array_equal(rows, np.arange(len(vectors.rows)))
-    return vectors.rows if as_it_is else vectors.rows[rows], by, notes + vectors.notes
+    weights: Weights
+    source: Source
+    owner: str = GEOMETRY
+    noun: str = "samples"
+
+    @property
+    def other_samples(self) -> str:
+        return _OTHER_SAMPLES * (self.owner == GEOMETRY and self.weights.tower_count == 1)
 
 
-def read_ids(path: Path, chosen: ColumnOptions, encoding: str | None) -> tuple[Column, list[str]]:
-    options = chosen.applied_to(ReadOptions(guess_header=False, encoding=encoding))
+@dataclass
+class EmbeddingReader:
+    """It reads the files of one command, and gives them all the first one's order of columns."""
+
+    reading: ReadOptions
+    columns: ColumnOptions
+    bytes: str | None
+    """What the user said the files' bytes to mean, if anything."""
+    spherical: bool
+    notes: list[str]
+    matched_by: list[str] = field(default_factory=list)
+    """For each file so far, whether its rows were matched by "id" or by "order"."""
+
+    def read(self, path: Path, ids: Path | None, wanted: Wanted) -> NDArray[Any]:
+        """Read a row for each wanted sample. ``ids`` is a separate file with the id of each row."""
+        source, asked = wanted.source, self.columns.id
+        if source.ids is None and (asked or ids):
+            remedy = "; write it with cl-geometry realize --id COLUMN" * bool(wanted.other_samples)
+            raise ValueError(f"{wanted.owner} has no ids to match{remedy}")
+        labels = *source.columns, *USUAL_LABELS
+        chosen = replace(self.columns, id_like=source.id_column, label_names=labels)
+        expected, given = [source.rows, len(source.kept), len(set(source.ids or ()))], None
+        if ids is not None:
+            given = read_ids(ids, chosen, self.reading, self.notes)
+            chosen, expected = replace(chosen, id=False), [len(given)]
+        with open_vectors(path, self.reading, chosen, expected) as vectors:
+            if given is not None and len(given) != len(vectors.rows):
+                counts = f"it has {len(vectors.rows):,} rows, but {ids} has {len(given):,} ids"
+                raise ValueError(f"{counts}; if the first is a header, name it with --id")
+            column = given or (ids_to_match(vectors, source) if asked is None else vectors.ids)
+            if column is None:
+                rows = _by_order(vectors, wanted, is_told=asked is False)
+            else:
+                rows = _by_id(column, vectors, wanted)
+            points = vectors.taken(rows, nonzero=self.spherical and not self.bytes)
+        tower = f"{wanted.noun}: " * (wanted.weights.tower_count > 1)
+        self.notes += [Message(tower, note) for note in vectors.notes]
+        self.matched_by.append("order" if column is None else "id")
+        self.columns = replace(self.columns, like=self.columns.like or vectors.names)
+        return decoded(points, self.bytes, path.name) if self.bytes else points
+
+    def read_towers(self, paths: Sequence[Path], ids: Sequence[Path], weights: Any) -> list[Any]:
+        """Read U and V. Two files of ``ids``, or two names of arrays, belong to them in turn."""
+        if len(paths) != 2 or len(ids) not in (0, 2):
+            what = "--ids twice" if len(paths) == 2 else "two files of embeddings"
+            order = "for its queries, and then for its documents"
+            raise ValueError(f"the geometry has two towers, so give {what}: {order}")
+        both, keys, towers = weights.source or Source(0), self.columns.columns, []
+        for k, noun in enumerate(("queries", "documents")):
+            own_ids = both.ids and both.ids[weights.towers[k].samples]
+            source = Source(weights.shape[k], ids=own_ids, id_column=(*both.columns, "", "")[k])
+            self.columns = replace(self.columns, columns=[keys[k]] if len(keys) == 2 else keys)
+            wanted = Wanted(weights, source, noun=noun)
+            towers.append(self.read(paths[k], ids[k] if ids else None, wanted))
+        return towers
+
+
+def read_ids(path: Path, chosen: ColumnOptions, reading: ReadOptions, notes: list[str]) -> Column:
+    options = chosen.applied_to(replace(reading.of_other_files(), guess_header=False))
     with open_table(path, options) as table:
         place = 0 if table.width == 1 else find_ids(table, chosen.id, chosen.id_like)
-        if place is None:
+        if place is None and (place := guess_ids(table)) is None:
             raise ValueError(f"name its column of ids with --id: {table.contents}")
-        column = table.read(place)
-        return column if table.names else replace(column, name=path.name), table.notes
+        notes += table.notes
+        return table.read(place) if table.names else replace(table.read(place), name=path.name)
 
 
-def _by_id(column: Column, ids: list[str], kept: Indices, notes: list[str], owner: str) -> Indices:
-    found, wanted = all_composed(id_texts(column)), [ids[row] for row in kept.tolist()]
-    if found == (ids := all_composed(ids)):
-        return kept
-    if found == all_composed(wanted):
-        return np.arange(len(found))
-    if len(set(wanted)) < len(wanted):
+def _by_id(column: Column, vectors: Vectors, wanted: Wanted) -> Indices:
+    weights, source, owner, noun = wanted
+    found, ids, own = map(
+        all_composed, (id_texts(column), source.ids or [], source.sample_ids or [])
+    )
+    if found in (ids, own):  # a repeated id then has a row for each of its samples
+        rows = source.kept if found == ids else np.arange(len(found))
+    elif len(set(own)) < len(own) and weights.tower_count == 1:
         raise ValueError(
             f"{owner}'s ids repeat, and these are not the same in the same order; realize "
             "with an --id that tells the rows apart, or pass --no-id to match them by order"
         )
-    known = set(ids)
-    try:
-        rows = rows_of(wanted, column, f"{owner}'s ids")
-    except ValueError as error:
-        if owner != GEOMETRY or known.issuperset(found):
-            raise
-        raise ValueError(f"{error}{_OTHER_SAMPLES}") from error
-    if extra := [one for one in found if one not in known]:
-        notes.append(f"left out {counted(len(extra), 'row')} with no label: {listed(extra)}")
+    else:
+        known = set(ids)
+        hint = wanted.other_samples * (not known.issuperset(found))
+        hint += "; to match the rows by their order, pass --no-id" * known.isdisjoint(found)
+        whose = f"{owner}'s {'ids' if weights.tower_count == 1 else noun}"
+        rows = rows_of(source.sample_ids or [], column, whose, hint)
+        if extra := [one for one in found if one not in known]:
+            left = f"left out {counted(len(extra), 'row')} with no label: {listed(extra)}"
+            vectors.notes.append(left + _UNJUDGED * (noun == "documents"))
+    if conflict := next(filter(None, label_conflicts(vectors, rows, weights, owner)), None):
+        if are_integers(ids):  # Each split may number its own rows, but a name is one sample's.
+            remedy = "; if only their labels have changed, rename that column"
+            raise ValueError(conflict + wanted.other_samples + remedy)
+        vectors.notes.append(conflict)
     return rows
 
 
-def _by_order(vectors: Vectors, source: Source, quietly: bool, owner: str) -> Indices:
-    count, kept = len(vectors.rows), source.kept
-    if count not in (source.rows, len(kept)):
-        turned = "; it may be transposed" if vectors.rows.shape[1] == len(kept) else ""
-        hint = turned or _OTHER_SAMPLES * (owner == GEOMETRY)
+def _by_order(vectors: Vectors, wanted: Wanted, is_told: bool) -> Indices:
+    (weights, source, owner, noun), count, kept = wanted, len(vectors.rows), wanted.source.kept
+    if source.id_column and weights.factors[0].name == "two_tower" and not is_told:
+        # The order in which judgements first mention a document is seldom that of a corpus.
         raise ValueError(
-            f"it has {counted(count, 'row')}, but {owner} has {len(kept):,} samples{hint}"
+            f"it has no ids, which the {noun} of judgements need; give --ids twice, or --no-id "
+            "if the rows are in the order in which the geometry's table names them"
         )
-    if not quietly and (source.ids is None) != (vectors.ids is None):
-        side = f"{owner} has" if source.ids is None else "the embeddings have"
+    if count not in (source.rows, len(kept)):
+        hint = (
+            "; it may be transposed" * (vectors.rows.shape[1] == len(kept)) or wanted.other_samples
+        )
+        raise ValueError(
+            f"it has {counted(count, 'row')}, but {owner} has {len(kept):,} {noun}{hint}"
+        )
+    rows = kept if count == source.rows else np.arange(count)
+    conflicts = label_conflicts(vectors, rows, weights, owner)
+    if is_told:
+        vectors.notes.extend(filter(None, conflicts))
+    elif doubt := doubt_of_order(vectors, source, conflicts):
+        ways = "sort it as the labels are, give both files a column of ids, or pass --no-id"
+        raise ValueError(f"{doubt}; {ways} if the order is right")
+    elif source.ids and vectors.ids:
+        why = f"{vectors.ids.name} has no value of {source.id_column}"
+        vectors.notes.append(f"rows are matched by their order, as {why}")
+    elif source.ids or vectors.ids:
+        side = "the embeddings have" if source.ids else f"{owner} has"
         vectors.notes.append(f"rows are matched by their order, as {side} no ids")
-    return kept if count == source.rows else np.arange(count)
+    return rows

@@ -7,26 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.core.geometry.source import Source
+from cl_geometry.base.matching import column_order
+from cl_geometry.base.source import Source, is_count
 from cl_geometry.core.weights.lazy import Weights, as_weights, from_log
 from cl_geometry.io.tables.column import Column
-from cl_geometry.io.tables.ids import IdColumn, find_ids, id_texts, is_index_name
+from cl_geometry.io.tables.ids import IdColumn, find_ids, id_texts, is_id_like
+from cl_geometry.io.tables.numerals import is_number
+from cl_geometry.io.tables.selection import require_rows
 from cl_geometry.io.tables.table import Table, title
 from cl_geometry.io.tables.vectors import vector_column, with_numbered_header
 
 _ROUNDED_DIGITS = range(6, 15)  # fewer digits were typed, so are exact; more are all of float64's
 _SAMPLED_ENTRIES = 2_000
-_REORDERED = "the columns are taken in the order of the rows, which have the same names"
 _NO_WEIGHT = ("-inf", "-infinity")
 
 
-def read_matrix(
-    table: Table, names: Sequence[str], id: IdColumn, logarithms: bool
-) -> tuple[Weights, Source]:
+def read_matrix(table: Table, names: Sequence[str], id: IdColumn, logarithms: bool) -> Weights:
     convert = from_log if logarithms else as_weights
     if table.sparse is not None:
-        weights = convert(table.sparse())
-        return weights, Source(len(weights))
+        return convert(table.sparse())
     table = with_numbered_header(table, lambda rows: rows in (table.width, table.width - 1))
     id_place = _row_names(table, id)
     ids = None if id_place is None else table.read(id_place)
@@ -37,11 +36,10 @@ def read_matrix(
     else:
         matrix = _entries(table, _in_row_order(table, places, ids), logarithms)
         weights = _with_written_precision(convert(matrix), matrix, table.notes)
-    if ids is not None and len(ids) != len(weights):
-        raise ValueError(f"its matrix has {len(weights):,} rows, but {ids.name} has {len(ids):,}")
     if ids is None or id is False:
-        return weights, Source(len(weights))
-    return weights, Source(len(weights), ids=id_texts(ids), id_column=ids.name)
+        return weights
+    texts = id_texts(require_rows(ids, len(weights)))
+    return replace(weights, source=Source(len(weights), ids=texts, id_column=ids.name))
 
 
 def _row_names(table: Table, id: IdColumn) -> int | None:
@@ -50,32 +48,23 @@ def _row_names(table: Table, id: IdColumn) -> int | None:
         return find_ids(table, id)
     if table.width != len(table.read(0)) + 1:
         return find_ids(table, None) if table.holds_vectors else None
-    place = find_ids(table, None)
-    if place is None and table.names is not None:  # Parquet keeps pandas' index last
-        place = next((k for k, name in enumerate(table.names) if is_index_name(name)), None)
-    if place is None and not _tells_apart(table.read(0), table.names):
-        return None
-    if place is None:
+    names, ids = table.names or (), id_texts(table.read(0))
+    named = (place for place, name in enumerate(names) if is_id_like(name))  # Parquet's is last
+    if (place := next(iter(table.index), next(named, None))) is not None:
+        return place
+    if set(ids) == set(names[1:]) if names else is_count(ids) or not is_number(ids[0]):
         table.notes.append(f"took {title(table.names, 0)} as the names of the rows")
-    return place or 0
-
-
-def _tells_apart(column: Column, names: tuple[str, ...] | None) -> bool:
-    ids = id_texts(column)
-    numbers = [str(number) for number in range(len(ids) + 1)]
-    return set(ids) == set(names[1:]) if names else ids in (numbers[:-1], numbers[1:])
+        return 0
+    return None
 
 
 def _in_row_order(table: Table, places: list[int], ids: Column | None) -> list[int]:
     """Order the columns as the rows, which may have been sorted without them, by their names."""
-    if ids is None or table.names is None:
+    names, rows = [table.names[k] for k in places if table.names], id_texts(ids) if ids else []
+    if not rows or sorted(rows) != sorted(names) or rows == names:
         return places
-    place_of, rows = {table.names[place]: place for place in places}, id_texts(ids)
-    if sorted(rows) != sorted(place_of) or len(place_of) < len(places):
-        return places
-    if rows != list(place_of):
-        table.notes.append(_REORDERED)
-    return [place_of[name] for name in rows]
+    table.notes.append("the columns are taken in the order of the rows, which have the same names")
+    return [places[k] for k in column_order(names, rows)]
 
 
 def _entries(table: Table, places: list[int], logarithms: bool) -> NDArray[Any]:

@@ -2,18 +2,18 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from cl_geometry.base.source import PANDAS_INDEX, Source
 from cl_geometry.base.wording import counted, listed, quoted
 from cl_geometry.cli.inputs.label_options import MATRIX_SCHEMES, LabelOptions
 from cl_geometry.cli.inputs.matrix import read_matrix
 from cl_geometry.cli.inputs.schemes import SchemeColumns, settings_of, weigh
-from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.scheme import LabelKind, NamedScheme, named_schemes
 from cl_geometry.io.notes import Keyword, Message, carrying
@@ -27,11 +27,12 @@ from cl_geometry.io.tables.table import ReadOptions, Table, name_matcher
 from cl_geometry.io.tables.vectors import ColumnOptions, coordinates, with_numbered_header
 
 _VECTOR_KINDS = (LabelKind.DIRECTION, LabelKind.TAGS)
+Gaps = tuple[Column, frozenset[str], str]
+"""A column, the cells that stand for no value in it, and how a user would keep such a cell."""
 
 
 class LoadedWeights(NamedTuple):
     weights: Weights
-    source: Source
     description: str
     """The objective in words, as in "soft-supcon on site (ε = 0.01) × y-aware on age (σ = 5)"."""
     notes: list[str]
@@ -53,7 +54,7 @@ def read_objective(
                     "--where and --ignore-label select rows of labels, not of a matrix"
                 )
             found = read_matrix(table, options.label, options.id, names[0] == "log-matrix")
-            return LoadedWeights(*found, "its own matrix of weights", table.notes)
+            return LoadedWeights(found, "its own matrix of weights", table.notes)
         schemes = [named_schemes()[name] for name in names]
         if options.label or reading.where:
             table = table.unstacked()
@@ -70,10 +71,10 @@ def read_objective(
     with naming_faults(path), carrying(notes):
         settled = zip(factors, settings_of(factors, options.settings), strict=True)
         weights, about = zip(
-            *(weigh(*one, options, reading.encoding, notes) for one in settled), strict=True
+            *(weigh(*one, options, reading.of_other_files(), notes) for one in settled), strict=True
         )
         product = functools.reduce(operator.mul, weights)
-    return LoadedWeights(product, source, " × ".join(about), notes)
+    return LoadedWeights(replace(product, source=source), " × ".join(about), notes)
 
 
 def _labelled_rows(
@@ -90,11 +91,7 @@ def _labelled_rows(
         require_rows(column, len(kept))
     _note_header(table, every[0])
     kept = _without_ignored(every, kept, options.ignore_label, table.notes)
-    if (missing := _missing(factors, options, kept)).any():
-        dropped = counted(int(missing.sum()), "row")
-        table.notes.append(f"dropped {dropped} with no label: {every[0].places[missing]}")
-    if not (kept := kept & ~missing).any():
-        raise ValueError("every row lacks a label")
+    kept = with_values(_gaps_in(factors, options), kept, "label", options, table.notes)
     if not kept.all():
         factors = [SchemeColumns(named, [c[kept] for c in own]) for named, own in factors]
     source = Source(len(kept), np.flatnonzero(~kept), tuple(column.name for column in every))
@@ -127,33 +124,45 @@ def _without_ignored(
 
 def _default_columns(table: Table, named: NamedScheme, options: LabelOptions) -> list[int]:
     """With no --label, take the only column, or all of them where a label is a vector."""
-    if table.width == 1:
-        return [0]
+    if len(places := [k for k in range(table.width) if k not in table.index]) == 1:
+        return places
     if named.scheme.label_kind not in _VECTOR_KINDS or options.label_embeddings:
         raise ValueError(f"name its labels with --label: {table.contents}")
     return coordinates(table, ids.find_ids(table, options.id), ColumnOptions(named_by="label"))
 
 
-def _missing(factors: list[SchemeColumns], options: LabelOptions, kept: Mask) -> Mask:
-    """Mark the kept rows that lack a label. Any such row is an error without --drop-missing."""
-    missing = np.zeros(len(kept), bool)
+def _gaps_in(factors: list[SchemeColumns], options: LabelOptions) -> Iterator[Gaps]:
     for named, columns in factors:
-        are_classes = named.scheme.label_kind is LabelKind.CLASS or (
-            named.scheme.label_kind is LabelKind.DIRECTION and options.label_embeddings is not None
+        kind, by_name = named.scheme.label_kind, options.label_embeddings is not None
+        are_classes = kind is LabelKind.CLASS or (kind is LabelKind.DIRECTION and by_name)
+        marks = frozenset({""}) if are_classes and options.verbatim else NO_VALUE
+        yield from (
+            (own, marks, ", or --verbatim if it is a class" * are_classes) for own in columns
         )
-        for column in columns:
-            marks = frozenset({""}) if are_classes and options.verbatim else NO_VALUE
-            rows = column.missing(marks) & kept
-            if rows.any() and not options.drop_missing:
-                is_word = are_classes and column.is_text and column.cell(int(rows.argmax()))
-                keep = ", or --verbatim if it is a class" if is_word else ""
-                column.refuse_missing(rows, f"pass --drop-missing to leave such rows out{keep}")
-            missing |= rows
-    return missing
+
+
+def with_values(
+    gaps: Iterable[Gaps], kept: Mask, what: str, options: LabelOptions, notes: list[str]
+) -> Mask:
+    """Leave out the kept rows that lack a label or an id, or without --drop-missing refuse them."""
+    missing = np.zeros(len(kept), bool)
+    for column, marks, keep in gaps:
+        missing |= (rows := require_rows(column, len(kept)).missing(marks) & kept)
+        if rows.any() and not options.drop_missing:
+            keep *= bool(column.is_text and column.cell(int(rows.argmax())))
+            column.refuse_missing(rows, f"pass --drop-missing to leave such rows out{keep}")
+    if missing.any():
+        notes.append(
+            f"dropped {counted(missing.sum(), 'row')} with no {what}: {column.places[missing]}"
+        )
+    if not (kept := kept & ~missing).any():
+        raise ValueError(f"every row lacks {'an' if what == 'id' else 'a'} {what}")
+    return kept
 
 
 def _with_ids(source: Source, table: Table, options: LabelOptions, labels: set[int]) -> Source:
-    if (place := ids.find_ids(table, options.id, skip=labels, or_any=True)) is None:
+    place = ids.find_ids(table, options.id, skip=labels)
+    if place is None and (options.id is False or (place := ids.guess_ids(table, labels)) is None):
         return source
     try:
         texts = ids.id_texts(column := require_rows(table.read(place), source.rows))
@@ -168,4 +177,5 @@ def _with_ids(source: Source, table: Table, options: LabelOptions, labels: set[i
         ids.require_distinct(used, used_texts)
     elif repeat := ids.repeated(used, used_texts):
         table.notes.append(f"{repeat}, so embeddings will have to be in this file's order")
-    return replace(source, ids=texts, id_column=column.name)
+    is_index = table.names and not options.id and ids.is_index_name(table.names[place])
+    return replace(source, ids=texts, id_column=PANDAS_INDEX if is_index else column.name)

@@ -1,25 +1,26 @@
 """Read embeddings whose labels are in a file of their own, as those of a validation set are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import object_array
+from cl_geometry.base.source import PANDAS_INDEX, Source
 from cl_geometry.base.wording import label_text
-from cl_geometry.cli.inputs.embeddings import GEOMETRY, read_embeddings
+from cl_geometry.cli.inputs.embeddings import GEOMETRY, EmbeddingReader, Wanted
 from cl_geometry.cli.inputs.label_options import LabelOptions
 from cl_geometry.cli.inputs.objective import read_objective
 from cl_geometry.core.compare.scoring import Samples
 from cl_geometry.core.geometry.result import Geometry
-from cl_geometry.core.geometry.source import Source
-from cl_geometry.core.weights.lazy import Factor
+from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.other_labels import label_kind, require_labels
 from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.io.notes import Message
 from cl_geometry.io.tables.formats import open_table
-from cl_geometry.io.tables.table import ReadOptions, name_matcher
-from cl_geometry.io.tables.vectors import ColumnOptions
+from cl_geometry.io.tables.table import name_matcher
 
 # Only the labels are kept of these weights, so any scheme that takes the same kind will read them.
 _READ_AS = {
@@ -31,70 +32,55 @@ _READ_AS = {
 _ANY_SCALE = {"kernel": "cauchy"}  # A Gaussian would refuse labels that span too many of its σ.
 
 
-@dataclass(frozen=True)
-class SampleReader:
-    """Reads each set of samples that is compared with one geometry."""
+def read_samples(
+    reader: EmbeddingReader,
+    geometry: Geometry,
+    labelling: LabelOptions,
+    paths: tuple[Path, Path | None, Path | None],
+) -> Samples:
+    """Read a set of samples from its files: of embeddings, and perhaps of labels and of ids."""
+    (embeddings, labels, ids), weights, owner, own_labels = paths, geometry.weights, GEOMETRY, None
+    if labels is not None:
+        require_labels(weights, str(labels))
+        options = _options_for(labels, weights, reader, labelling)
+        loaded = read_objective(labels, options, reader.reading, ids_too=True)
+        reader.notes += [Message(labels.name, ": ", note) for note in loaded.notes]
+        reader.reading = replace(reader.reading, where=())  # The labels' rows select the others.
+        pairs = zip(loaded.weights.factors, weights.factors, strict=True)
+        by_factor = [_spelled_like(*pair)[loaded.weights.class_index] for pair in pairs]
+        own_labels = by_factor if len(by_factor) > 1 else by_factor[0]
+        weights, owner = loaded.weights, labels.name
+    source = weights.source or Source(len(weights))
+    Z = reader.read(embeddings, ids, Wanted(weights, source, owner))
+    samples = Samples.checked(Z, own_labels, geometry, embeddings.name, owner, verbatim=True)
+    # With dropped rows and no ids, a sample's place would not be its row in the user's file.
+    return replace(samples, ids=source.sample_ids, rows=source.kept)
 
-    geometry: Geometry
-    reading: ReadOptions
-    columns: ColumnOptions
-    labelling: LabelOptions
 
-    def read(
-        self, embeddings: Path, labels: Path | None, ids: Path | None
-    ) -> tuple[Samples, str, list[str]]:
-        """Return the samples, what their rows were matched by, and the notes."""
-        geometry, chosen, reading, notes = self.geometry, self.columns, self.reading, list[str]()
-        owner, own_labels = GEOMETRY, None
-        if labels is not None:
-            require_labels(geometry.weights, str(labels))
-            loaded = read_objective(labels, self._options_for(labels), self.reading, ids_too=True)
-            problem = replace(geometry.problem, weights=loaded.weights)
-            geometry = replace(geometry, problem=problem, source=loaded.source)
-            owner, notes = labels.name, [Message(labels.name, ": ", note) for note in loaded.notes]
-            reading = replace(reading, where=())  # The labels' rows select those of the embeddings.
-            pairs = zip(loaded.weights.factors, self.geometry.weights.factors, strict=True)
-            by_factor = [_spelled_like(*pair)[loaded.weights.class_index] for pair in pairs]
-            own_labels = by_factor if len(by_factor) > 1 else by_factor[0]
-        Z, by, more = read_embeddings(embeddings, geometry, reading, chosen, ids, owner)
-        samples = Samples.checked(Z, own_labels, self.geometry, embeddings.name, owner)
-        # With dropped rows and no ids, a sample's place would not be its row in the user's file.
-        rows = None if geometry.source is None else geometry.source.kept
-        return replace(samples, ids=geometry.ids, rows=rows), by, notes + more
-
-    def _options_for(self, path: Path) -> LabelOptions:
-        """Unless the user names them, look for the columns that the geometry was built from."""
-        source, factors = self.geometry.source or Source(0), self.geometry.weights.factors
-        is_name = name_matcher([*source.columns, source.id_column])
-        with open_table(path, replace(self.reading, is_name=is_name)) as table:
-            names = set(table.names or ())
-        label = self.labelling.label
-        if not label and source.columns and names >= set(source.columns):
-            label = _dealt(source.columns, factors)
-        own_id = source.id_column if source.id_column in names else None
-        return replace(
-            self.labelling,
-            settings=_ANY_SCALE,
-            label=label,
-            scheme=[_READ_AS[label_kind(factor)] for factor in factors],
-            id=self.columns.id if self.columns.id in {False, *names} else own_id,
-        )
+def _options_for(
+    path: Path, weights: Weights, reader: EmbeddingReader, labelling: LabelOptions
+) -> LabelOptions:
+    """Unless the user names them, look for the columns that the geometry was built from."""
+    source, label, asked = weights.source or Source(0), labelling.label, reader.columns.id
+    is_name = name_matcher([*source.columns, source.id_column])
+    with open_table(path, replace(reader.reading, is_name=is_name)) as table:
+        names = set(table.names or ())
+    if not label and source.columns and names >= set(source.columns):
+        label = _dealt(source.columns, weights.factors)
+    own_id = source.id_column if source.id_column in names - {PANDAS_INDEX} else None
+    schemes = [_READ_AS[label_kind(factor)] for factor in weights.factors]
+    asked = asked if asked in {False, *names} else own_id
+    return replace(labelling, settings=_ANY_SCALE, label=label, scheme=schemes, id=asked)
 
 
 def _dealt(columns: Sequence[str], factors: Sequence[Factor]) -> list[str]:
     """Give each factor of a product its own columns, as one list with commas."""
-    if len(factors) == 1:
-        return list(columns)
-    dealt, left = [], list(columns)
-    for place, factor in enumerate(factors):
-        assert factor.labels is not None
-        label = factor.labels[:1].tolist()[0]
-        width = len(label) if isinstance(label, tuple | list) else 1
-        if width > len(left) - (len(factors) - place - 1):  # One column held the whole vector.
-            width = 1
-        dealt.append(",".join(left[:width]))
-        del left[:width]
-    return dealt
+    dealt, left = list[str](), list(columns)
+    for later, factor in zip(reversed(range(len(factors))), factors, strict=True):
+        width = np.size(np.asarray(factor.labels)[0])
+        width = 1 if width > len(left) - later else width  # One column held the whole vector.
+        dealt, left = [*dealt, ",".join(left[:width])], left[width:]
+    return dealt if len(factors) > 1 else list(columns)
 
 
 def _spelled_like(factor: Factor, trained: Factor) -> Labels:

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-from cl_geometry.core.geometry.source import Source
+from cl_geometry.base.source import Source
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.table import ReadOptions
 
 
-def read_chances(name: str, source: Source, encoding: str | None, notes: list[Any]) -> Any:
+def read_chances(name: str, source: Source, reading: ReadOptions, notes: list[Any]) -> Any:
     """The weight of each sample, from a file with one number for each row of the labels."""
     if not Path(name).exists():
         raise ValueError(
             f"--sampler must be balanced or a file of weights, and {name!r} is neither"
         )
-    with open_table(Path(name), ReadOptions(encoding=encoding)) as table:
+    with open_table(Path(name), reading.of_other_files()) as table:
         if table.width != 1:
             raise ValueError(f"it must have one column of weights, but {table.contents}")
         chances = table.read(0).numbers()

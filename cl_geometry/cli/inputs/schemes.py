@@ -18,7 +18,6 @@ from cl_geometry.cli.inputs.label_options import LabelOptions
 from cl_geometry.cli.inputs.tags import read_tags
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.scheme import LabelKind, NamedScheme
-from cl_geometry.io.notes import Keyword, Message
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import id_texts, rows_of
 from cl_geometry.io.tables.numerals import as_number
@@ -27,7 +26,6 @@ from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors, stacked
 from cl_geometry.io.tables.written_vectors import parsed_vectors
 
-_NO_LABEL = (-1, -9, -99, -100, -999)
 _NAMED_COLUMNS = 4
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")
 
@@ -64,7 +62,7 @@ def weigh(
     factor: SchemeColumns,
     settings: dict[str, Any],
     options: LabelOptions,
-    encoding: str | None,
+    reading: ReadOptions,
     notes: list[str],
 ) -> tuple[Weights, str]:
     """Return the factor's weights and their description, and add to ``notes``."""
@@ -74,12 +72,12 @@ def weigh(
 
     def build(labels: Labels | CodedLabels, /, **more: Any) -> Weights:
         with warnings.catch_warnings(record=True) as caught:  # so each keeps its place in notes
-            weights: Weights = named.constructor(labels, **settings, **more)
+            weights: Weights = named.weights(labels, options.verbatim, **settings, **more)
         notes.extend(str(one.message) for one in caught)
         return weights
 
     if kind is LabelKind.CLASS:
-        weights = build(_classes(columns, options.verbatim, notes))
+        weights = build(_classes(columns, options.verbatim))
         lone = weights.classes[weights.class_sizes == 1]
         if 0 < len(lone) < len(weights):  # a slip of the keyboard makes such a class
             shown = [*map(label_text, lone[:5].tolist()), *lone[5:]]
@@ -87,16 +85,14 @@ def weigh(
     elif kind is LabelKind.DIRECTION and (path := options.label_embeddings):
         if len(columns) > 1:
             raise ValueError("--label-embeddings needs one --label, which holds the classes")
-        classes, index = encode_labels(class_labels(columns[0], options.verbatim, notes))
-        vectors = _class_vectors(path, encoding, names[0], classes, notes)
+        classes, index = encode_labels(class_labels(columns[0], options.verbatim))
+        vectors = _class_vectors(path, reading, names[0], classes, notes)
         weights = build(vectors, labels=index)
         weights = replace(weights, factors=(replace(weights.factors[0], labels=classes),))
     elif kind is LabelKind.TAGS:
         weights = build(read_tags(columns, named.name, notes))
     elif kind is LabelKind.MEASURES:
-        weights = build(measures := _measures(columns, named.name))
-        for name, values in zip(names, measures.T, strict=False):
-            _note_placeholder(name, values, notes)
+        weights = build(_measures(columns, named.name))
     else:
         weights = build(_vectors(columns, named.name))
     about = ", ".join(
@@ -113,9 +109,9 @@ def setting_text(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _classes(columns: list[Column], verbatim: bool, notes: list[str]) -> Labels | CodedLabels:
+def _classes(columns: list[Column], verbatim: bool) -> Labels | CodedLabels:
     """With several columns, each combination of their values is a class."""
-    labels = [class_labels(column, verbatim, notes) for column in columns]
+    labels = [class_labels(column, verbatim) for column in columns]
     if len(labels) == 1:
         return labels[0]
     return object_array(list(zip(*(own.tolist() for own in labels), strict=True)))
@@ -133,15 +129,6 @@ def _measures(columns: list[Column], scheme: str) -> Labels:
     return stacked(columns)[0]
 
 
-def _note_placeholder(name: str, values: Labels, notes: list[str]) -> None:
-    """Note a lone negative code, unless the labels are the -1 and 1 of two classes."""
-    negative = values[values < 0]
-    if len(negative) and negative.min() == negative.max() in _NO_LABEL and (abs(values) != 1).any():
-        code = f"{negative[0]:.0f}"
-        meaning = f"{name} has {code}, which often means unlabelled, but is taken as a label; "
-        notes.append(Message(meaning, Keyword("ignore_label", code), " leaves such rows out"))
-
-
 def _vectors(columns: list[Column], scheme: str) -> Labels:
     columns = [*map(parsed_vectors, columns)]
     if len(columns) == 1 and columns[0].ndim == 1:
@@ -150,20 +137,19 @@ def _vectors(columns: list[Column], scheme: str) -> Labels:
             "the vectors' columns, as in --label 'e*', or pass --label-embeddings FILE"
         )
     vectors = Vectors(*stacked(columns), ids=None, notes=[])
-    vectors.require_nonzero()
-    return vectors.rows
+    return vectors.taken(np.arange(len(vectors.rows)), nonzero=True)
 
 
 def _class_vectors(
-    path: Path, encoding: str | None, label: str, classes: Labels, notes: list[str]
+    path: Path, reading: ReadOptions, label: str, classes: Labels, notes: list[str]
 ) -> Labels:
     """Read each class's row of a file: by name if the file names its rows, and else by number."""
     texts = id_texts(Column.of_array(label, classes))
     numbers = np.array([*map(as_number, texts)])  # pandas writes 1.0 in a column that had a gap
     is_whole = bool(((numbers >= 0) & (numbers < 2**53) & (numbers == numbers.round())).all())
     expected = [int(numbers.max()) + 1] if is_whole else []
-    chosen = ColumnOptions(id_like=label, first_names_rows=True, some_rows=True)
-    with open_vectors(path, ReadOptions(encoding=encoding), chosen, expected) as vectors:
+    chosen = ColumnOptions(id_like=label, of_classes=True)
+    with open_vectors(path, reading, chosen, expected) as vectors:
         if vectors.ids is not None:
             if is_whole and set(texts).isdisjoint(id_texts(vectors.ids)):
                 texts = [f"{number:.0f}" for number in numbers]
@@ -175,30 +161,23 @@ def _class_vectors(
                 f"its rows have no names, so {label} must number them from 0 to "
                 f"{len(vectors.rows) - 1:,}, but runs from {classes[0]} to {classes[-1]}"
             )
-        vectors.require_finite(rows)
-        vectors.require_nonzero(rows)
-    notes += vectors.notes
-    return vectors.rows[rows]
+        notes += vectors.notes
+        return vectors.taken(rows, nonzero=True)
 
 
-def class_labels(column: Column, verbatim: bool, notes: list[str]) -> Labels | CodedLabels:
-    """Read a column as classes. Two spellings of what may be one class never pass in silence."""
+def class_labels(column: Column, verbatim: bool) -> Labels | CodedLabels:
+    """Read a column as classes. Two spellings of what may be one class are a question."""
     if not column.is_text:
-        _note_placeholder(column.name, column.numbers(), notes)  # an infinite label is no class
-    elif not verbatim:
-        column = column.respelled(composed)
-        if pair := alike(column, loose_spelling):
-            raise ValueError(
-                f"{pair}, which differ only in letter case or spacing; spell them alike, or "
-                "pass --verbatim to keep them as two classes"
-            )
-        if pair := alike(column, _value):
-            notes.append(f"{pair}: one number, but two classes, as labels are never retyped")
-    if column.is_text and any(cell.startswith("-") for cell in column.coded[0]):
-        _note_placeholder(column.name, np.array([*map(as_number, column.coded[0])]), notes)
+        column.numbers()  # an infinite label is no class
+    elif not verbatim and (pair := alike(column := column.respelled(composed), _value)):
+        raise ValueError(
+            f"{pair}, which differ only in letter case or spacing, or are one number; spell them "
+            "alike, or pass --verbatim to keep them as two classes"
+        )
     return column.labels()
 
 
 def _value(cell: str) -> float | str:
+    """Past 2⁵³ a number stays text, as distinct integers would round together."""
     number = as_number(cell) if cell[-1].isdigit() else math.nan
-    return number if abs(number) < 2**53 else cell  # past that, distinct integers round together
+    return number if abs(number) < 2**53 else loose_spelling(cell)

@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from cl_geometry import weights
-from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.arrays import EVERY, Floats, Indices
+from cl_geometry.base.coded_labels import CodedLabels
+from cl_geometry.base.source import Source
 from cl_geometry.base.wording import counted, listed
 from cl_geometry.cli.inputs.embeddings import read_ids
 from cl_geometry.cli.inputs.label_options import TOWER_SCHEMES, LabelOptions
-from cl_geometry.cli.inputs.objective import LoadedWeights
-from cl_geometry.core.geometry.source import Source
+from cl_geometry.cli.inputs.objective import LoadedWeights, with_values
 from cl_geometry.io.tables.column import NO_ID, Column, Mask, truth_as_numbers
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.ids import find_ids, id_texts, require_distinct, rows_of
 from cl_geometry.io.tables.selection import require_rows
 from cl_geometry.io.tables.spellings import composed, note_alike_ids
 from cl_geometry.io.tables.table import ReadOptions, Table, name_matcher, plain, title
-from cl_geometry.io.tables.vectors import ColumnOptions, coordinates, stacked
+from cl_geometry.io.tables.vectors import ColumnOptions, coordinates, spare_columns, stacked
 
 _QUERY = re.compile(r"(q|query|question|topic|anchor|user|image)(id)?")
 _DOCUMENT = re.compile(r"(p|doc|document|corpus|passage|positive|answer|item|caption|text)(id|no)?")
@@ -67,24 +68,25 @@ def read_towers(
     reading = replace(
         reading, is_name=lambda cell: is_asked(cell) or any(n.fullmatch(plain(cell)) for n in usual)
     )
-    corpus = None
-    if options.documents:
-        corpus = read_ids(options.documents, ColumnOptions(), reading.encoding)
-    settings = replace(options, documents=None).given()
+    notes, settings = list[str](), replace(options, documents=None).given()
+    corpus = (
+        read_ids(named, ColumnOptions(), reading, notes) if (named := options.documents) else None
+    )
     with open_table(path, reading) as table:
-        table.notes.extend(corpus[1] if corpus else ())
+        table.notes.extend(notes)
         if scheme != "two-tower":
             return _of_pairs(table.unstacked(), scheme, labels, settings)
         is_matrix = "matrix" in labels.schemes()
         if is_matrix or (not labels.label and _holds_a_matrix(table)):
-            built = weights.two_tower(_matrix(table, labels), **settings)
-            return _loaded(built, Source(built.sample_count), "its own matrix", table)
-        return _of_judgements(table.unstacked(), labels, settings, corpus and corpus[0])
+            matrix, ids = _matrix(table, labels)
+            return _loaded(weights.two_tower(matrix, **settings), "its own matrix", table, (), ids)
+        return _of_judgements(table.unstacked(), labels, settings, corpus)
 
 
-def _loaded(built: Any, source: Source, about: str, table: Table) -> LoadedWeights:
+def _loaded(built: Any, about: str, table: Table, names: Any, ids: Any) -> LoadedWeights:
     loss = f"direction {built.direction}" if built.bias is None else f"sigmoid, bias {built.bias:g}"
-    return LoadedWeights(built, source, f"{about} ({loss})", table.notes)
+    source = Source(built.sample_count, columns=names, ids=ids)
+    return LoadedWeights(replace(built, source=source), f"{about} ({loss})", table.notes)
 
 
 def _holds_a_matrix(table: Table) -> bool:
@@ -93,13 +95,18 @@ def _holds_a_matrix(table: Table) -> bool:
     return table.sparse is not None or (table.of_arrays and table.width == 1) or is_wide
 
 
-def _matrix(table: Table, labels: LabelOptions) -> Any:
+def _matrix(table: Table, labels: LabelOptions) -> tuple[Any, list[str] | None]:
+    """Read the matrix, with the ids of its rows and then of its columns if it names both."""
     if table.sparse is not None:
-        return table.sparse()
+        return table.sparse(), None
     places = table.select(labels.label) or coordinates(
         table, find_ids(table, labels.id), ColumnOptions(named_by="label")
     )
-    return stacked(map(table.read, places))[0]
+    matrix = stacked(map(table.read, places))[0]
+    spare = [*spare_columns(table, places, len(matrix)).values()]
+    if labels.id is False or len(spare) != 1 or len(places) != matrix.shape[1] or not table.names:
+        return matrix, None
+    return matrix, id_texts(spare[0]) + [table.names[place] for place in places]
 
 
 def _of_pairs(
@@ -108,38 +115,28 @@ def _of_pairs(
     """Read a row for each pair: its document alone, or its query, document and hard negatives."""
     places = table.select(labels.label) or ([0] if table.width == 1 else _usual_columns(table)[:2])
     columns, kept = _id_columns(table, places, labels)
-    queries, documents, *negatives = texts = [id_texts(column) for column in columns] * (
-        1 + (len(columns) == 1)
-    )
-    if negatives:
-        if scheme == "siglip" or settings.get("hard_negatives", len(negatives)) != len(negatives):
-            wanted = settings.get("hard_negatives", 0)
+    texts, names = [*map(id_texts, columns)], tuple(column.name for column in columns[:2])
+    documents, about = texts[len(names) - 1], f"{scheme} on {names[-1]}"
+    if negatives := len(texts[2:]):
+        wanted = settings.get("hard_negatives", 0 if scheme == "siglip" else negatives)
+        if wanted != negatives:
             raise ValueError(
-                f"--label names {counted(len(negatives), 'column')} of hard negatives after the "
+                f"--label names {counted(negatives, 'column')} of hard negatives after the "
                 f"query and the document, but this {scheme} takes {wanted}"
             )
-        settings = settings | {"hard_negatives": len(negatives)}
-    constructor: Any = weights.clip if scheme == "clip" else weights.siglip
-    built = constructor(np.array(documents, object), **settings)
-    names = [column.name for column in columns]
+        settings = settings | {"hard_negatives": negatives}
+    built = getattr(weights, scheme)(np.array(documents, object), **settings)
     if len(columns) == 1:  # both files of embeddings then have a row for each pair
         own = find_ids(table, labels.id, skip=places)
-        texts = (
-            [] if own is None else [id_texts(require_rows(table.read(own), len(kept))[kept])] * 2
-        )
-        names = [] if own is None else [title(table.names, own)] * 2
-    elif len(set(queries)) < len(set(zip(queries, documents, strict=True))):
+        pair_ids = [] if own is None else [require_rows(table.read(own), len(kept))[kept]] * 2
+        texts, names = [*map(id_texts, pair_ids)], tuple(column.name for column in pair_ids)
+    elif len(set(texts[0])) < len(set(zip(texts[0], documents, strict=True))):
         table.notes.append(
             "some queries have several documents, which this scheme takes for one another's "
             "negatives, with a free point for each row; --scheme two-tower gives a query one point"
         )
     ids = [one for part in texts for one in part]
-    source = Source(
-        built.sample_count,
-        columns=tuple(names[:2]),
-        ids=ids if len(ids) == built.sample_count else None,
-    )
-    return _loaded(built, source, f"{scheme} on {columns[min(1, len(columns) - 1)].name}", table)
+    return _loaded(built, about, table, names, ids if len(ids) == built.sample_count else None)
 
 
 def _of_judgements(
@@ -166,16 +163,11 @@ def _of_judgements(
         table.notes.append(
             f"left out {counted(repeats, 'repeat')} of a pair, and kept its highest score"
         )
-    shape = len(query_ids), len(document_ids)
-    built = weights.two_tower(
-        coo_array((scores[first], (rows[first], columns[first])), shape), **settings
-    )
-    source = Source(
-        sum(shape), columns=(queries.name, documents.name), ids=query_ids + document_ids
-    )
+    pairs, shape = (rows[first], columns[first]), (len(query_ids), len(document_ids))
+    built = weights.two_tower(coo_array((scores[first], pairs), shape), **settings)
     relevant = counted(int(np.count_nonzero(scores[first])), "relevant pair")
     about = f"{relevant} of {queries.name} and {documents.name}"
-    return _loaded(built, source, about, table)
+    return _loaded(built, about, table, (queries.name, documents.name), query_ids + document_ids)
 
 
 def _usual_columns(table: Table, or_else: str = "") -> list[int]:
@@ -202,20 +194,12 @@ def _usual_columns(table: Table, or_else: str = "") -> list[int]:
 def _id_columns(table: Table, places: list[int], labels: LabelOptions) -> tuple[list[Column], Mask]:
     """Return these columns without the rows that lack an id, and the mask of the rows kept."""
     columns = [table.read(place) for place in places]
-    missing = np.zeros(len(columns[0]), bool)
-    for column in columns:
-        missing |= (rows := require_rows(column, len(missing)).missing(NO_ID))
-        if not labels.drop_missing:
-            column.refuse_missing(rows, "pass --drop-missing to leave such rows out")
-    if missing.all():
-        raise ValueError("every row lacks an id")
-    if missing.any():
-        dropped = counted(int(missing.sum()), "row")
-        table.notes.append(f"dropped {dropped} with no id: {columns[0].places[missing]}")
-    columns = [own[~missing].respelled(composed) for own in columns]
+    kept = np.ones(len(columns[0]), bool)
+    kept = with_values([(c, NO_ID, "") for c in columns], kept, "id", labels, table.notes)
+    columns = [own[kept].respelled(composed) for own in columns]
     for column in columns:
         note_alike_ids(column, table.notes)
-    return columns, ~missing
+    return columns, kept
 
 
 def _scores(table: Table, place: int, kept: Mask) -> Floats:
@@ -231,8 +215,5 @@ def _scores(table: Table, place: int, kept: Mask) -> Floats:
 
 def _numbered(column: Column) -> tuple[list[str], Indices]:
     """Return the distinct ids in the order of their first appearance, and each row's number."""
-    numbers: dict[str, int] = {}
-    index = np.fromiter(
-        (numbers.setdefault(one, len(numbers)) for one in id_texts(column)), np.intp
-    )
-    return list(numbers), index
+    coded = CodedLabels.joined([(id_texts(column), EVERY)])
+    return coded.distinct.tolist(), coded.codes.astype(np.intp)

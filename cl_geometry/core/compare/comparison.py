@@ -96,6 +96,7 @@ class Comparison:
     by_sample: Floats | None = None
     """Each row's loss less its loss at the optimum, or NaN if it is no anchor.
 
+    A DataFrame that was matched to the geometry by its index has its rows in the geometry's order.
     It is None past 65,536 samples, where ``by_class`` and ``by_range`` are estimates. For two
     towers it has the rows of U and then those of V, and is None past 400 million pairs.
     """

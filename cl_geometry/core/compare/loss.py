@@ -6,12 +6,11 @@ estimate from sampled anchors, and has a ``standard_error`` attribute.
 
 from typing import Any
 
-from cl_geometry.base.arguments import as_array, as_rows
-from cl_geometry.base.arrays import Array
+from cl_geometry.core.compare.embeddings import as_embedding, as_towers
 from cl_geometry.core.problem.pairwise import Pairs, total
 from cl_geometry.core.problem.problem import as_tower_objective
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.problem.tower_pairs import TowerPairs, Towers, pairs_type
+from cl_geometry.core.problem.tower_pairs import TowerPairs, pairs_type
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.core.weights.zeros import as_objective
@@ -90,53 +89,8 @@ def entropic_gap(Z: Any, W: Any, metric: str = "cosine", temperature: float = 0.
     weights = _as_defined(W, similarity)
     if isinstance(weights, TwoTowerWeights):
         return TowerPairs.of_towers(weights, as_towers(Z, weights), similarity.temperature).mean()
-    return Pairs.of_embedding(weights, as_embedding(Z, len(weights), similarity), similarity).mean()
-
-
-def as_embedding(Z: Any, samples: int, similarity: Similarity) -> Array:
-    """Z as a checked array, in the type that it came in and without a copy."""
-    rows = as_rows(require_one_tower(Z), "Z", nonzero=similarity.spherical)
-    if len(rows) != samples:
-        raise ValueError(f"Z has {len(rows):,} rows, but W has {samples:,} samples")
-    return rows
-
-
-def require_one_tower(Z: Any) -> Any:
-    """Return Z, unless it is the pair of arrays that two towers take."""
-    if isinstance(Z, tuple) and len(Z) == 2 and all(as_array(part, "Z").ndim == 2 for part in Z):
-        raise TypeError(
-            "Z is a pair of arrays, but W has one tower; for two encoders, build W with "
-            "weights.clip, weights.siglip or weights.two_tower"
-        )
-    return Z
-
-
-def as_towers(Z: Any, weights: TwoTowerWeights) -> Towers:
-    """Check that Z is the pair (U, V) for these weights, and return it without a copy."""
-    rows, columns = weights.shape
-    if not (
-        isinstance(Z, tuple | list)
-        and len(Z) == 2
-        and all(as_array(part, "Z").ndim == 2 for part in Z)
-    ):
-        raise TypeError(
-            f"W has two towers, so Z must be a pair (U, V) of arrays with {rows:,} and {columns:,} "
-            "rows, and not one array"
-        )
-    U, V = as_rows(Z[0], "U", nonzero=True), as_rows(Z[1], "V", nonzero=True)
-    if (len(U), len(V)) != (rows, columns):
-        hint = "; they may be swapped" if (len(V), len(U)) == (rows, columns) else ""
-        if len(U) == len(V) == rows and columns % rows == 0:
-            hint = "; stack the hard negatives under the documents in V"
-        raise ValueError(
-            f"U has {len(U):,} rows and V has {len(V):,}, but W is {rows:,} × {columns:,}{hint}"
-        )
-    if U.shape[1] != V.shape[1]:
-        raise ValueError(
-            f"U has width {U.shape[1]:,} and V has width {V.shape[1]:,}, but the towers must "
-            "share one space"
-        )
-    return U, V
+    points = as_embedding(Z, weights, similarity.spherical)
+    return Pairs.of_embedding(weights, points, similarity).mean()
 
 
 def _as_defined(W: Any, similarity: Similarity | None = None) -> Weights:

@@ -60,7 +60,7 @@ def moved(geometry: Geometry, embedding: BlockEmbedding, **changes: Any) -> Geom
     """A geometry with other points, and with these changes to its problem."""
     solution = replace(geometry.solution, embedding=embedding)
     problem = replace(geometry.problem, **changes)
-    return replace(geometry, problem=problem, solution=solution, source=None)
+    return replace(geometry, problem=problem, solution=solution)
 
 
 def _new_points(

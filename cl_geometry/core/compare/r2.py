@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arguments import as_choice, as_rows, directions
+from cl_geometry.base.arguments import as_choice, directions
 from cl_geometry.base.arrays import Array, Floats, Indices, Selection, row_blocks, squared_norms
+from cl_geometry.base.matching import in_order_of
+from cl_geometry.base.source import Source
+from cl_geometry.core.compare.embeddings import as_points
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.similarity import METRICS
 
@@ -36,7 +39,7 @@ def similarity_r2(Z: Any, target: Any, metric: str = "cosine") -> float:
     """
     metric = as_choice(metric, "metric", METRICS)
     unit = (target.metric if isinstance(target, Geometry) else metric) == "cosine"
-    r2 = Moments.of(Rows.of(Z, "Z", unit), Rows.of(target, "target", unit)).similarity_r2()
+    r2 = Moments.of(*Rows.of_both(Z, target, unit)).similarity_r2()
     if r2 is None:
         raise ValueError(
             "target has no variance: all its pairs are equally similar, so there is no similarity "
@@ -67,10 +70,16 @@ def procrustes_r2(Z: Any, target: Any, scale: bool = False) -> float:
         >>> round(clg.procrustes_r2(triangle, [[5, 5, 5], [5, 5, 7], [6, 5, 5]]), 9)
         1.0
     """
-    r2 = Moments.of(Rows.of(Z, "Z", False), Rows.of(target, "target", False)).procrustes_r2(scale)
+    r2 = Moments.of(*Rows.of_both(Z, target, False)).procrustes_r2(scale)
     if r2 is None:
         raise ValueError("target has no variance: all its rows are equal, so there is no r²")
     return r2
+
+
+def in_order_of_target(Z: Any, target: Any) -> Any:
+    """Match a DataFrame by its index to a geometry, or to another DataFrame."""
+    source = target.weights.source if isinstance(target, Geometry) else Source.of(target)
+    return in_order_of(Z, source, "Z", "the target")
 
 
 @dataclass(frozen=True)
@@ -84,7 +93,12 @@ class Rows:
     def of(cls, value: Any, name: str, unit: bool) -> "Rows":
         if isinstance(value, Geometry):
             return cls((value.weights.sample_count, value.dim), value.rows)
-        return cls.of_array(as_rows(value, name, nonzero=unit), unit)
+        return cls.of_array(as_points(value, name, unit), unit)
+
+    @classmethod
+    def of_both(cls, Z: Any, target: Any, unit: bool) -> tuple["Rows", "Rows"]:
+        """Check an embedding and its target, with the same sample in each row of the two."""
+        return cls.of(in_order_of_target(Z, target), "Z", unit), cls.of(target, "target", unit)
 
     @classmethod
     def of_array(cls, array: Array, unit: bool) -> "Rows":

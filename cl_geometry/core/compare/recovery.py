@@ -6,6 +6,8 @@ import numpy as np
 
 from cl_geometry.base.arguments import as_integer, as_rows, precision_of
 from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.matching import in_order_of
+from cl_geometry.base.source import Source
 
 _ROUNDING = 4  # units in the last place by which a constant column may vary
 
@@ -97,6 +99,7 @@ def _matching(z: Floats, s: Floats) -> tuple[Indices, Indices, Floats]:
 
 def _standardised_pair(Z: Any, factors: Any) -> tuple[Floats, Floats, Indices]:
     """Z, the factors that vary, and which those are."""
+    Z = in_order_of(Z, Source.of(factors), "Z", "factors")
     z, s = _standardised(Z, "Z"), _standardised(factors, "factors")
     if len(z) != len(s):
         raise ValueError(f"Z has {len(z):,} rows and factors has {len(s):,}: they must be equal")

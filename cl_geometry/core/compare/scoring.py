@@ -8,15 +8,22 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arguments import as_rows
 from cl_geometry.base.arrays import Array, Indices, squared_norms
 from cl_geometry.base.budget import Budget
+from cl_geometry.base.matching import row_order, with_same_columns
+from cl_geometry.base.source import Source
 from cl_geometry.core.compare import shape
 from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.diagnosis import diagnose
+from cl_geometry.core.compare.embeddings import (
+    as_embedding,
+    as_points,
+    as_towers,
+    require_one_tower,
+)
 from cl_geometry.core.compare.excess import Excesses
-from cl_geometry.core.compare.loss import as_towers, require_one_tower
+from cl_geometry.core.compare.overlap import refuse_overlap
 from cl_geometry.core.compare.placing import at_labels
 from cl_geometry.core.compare.r2 import Moments, Rows
 from cl_geometry.core.compare.sample_gaps import SampleGaps, gaps_at_optimum, sample_gaps
@@ -34,10 +41,16 @@ OTHER_PAIRS = (
     "the optimum of two towers has no place for other pairs; realize the weights of those pairs, "
     "and compare their embeddings with that geometry"
 )
+_OTHER_SAMPLES = "; if they are other samples, such as a validation set, pass theirs as labels="
 
 
 def compare(
-    Z: Any, geometry: Geometry, *, labels: Any = None, held_out: tuple[Any, Any] | None = None
+    Z: Any,
+    geometry: Geometry,
+    *,
+    labels: Any = None,
+    held_out: tuple[Any, Any] | None = None,
+    verbatim: bool = False,
 ) -> Comparison:
     """Compare an embedding with the optimum that ``realize`` found, and say what to change.
 
@@ -49,7 +62,8 @@ def compare(
     Args:
         Z: The embedding, of shape (n, d), in the order of the geometry's samples unless there are
             ``labels``. Under cosine its rows are normalised. For two towers it is the pair (U, V),
-            which takes neither ``labels`` nor ``held_out``.
+            which takes neither ``labels`` nor ``held_out``. A DataFrame is matched to labels from
+            pandas by its index, and to another DataFrame by its columns' names.
         geometry: What ``realize`` or ``load`` returned.
         labels: The labels of Z's rows, if those are other samples than the geometry's, in the form
             that its scheme took. A product takes one array for each factor, or a table. Each class
@@ -57,6 +71,8 @@ def compare(
             with it would have the least loss.
         held_out: A pair ``(Z2, labels2)`` of samples that the encoder was not trained on. They are
             scored beside Z, which tells generalisation from training.
+        verbatim: Whether a value such as -999 among these labels is a measure. It is refused
+            otherwise, as it often means unlabelled.
 
     Returns:
         The three terms, the classes and samples that carry the excess, how alike the two shapes
@@ -76,11 +92,13 @@ def compare(
         if labels is not None or held_out is not None:
             raise ValueError(OTHER_PAIRS)
         return compare_towers(geometry, as_towers(Z, weights))
-    first, second = Samples.checked(require_one_tower(Z), labels, geometry, "Z", "labels"), None
+    Z, second = require_one_tower(Z), None
     if held_out is not None:
         if not isinstance(held_out, tuple | list) or len(held_out) != 2 or held_out[1] is None:
             raise TypeError("held_out must be a pair (Z2, labels2): embeddings and their labels")
-        second = Samples.checked(*held_out, geometry, "held_out[0]", "held_out[1]")
+        Z, Z2 = with_same_columns(Z, held_out[0])
+        second = Samples.checked(Z2, held_out[1], geometry, "held_out[0]", "held_out[1]", verbatim)
+    first = Samples.checked(Z, labels, geometry, "Z", "labels", verbatim)
     return compare_samples(geometry, first, second)
 
 
@@ -96,21 +114,23 @@ class Samples:
 
     @classmethod
     def checked(
-        cls, Z: Any, labels: Any, geometry: Geometry, name: str, labels_name: str
+        cls, Z: Any, labels: Any, geometry: Geometry, name: str, labels_name: str, verbatim: bool
     ) -> "Samples":
-        points = as_rows(Z, name, nonzero=geometry.problem.similarity.spherical)
-        if labels is not None:
-            weights = with_labels(geometry.weights, labels, len(points), labels_name)
-            try:
-                return cls(points, as_objective(weights), None, labels_name)
-            except ValueError as error:
-                raise ValueError(f"{labels_name} define no loss: {error}") from error
-        if len(points) != len(geometry.weights):
-            raise ValueError(
-                f"Z has {len(points):,} rows, but W has {len(geometry.weights):,} samples; if they "
-                "are other samples, such as a validation set, pass theirs as labels="
-            )
-        return cls(points, None, geometry.ids, labels_name)
+        spherical, own = geometry.problem.similarity.spherical, Source.of(Z)
+        own_ids = own.ids if own else None
+        if labels is None:
+            points = as_embedding(Z, geometry.weights, spherical, _OTHER_SAMPLES, name)
+            return cls(points, None, geometry.ids or own_ids, labels_name)
+        points = as_points(Z, name, spherical)
+        weights = with_labels(geometry.weights, labels, len(points), labels_name, verbatim)
+        if own and weights.source:
+            order = row_order(weights.source.ids, own.ids, labels_name, name)
+            weights = weights if order is None else weights[order]
+        ids = own_ids or (weights.source.ids if weights.source else None)
+        try:
+            return cls(points, as_objective(weights), ids, labels_name)
+        except ValueError as error:
+            raise ValueError(f"{labels_name} define no loss: {error}") from error
 
 
 def compare_samples(geometry: Geometry, first: Samples, second: Samples | None) -> Comparison:
@@ -121,6 +141,8 @@ def compare_samples(geometry: Geometry, first: Samples, second: Samples | None) 
             f"the held-out embedding has {second.points.shape[1]:,} columns, but the first has "
             f"{width:,}; both must come from one encoder"
         )
+    if second is not None:
+        refuse_overlap(first.points, second.points, first.ids, second.ids)
     optimum = at_width(geometry, width)
 
     # Both sets are placed before either is scored, so that a bad label is refused at once.

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.base.arguments import as_rows, directions
+from cl_geometry.base.arguments import directions
 from cl_geometry.base.arrays import Floats, diagonal_of, row_blocks, squared_norms
+from cl_geometry.base.matching import has_same_index, in_order_of, with_same_columns
+from cl_geometry.base.source import Source
+from cl_geometry.core.compare.embeddings import as_points
 from cl_geometry.core.compare.r2 import Moments, Rows
 
 
@@ -26,7 +29,10 @@ def alignment(X: Any, Y: Any) -> float:
         >>> clg.metrics.alignment([[1, 0], [0, 2]], [[3, 0], [5, 0]])
         1.0
     """
-    x, y = as_rows(X, "X", nonzero=True), as_rows(Y, "Y", nonzero=True)
+    if has_same_index(X, Y):
+        Y = in_order_of(Y, Source.of(X), "Y", "X")
+    X, Y = with_same_columns(X, Y)
+    x, y = as_points(X, "X", nonzero=True), as_points(Y, "Y", nonzero=True)
     if x.shape != y.shape:
         raise ValueError(f"X and Y must have one shape, got {x.shape} and {y.shape}")
     differences = (directions(x[block]) - directions(y[block]) for block in row_blocks(*x.shape))
@@ -48,7 +54,7 @@ def uniformity(Z: Any) -> float:
         >>> clg.metrics.uniformity([[1, 0], [-1, 0]])
         -8.0
     """
-    points = directions(as_rows(Z, "Z", nonzero=True))
+    points = directions(as_points(Z, "Z", nonzero=True))
     if (count := len(points)) < 2:
         raise ValueError("Z needs at least two rows to have a uniformity")
     total = sum(potentials(points, rows).sum() for rows in row_blocks(count, count, least=64))

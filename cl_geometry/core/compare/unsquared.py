@@ -37,7 +37,7 @@ def unsquared_procrustes_r2(Z: Any, target: Any) -> float:
         >>> round(clg.metrics.unsquared_procrustes_r2([[0], [1], [2]], [[0], [2], [4]]), 9)
         0.5
     """
-    learned, wanted = Rows.of(Z, "Z", False), Rows.of(target, "target", False)
+    learned, wanted = Rows.of_both(Z, target, False)
     moments = Moments.of(learned, wanted)
     if moments.flat[1]:
         raise ValueError("target has no variance: all its rows are equal, so there is no r²")
@@ -75,7 +75,7 @@ def kruskal_similarity(Z: Any, target: Any, metric: str = "euclidean") -> float:
         1.0
     """
     on_sphere = as_choice(metric, "metric", METRICS) == "cosine"
-    sides = Rows.of(Z, "Z", on_sphere), Rows.of(target, "target", on_sphere)
+    sides = Rows.of_both(Z, target, on_sphere)
     count = sides[0].shape[0]
     if count != sides[1].shape[0]:
         raise ValueError(f"Z has {count:,} rows, but target has {sides[1].shape[0]:,}")

@@ -209,7 +209,8 @@ def checked_batches(
     if batch_size * views + queue < 3:
         raise ValueError(f"batch_size × views must be at least 3, got {batch_size} × {views}")
     batching = _checked_sampler(weights, batch_size, views, sampler, per_class, queue)
-    return replace(weights, class_index=np.tile(weights.class_index, views)), batching
+    class_index = np.tile(weights.class_index, views)
+    return replace(weights, class_index=class_index, source=None), batching
 
 
 def _checked_sampler(

@@ -8,6 +8,7 @@ import numpy as np
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arguments import as_rows, precision_of
 from cl_geometry.base.arrays import Floats, padded
+from cl_geometry.base.matching import as_square
 from cl_geometry.core.distance.spectrum import Spectrum
 from cl_geometry.core.distance.tight_shape import TightShape
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
@@ -56,7 +57,7 @@ def check_edm(squared_distances: Any) -> EDMCheck:
         (True, 2, 2.5)
     """
     name = "squared_distances"
-    matrix = as_rows(squared_distances, name)
+    matrix = as_rows(as_square(squared_distances), name)
     size = len(matrix)
     if matrix.shape != (size, size) or size < 2:
         raise ValueError(f"{name} must be square and at least 2 × 2, got shape {matrix.shape}")

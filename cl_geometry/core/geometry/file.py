@@ -3,18 +3,18 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cl_geometry.base.arguments import as_integer, is_moderate
 from cl_geometry.base.arrays import Labels
+from cl_geometry.base.source import Source
 from cl_geometry.core.distance.advice import Remedy
 from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry import weights_arrays
-from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.problem.block_embedding import BlockEmbedding, SharedAxesEmbedding
 from cl_geometry.core.problem.pairwise import Estimate
 from cl_geometry.core.problem.problem import Problem
@@ -22,10 +22,10 @@ from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.io.atomic import FileKind, atomic_write
-from cl_geometry.io.numpy_files import NpzArchive, has_arrays
+from cl_geometry.io.numpy_files import NpzArchive
 from cl_geometry.io.refusal import Refusal, parsing
 
-KIND = FileKind("saved geometry", has_arrays("format_version", "header", "class_index"))
+KIND = FileKind.with_arrays("saved geometry", {"format_version", "header", "class_index"})
 # Version 1 is version 2 without two towers, so one reader serves both.
 _VERSION = 2
 # These keys are part of the format, so they stay as they are even if a field is renamed.
@@ -40,14 +40,13 @@ class Contents(NamedTuple):
     assessment: Assessment
     solution: Solution
     options: SolveOptions
-    source: Source | None
     entropic_bound: float
     gap: float
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Write the file. The keys here are its format, so changing one takes a new version."""
-    problem, assessment, solution, options, source, entropic_bound, gap = contents
+    problem, assessment, solution, options, entropic_bound, gap = contents
     description, arrays = weights_arrays.pack(problem.weights)
     warmest = assessment.max_temperature
     header = {
@@ -68,7 +67,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     arrays |= {key: getattr(solution.embedding, key) for key in _EMBEDDING}
     if isinstance(solution.embedding, SharedAxesEmbedding):
         arrays["axes_of_block"] = solution.embedding.axes_of_block
-    if source is not None:
+    if (source := problem.weights.source) is not None:
         rows = {"rows": source.rows, "dropped": source.dropped.tolist(), "ids": source.ids}
         names = {"columns": source.columns, "id_column": source.id_column}
         arrays["source"] = _as_bytes(rows | names)
@@ -105,6 +104,8 @@ def _as_bytes(value: Any) -> Labels:
 def _contents(arrays: Mapping[str, Labels]) -> Contents:
     header: dict[str, Any] = json.loads(arrays["header"].tobytes())
     weights = weights_arrays.unpack(header["weights"], arrays)
+    if "source" in arrays:
+        weights = replace(weights, source=_source(arrays["source"], weights.sample_count))
     dim = as_integer(header["dim"], "dim")
     embedding = BlockEmbedding(*(arrays[key] for key in _EMBEDDING))
     if "axes_of_block" in arrays:
@@ -119,7 +120,6 @@ def _contents(arrays: Mapping[str, Labels]) -> Contents:
         ),
         Solution(embedding, *(header[key] for key in _OUTCOME)),
         SolveOptions.checked(header["seed"]),
-        _source(arrays["source"], weights.sample_count) if "source" in arrays else None,
         _loss(*header["entropic_bound"]),
         _loss(*header["gap"]),
     )

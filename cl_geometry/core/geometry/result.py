@@ -16,7 +16,6 @@ from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.suggestion import as_call
 from cl_geometry.core.distance.verdict import Verdict, dimensions
 from cl_geometry.core.geometry import file
-from cl_geometry.core.geometry.source import Source
 from cl_geometry.core.problem.block_embedding import Groups
 from cl_geometry.core.problem.pairwise import Estimate, Pairs, standard_error_of, total
 from cl_geometry.core.problem.problem import Problem
@@ -45,7 +44,6 @@ class Geometry:
     assessment: Assessment
     solution: Solution
     options: SolveOptions
-    source: Source | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -129,10 +127,8 @@ class Geometry:
 
     @property
     def ids(self) -> list[str] | None:
-        """Each sample's id, if the command line read its labels from a file that had them."""
-        if self.source is None or self.source.ids is None:
-            return None
-        return [self.source.ids[row] for row in self.source.kept.tolist()]
+        """Each sample's id, if its labels came from a file or a pandas index that had them."""
+        return self.weights.source.sample_ids if self.weights.source else None
 
     @cached_property
     def class_names(self) -> Labels:
@@ -276,7 +272,7 @@ class Geometry:
             overwrite: Whether to replace a file of that name even if it is no saved geometry.
         """
         writable(path, None if overwrite else file.KIND)
-        parts = self.problem, self.assessment, self.solution, self.options, self.source
+        parts = self.problem, self.assessment, self.solution, self.options
         file.write(path, file.Contents(*parts, self.entropic_bound, self.gap))
 
     def __repr__(self) -> str:
@@ -351,9 +347,7 @@ def load(path: str | os.PathLike[str]) -> Geometry:
         True
     """
     saved = file.read(path)
-    geometry = Geometry(
-        saved.problem, saved.assessment, saved.solution, saved.options, saved.source
-    )
+    geometry = Geometry(saved.problem, saved.assessment, saved.solution, saved.options)
     # These fill the caches, so that the losses are not summed again.
     vars(geometry).update(entropic_bound=saved.entropic_bound, gap=saved.gap)
     return geometry

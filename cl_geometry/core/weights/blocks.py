@@ -1,5 +1,7 @@
 """Find the classes that a plain matrix came from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cl_geometry.base import limits, tolerances
@@ -30,7 +32,7 @@ def with_blocks(weights: Weights) -> Weights:
         table = weights.log_table(first, last) - rows.peaks[first, None]
         factor = Factor("matrix", DenseTable(table), np.arange(len(first)), None, weights.precision)
         merged = Weights((factor,), class_index[weights.class_index])
-    return _as_class_scheme(merged, rows.noise) or merged
+    return replace(_as_class_scheme(merged, rows.noise) or merged, source=weights.source)
 
 
 def _is_sparse_graph(weights: Weights) -> bool:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.base.arguments import as_rows, directions, precision_of
+from cl_geometry.base.arguments import as_rows, directions, is_pandas, precision_of
 from cl_geometry.base.labels import encode_labels, encode_rows
+from cl_geometry.base.matching import in_order_of
+from cl_geometry.base.source import Source
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.scheme import Scheme
 
@@ -15,6 +17,8 @@ def weights_of_vectors(
     name: str, scheme: Scheme, table: Any, argument: str, labels: Any, unit: bool
 ) -> Weights:
     """Build weights from vectors. Messages call them ``argument``, and ``unit`` normalises them."""
+    if labels is not None and is_pandas(table):  # Integer labels count its rows, as 0, 1, 2 do.
+        table = in_order_of(table, Source(len(table)), argument, "the classes")
     rows = as_rows(table, argument, nonzero=unit)
     if labels is None:
         classes, class_index = encode_rows(rows)
@@ -38,4 +42,5 @@ def weights_of_vectors(
             "sample's row as labels=",
             stacklevel=3,
         )
-    return Weights((Factor(name, scheme, features, classes, precision_of(table)),), class_index)
+    factor = Factor(name, scheme, features, classes, precision_of(table))
+    return Weights((factor,), class_index, source=Source.of(table if labels is None else labels))

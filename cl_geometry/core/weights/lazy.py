@@ -4,7 +4,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -30,6 +30,8 @@ from cl_geometry.base.arrays import (
     row_blocks,
 )
 from cl_geometry.base.labels import encode_labels, object_array
+from cl_geometry.base.matching import as_square, row_order
+from cl_geometry.base.source import Source
 from cl_geometry.core.weights.matrix import dense_table, sparse_table
 from cl_geometry.core.weights.scheme import Scheme
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
@@ -62,6 +64,9 @@ class Weights:
     - ``W[index]`` takes a subset of the samples, by a slice, integers or a mask.
     - ``W1 * W2`` is the entrywise product with other ``Weights``, a matrix or a positive number.
 
+    Labels from pandas bring their index, by which a DataFrame of embeddings, or another factor of
+    a product, is matched to them.
+
     The weights of two towers are m × n instead. Their diagonal counts, ``W[rows, columns]`` takes
     a part of them, and they form no products. Their samples are the rows and then the columns.
 
@@ -78,6 +83,7 @@ class Weights:
     class_index: Indices
     """Each sample's place among ``classes``, of shape (n,)."""
     log_scale: float = 0.0  # of a constant factor, which only the dense matrix shows
+    source: Source | None = field(default=None, kw_only=True)  # by which embeddings are matched
 
     tower_count: ClassVar[int] = 1
     __array_priority__ = 100.0  # matrix * W is our product, and not NumPy's dense one
@@ -225,9 +231,13 @@ class Weights:
     def __getitem__(self, index: Any) -> "Weights":
         if isinstance(index, tuple):
             raise TypeError("W[index] selects samples; for entries use np.asarray(W)[i, j]")
-        chosen = self.class_index[as_index(index, len(self))]
-        kept, class_index = encode_labels(chosen)
-        return Weights(tuple(f.take(kept) for f in self.factors), class_index, self.log_scale)
+        samples = as_index(index, len(self))
+        kept, class_index = encode_labels(self.class_index[samples])
+        factors, source = tuple(f.take(kept) for f in self.factors), self._source_of(samples)
+        return Weights(factors, class_index, self.log_scale, source=source)
+
+    def _source_of(self, samples: Indices) -> Source | None:
+        return self.source and self.source.taken(samples)
 
     def __mul__(self, other: Any) -> "Weights":
         if isinstance(other, numbers.Real):
@@ -237,10 +247,17 @@ class Weights:
             raise ValueError(
                 f"a product needs weights of the same samples, got {len(self)} and {len(other)}"
             )
+        source = self.source or other.source
+        if self.source and other.source:
+            ids = other.source.sample_ids, self.source.sample_ids
+            order = row_order(*ids, "the second factor's labels", "the first factor's")
+            columns = self.source.columns + other.source.columns
+            source = replace(self.source if ids[1] else other.source, columns=columns)
+            other = other if order is None else other[order]
         _, class_index = encode_labels(self.class_index * other.class_count + other.class_index)
         first = members(class_index)
         factors = (f.take(side.class_index[first]) for side in (self, other) for f in side.factors)
-        return Weights(tuple(factors), class_index, self.log_scale + other.log_scale)
+        return Weights(tuple(factors), class_index, self.log_scale + other.log_scale, source=source)
 
     __rmul__ = __mul__
 
@@ -293,8 +310,8 @@ def as_weights(W: Any) -> Weights:
             raise TypeError(f"this takes the n × n weights of one tower, but got {W!r}")
         return W
     if is_sparse(W) or (is_tensor(W) and "sparse" in str(W.layout)):
-        return _of_table(sparse_table(W), precision_of(W))
-    return _of_table(dense_table(W, "W", logarithms=False), precision_of(W))
+        return _of_table(sparse_table(W), W)
+    return _of_table(dense_table(as_square(W), "W", logarithms=False), W)
 
 
 def from_log(log_weights: Any) -> Weights:
@@ -319,10 +336,11 @@ def from_log(log_weights: Any) -> Weights:
             "log_weights cannot be sparse, where an absent entry would mean a weight of 1; "
             "pass the sparse weights themselves"
         )
-    table = dense_table(log_weights, "log_weights", logarithms=True)
-    return _of_table(table, precision_of(log_weights))
+    table = dense_table(as_square(log_weights), "log_weights", logarithms=True)
+    return _of_table(table, log_weights)
 
 
-def _of_table(table: DenseTable | SparseTable, precision: float) -> Weights:
-    size = table.entries.shape[0]
-    return Weights((Factor("matrix", table, np.arange(size), None, precision),), np.arange(size))
+def _of_table(table: DenseTable | SparseTable, matrix: Any) -> Weights:
+    samples, source = np.arange(table.entries.shape[0]), Source.of(matrix)
+    factor = Factor("matrix", table, samples.copy(), None, precision_of(matrix))
+    return Weights((factor,), samples, source=source and replace(source, columns=()))

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.base.arguments import as_array, as_rows, directions
+from cl_geometry.base.arguments import as_array, as_rows, directions, is_pandas
 from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import encode_labels, encode_rows, object_array
-from cl_geometry.base.wording import counted, name_rows, quoted, short_label
+from cl_geometry.base.source import Source
+from cl_geometry.base.wording import counted, listed, name_rows, quoted, short_label
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.placeholders import refuse_code, unlabelled_measure
 from cl_geometry.core.weights.scheme import LabelKind
 
 _NAMED_LABELS = 5
@@ -54,11 +56,20 @@ def require_labels(weights: Weights, name: str) -> None:
         )
 
 
-def with_labels(weights: Weights, labels: Any, samples: int, name: str) -> Weights:
+def with_labels(
+    weights: Weights, labels: Any, samples: int, name: str, verbatim: bool = True
+) -> Weights:
     """Apply the same scheme to other samples. ``name`` is what messages call their labels."""
     require_labels(weights, name)
-    columns = _by_factor(labels, len(weights.factors), samples, name)
-    parts = [_relabelled(*pair, name) for pair in zip(weights.factors, columns, strict=True)]
+    columns = _by_factor(_by_name(labels, weights), len(weights.factors), samples, name)
+    parts = []
+    for factor, own in zip(weights.factors, columns, strict=True):
+        part = _relabelled(factor, _by_name(own, weights), name)
+        if factor.name == "y_aware" and not verbatim and label_kind(factor) is LabelKind.MEASURES:
+            seen = np.concatenate([factor.features, part.factors[0].features])
+            if (code := unlabelled_measure(seen)) not in factor.features.min(axis=0):
+                refuse_code(code, name)
+        parts.append(replace(part, source=Source.of(own) or Source.of(labels)))
     for part in parts:
         if len(part) != samples:
             raise ValueError(
@@ -107,6 +118,21 @@ def _ids(factor: Factor, among: Factor) -> Indices:
 
 def _hashable(labels: Labels) -> list[Any]:
     return [*map(tuple, labels.tolist())] if labels.ndim == 2 else list(labels.tolist())
+
+
+def _by_name(labels: Any, weights: Weights) -> Any:
+    """Put a DataFrame's columns in the order that the weights' own labels had."""
+    if not is_pandas(labels) or labels.ndim != 2 or weights.source is None:
+        return labels
+    known, names = weights.source.columns, set(labels.columns)
+    if names.issubset(known):
+        return labels[sorted(labels.columns, key=known.index)]
+    if len(names) == len(known) and not names.isdisjoint(known):
+        raise ValueError(
+            f"the labels have the columns {listed([*labels.columns])}, but the geometry's had "
+            f"{listed(known)}; give them those columns, or pass .to_numpy() to match by position"
+        )
+    return labels
 
 
 def _by_factor(labels: Any, factors: int, samples: int, name: str) -> list[Any]:

@@ -96,6 +96,12 @@ class NamedScheme:
         parameters = inspect.signature(self.constructor).parameters
         return {setting.name: parameters[setting.name].default for setting in self.settings}
 
+    def weights(self, labels: Any, verbatim: bool, /, **settings: Any) -> Any:
+        """Call the constructor. One that takes no ``verbatim`` refuses no label as unlabelled."""
+        if "verbatim" in inspect.signature(self.constructor).parameters:
+            settings["verbatim"] = verbatim
+        return self.constructor(labels, **settings)
+
 
 _NAMED: dict[str, NamedScheme] = {}
 

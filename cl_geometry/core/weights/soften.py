@@ -50,7 +50,7 @@ def soften(W: Any, epsilon: float = 0.01) -> Weights:
     if weights.log_epsilon is not None:
         scheme = SameClass(epsilon + (1 - epsilon) * math.exp(weights.log_epsilon))
         factor = Factor("soft_supcon", scheme, classes[:, None].astype(np.float64), labels)
-        return Weights((factor,), weights.class_index)
+        return Weights((factor,), weights.class_index, source=weights.source)
     if weights.class_count > limits.EIGEN_CLASSES:
         raise ValueError(
             f"W has {weights.class_count:,} distinct labels, and soften builds a table of at most "

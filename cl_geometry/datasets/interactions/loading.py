@@ -11,7 +11,7 @@ import numpy as np
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.datasets.files import Folder
 from cl_geometry.datasets.interactions import named
-from cl_geometry.datasets.interactions.pairs import Events, Interactions
+from cl_geometry.datasets.interactions.pairs import Events, Interactions, without_declined
 from cl_geometry.datasets.interactions.readers import LAYOUTS, EventReader
 from cl_geometry.datasets.interactions.roles import ColumnName, read_options
 from cl_geometry.io.notes import Message, log, logging_notes
@@ -40,7 +40,8 @@ def load_interactions(
     """Load distinct user-item pairs, and keep their original ids.
 
     A pair that repeats keeps its first time and its last rating. A row whose 0/1 ``label`` or
-    ``click`` is 0 is no pair. Ratings or times that cannot be read are an error only if their
+    ``click`` is 0 is no pair. Nor is one rated 0 or less, unless a later ``min_rating`` asks for
+    it. Ratings or times that cannot be read are an error only if their
     column is named, or once they are used. Notes on what was skipped or assumed go to the logger
     ``cl_geometry``.
 
@@ -91,7 +92,8 @@ def load_interactions(
     options = read_options(asked, sheet=sheet, decimal=decimal, encoding=encoding, header=header)
     reader = EventReader(asked, options, layout, day_first)
     events = _events(data, replace(reader, options=replace(options, where=conditions)))
-    return events.merged(description, None if test is None else _events(test, reader))
+    tested = None if test is None else _events(test, reader)
+    return without_declined(events.merged(description, tested))
 
 
 def _conditions(where: Any) -> list[Condition]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from logging import WARNING
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from cl_geometry.base.arrays import Floats, Indices, Labels
 from cl_geometry.base.coded_labels import CodedLabels
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.base.wording import counted
-from cl_geometry.io.notes import Message
+from cl_geometry.io.notes import Keyword, Message, log
 
 Ids: TypeAlias = Labels | CodedLabels
 _SIDES = ("user", "item")
@@ -48,6 +49,7 @@ class Interactions:
     description: str
     """The name of the data, followed by any filters that were applied."""
     _faults: Mapping[str, str] = field(default_factory=dict)
+    _with_declined: "Interactions | None" = None  # It also has the pairs rated 0 or less.
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -67,7 +69,8 @@ class Interactions:
         Each removal can leave others with too few, so it repeats: equal limits give the k-core.
 
         Args:
-            min_rating: The least rating that a pair may have. None keeps every pair.
+            min_rating: The least rating that a pair may have. None keeps every pair. At 0 or
+                less it brings back the pairs that ``load_interactions`` left out for such ratings.
             min_per_user: The fewest pairs that a user may have.
             min_per_item: The fewest pairs that an item may have.
 
@@ -80,6 +83,8 @@ class Interactions:
             >>> data.filtered(min_rating=4)
             a table, ratings ≥ 4: 1 user, 2 items, 2 pairs
         """
+        if min_rating is not None and self._with_declined is not None:
+            return self._with_declined.filtered(min_rating, min_per_user, min_per_item)
         limits = as_integer(min_per_user, "min_per_user"), as_integer(min_per_item, "min_per_item")
         kept, rules = np.arange(len(self)), []
         if min_rating is not None:
@@ -100,7 +105,23 @@ class Interactions:
         kept: Any = {name: None if own is None else own[rows] for name, own in columns.items()}
         kept |= {"user_ids": self.user_ids[users], "item_ids": self.item_ids[items]}
         pairs = np.column_stack([user_of, item_of])
-        return replace(self, pairs=pairs, description=description, **kept)
+        return replace(self, pairs=pairs, description=description, _with_declined=None, **kept)
+
+
+def without_declined(data: Interactions) -> Interactions:
+    """Leave out the pairs whose rating is 0 or less, which says no and not yes."""
+    if data.ratings is None or not (is_declined := data.ratings <= 0).any():
+        return data
+    if is_declined.all():
+        raise ValueError(f"no pair of {data.description} is left, as none has a rating above 0")
+    least = f"{np.nanmin(data.ratings):g}"
+    left = (
+        f"left out {counted(int(is_declined.sum()), 'pair')} rated 0 or less; to keep them, give "
+    )
+    log([Message(left, Keyword("min_rating", least, f"min_rating={least}"), level=WARNING)])
+    return replace(
+        data._subset(np.flatnonzero(~is_declined), data.description), _with_declined=data
+    )
 
 
 def required(data: Interactions, role: str, use: str) -> Floats:

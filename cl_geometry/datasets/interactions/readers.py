@@ -82,11 +82,13 @@ class EventReader:
             raise ValueError("its columns must have one length")
         values, faults = {}, {}
         for role in [role for role in ROLES[2:] if role in found]:
+            column = None
             try:
                 column = _kept(replace(table.read(found[role]), name=role), kept)
                 values[role] = self._numbers(require_rows(column, len(users)), table.notes)
             except ValueError as error:
-                if self.asked.get(role) is not None:
+                says_no = role == "rating" and column and column.equals(["0", "-1"]).any()
+                if says_no or self.asked.get(role) is not None:
                     raise
                 faults[role] = Message(error)  # only a use of the column makes this an error
                 table.notes.append(Message(f"left out the {role}s, as ", error, level=WARNING))
@@ -102,9 +104,6 @@ class EventReader:
             notes.append(
                 f"there is no rating in {column.places[unrated]}, so no least rating is met"
             )
-        if set(np.unique(ratings).tolist()) == {0, 1}:
-            mark = "every rating is 0 or 1; if 0 means no interaction, give "
-            notes.append(Message(mark, Keyword("min_rating", "1", "min_rating=1"), level=WARNING))
         return ratings
 
 
@@ -122,7 +121,9 @@ def _interactions(table: Table, found: Mapping[str, int], options: ReadOptions) 
                 raise ValueError(f"no row is an interaction, as {column.name} is never 1")
             left = f"left out {counted(int(zeros.sum()), 'row')} whose {column.name} is "
             left += f"{column.shown(int(zeros.argmax()))}; to keep them, give "
-            table.notes.append(Message(left, Keyword("rating", column.name), level=WARNING))
+            least = Keyword("min_rating", "-1", "min_rating=-1")
+            keep = Message(Keyword("rating", column.name), " and ", least)
+            table.notes.append(Message(left, keep, level=WARNING))
             break
     return kept
 

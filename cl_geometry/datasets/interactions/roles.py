@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from cl_geometry.base.wording import listed, quoted
 from cl_geometry.io.notes import Keyword, Message
+from cl_geometry.io.tables.ids import is_index_name
 from cl_geometry.io.tables.table import ReadOptions, matches, plain
 
 ColumnName: TypeAlias = str | int | None
@@ -44,14 +45,13 @@ def find_columns(
             places = [column] if 0 <= column < width else []
         else:
             places = _matches(header or (), role, column)
+        if header and column is None and place < 2 and not places:
+            places = _only_free_column(header, asked)
         if len(places) == 1:
             found[role] = places[0]
-        elif column is not None or place < 2:
-            has = (
-                f"the columns {listed(header, 30)}"
-                if header
-                else f"{width} column(s) and no header"
-            )
+        elif column is not None or place < 2 or (places and role == "rating"):
+            has = f"the columns {listed(header, 30)}" if header else ""
+            has = has or f"{width} column(s) and no header"
             what = f"the {role} column" + ("" if column is None else f" {column!r}")
             fault = f"{what} is {'ambiguous' if places else 'not found'} among {has}; give "
             raise ValueError(Message(fault, Keyword(role), " as a name, or as a position from 0"))
@@ -64,6 +64,14 @@ def find_columns(
         raise ValueError(f"one column cannot have two roles, but the positions are {found}")
     _note_guesses(header, {r: at for r, at in found.items() if asked.get(r) is None}, notes)
     return found
+
+
+def _only_free_column(header: Sequence[object], asked: Asked) -> list[int]:
+    """Find the column that has no other role, if there is just one."""
+    taken: set[ColumnName] = {k for role in ROLES for k in _matches(header, role, asked.get(role))}
+    taken |= {*asked.values(), *outcome_columns(header, {})}
+    free = [k for k, name in enumerate(header) if k not in taken and not is_index_name(str(name))]
+    return free if len(free) == 1 else []
 
 
 def outcome_columns(header: Sequence[object] | None, taken: Mapping[str, int]) -> list[int]:
@@ -89,4 +97,5 @@ def _matches(cells: Sequence[object], role: str, column: ColumnName) -> list[int
     if isinstance(column, str):
         return matches(cells, column)
     usual = re.compile(_USUAL_NAMES[role])
-    return [place for place, cell in enumerate(cells) if usual.fullmatch(plain(cell))]
+    found = [place for place, cell in enumerate(cells) if usual.fullmatch(plain(cell))]
+    return (role == "rating" and matches(cells, role)) or found  # A score may stand beside it.

@@ -8,15 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.io.refusal import Refusal, parsing
+from cl_geometry.base.source import PANDAS_INDEX
+from cl_geometry.io.refusal import Refusal, parsing, require_shape
 from cl_geometry.io.tables.column import Column, RowNumbers, as_cell
 from cl_geometry.io.tables.table import Table, title
 
 
-def table_of(names: Sequence[str], rows: int, load: Callable[[str], Any], kind: str) -> Table:
+def table_of(
+    names: Sequence[str], rows: int, load: Callable[[str], Any], kind: str, schema: Any = None
+) -> Table:
     """Make the table of a file of this ``kind``, whose ``load`` gives a column by its name."""
     if not rows or not names:
         raise Refusal("it has no rows")
+    with parsing(kind):
+        index, span = _pandas_index(schema, names, rows)
+    names = [*names, index] if span else names
 
     @lru_cache(1)
     def read(place: int) -> Column:
@@ -24,11 +30,26 @@ def table_of(names: Sequence[str], rows: int, load: Callable[[str], Any], kind: 
         if names.count(names[place]) > 1:
             raise Refusal(f"two of its columns are named {name}")
         with parsing(kind):
+            if span and names[place] == index:
+                require_shape([rows], 8)
+                return Column.of_array(name, np.arange(span.start, span.stop, span.step))
             (column := load(names[place])).validate(full=True)
             values = _values(column.combine_chunks(), name)
         return Column(name, values, RowNumbers.of_array(len(values)))
 
-    return Table(tuple(map(str.strip, names)), len(names), read, holds_vectors=True)
+    places = [place for place, name in enumerate(names) if name == index]
+    return Table(tuple(map(str.strip, names)), len(names), read, holds_vectors=True, index=places)
+
+
+def _pandas_index(schema: Any, names: Sequence[str], rows: int) -> tuple[Any, range | None]:
+    """Name pandas' index. One that is evenly spaced has no column, and comes with its range."""
+    about = getattr(schema, "pandas_metadata", None) or {}
+    if not isinstance(index := next(iter(about.get("index_columns", ())), None), dict):
+        return index, None
+    name = str(index["name"] or PANDAS_INDEX)
+    span = range(index["start"], index["stop"], index["step"])
+    is_telling = (index["name"] or span.step < 0) and len(span) == rows and name not in names
+    return (name, span) if is_telling else (None, None)
 
 
 def require_readable(kind: Any, name: str) -> None:

@@ -5,18 +5,16 @@ import json
 import re
 from typing import IO, Any
 
-import numpy as np
-
 from cl_geometry.base import limits
 from cl_geometry.io.refusal import Refusal, parsing, require_bytes
 from cl_geometry.io.tables.arrow_columns import table_of
+from cl_geometry.io.tables.arrow_sizes import unpacked_bytes
 from cl_geometry.io.tables.grid import HEAD_ROWS
 from cl_geometry.io.tables.table import Table
 
 ARROW_STARTS = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
 JSON_LINES_START = re.compile(rb'\s*\{\s*"[^\n]*"\s*:[^\n]*\n')
 _ARROW, _JSON_LINES = "Arrow file", "JSON Lines file"
-_FRAME_STARTS = (0xFD2FB528, 0x184D2204)  # those of Zstandard and of LZ4
 _TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|NaN|-?Infinity')
 _OF_ANOTHER_TYPE = re.compile(r"changed from|Failed to convert")
 
@@ -26,8 +24,8 @@ def read_arrow(file: IO[bytes], size: int) -> Table:
 
     require_bytes(size, limits.ARRAY_BYTES)
     content = file.read(size)
-    require_bytes(_unpacked_bytes(content), limits.ARRAY_BYTES, "unpacked, it")
     with parsing(_ARROW):
+        require_bytes(unpacked_bytes(content), limits.ARRAY_BYTES, "unpacked, it")
         opener = ipc.open_file if content.startswith(ARROW_STARTS[0]) else ipc.open_stream
         table = opener(content).read_all()
         names = table.column_names
@@ -36,14 +34,7 @@ def read_arrow(file: IO[bytes], size: int) -> Table:
         require_bytes(8 * table.num_rows, limits.ARRAY_BYTES, "each of its columns")
         return table.column(name)
 
-    return table_of(names, table.num_rows, load, _ARROW)
-
-
-def _unpacked_bytes(content: bytes) -> int:
-    """Sum the sizes that stand before the compressed buffers, which Arrow does not show."""
-    words = np.frombuffer(content, "<i8", len(content) // 8)
-    sizes = words[:-1][np.isin(words.view("<u4")[2::2], _FRAME_STARTS)].tolist()
-    return sum(size for size in sizes if 0 < size < 2**48)  # chance gives larger ones
+    return table_of(names, table.num_rows, load, _ARROW, table.schema)
 
 
 def read_json_lines(content: bytes) -> Table:

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,23 @@ def joined(table: Table, expected: Collection[int]) -> Table:
     if not table.of_arrays or table.width < 2:
         return table
     return _one_for_each_row(table, expected) or _in_batches(table) or table
+
+
+def numbered_files(folder: Path) -> list[Path]:
+    """List a folder's shards, whose names differ only in their numbers, in the order of those."""
+    paths = [path for path in folder.glob("[!._]*") if re.search("[0-9]", path.stem)]
+    if len(series := sorted({re.sub("[0-9]+", "*", path.name) for path in paths})) != 1:
+        has = f"has {listed(series)}; give each series a folder" if series else "has none"
+        raise ValueError(f"a folder must hold numbered shards, but it {has}")
+    return sorted(paths, key=lambda path: [*map(int, re.findall("[0-9]+", path.name))])
+
+
+def joined_column(columns: Sequence[Column | None], rows: int) -> Column | None:
+    """Join one column of all shards, unless some shard lacks it."""
+    own = [*filter(None, columns)]
+    if sum(map(len, own)) != rows or len({column.name for column in own}) > 1:
+        return None
+    return Column.of_array(own[0].name, np.concatenate([column.values for column in own]))
 
 
 def _one_for_each_row(table: Table, expected: Collection[int]) -> Table | None:

@@ -220,8 +220,10 @@ class Column:
             values = None if "_" in text else np.fromiter(map(float, cells), float, len(cells))
         if values is None:
             values = np.fromiter(map(numerals.as_number, cells), float, len(cells))
-        decimal = {self.decimal} if self.decimal else numerals.decimal_marks(cells)
-        for mark in set(numerals.MARKS) - (decimal or self.nearby_marks or {"."}):
+        # One mark is given for all the files of a command, so a file that shows another keeps it.
+        shown = numerals.decimal_marks(cells) or self.nearby_marks or {self.decimal or "."}
+        decimal = {self.decimal} if self.decimal in shown else shown | {self.decimal}
+        for mark in set(numerals.MARKS) - decimal:
             if mark in text and (pattern := numerals.doubtful(mark)).search(text):
                 rows = np.array([bool(pattern.fullmatch(cell)) for cell in cells])
                 if not self.decimal:

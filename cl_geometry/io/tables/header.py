@@ -54,9 +54,10 @@ def table_in(grid: Grid, options: ReadOptions) -> Table:
         blank = replace(places, numbers=after + 1)
         note = f"skipped the blank {blank}; in one column, a blank may be a missing value"
         grid.notes.append(Message(note, level=WARNING))
-    if width > 1 and (last := grid.row(len(grid) - 1)[0]).casefold().rstrip(":s") in _TOTALS:
-        note = f"{places[-1:]} starts with {quoted(last)}, but is read as a row like any other"
-        grid.notes.append(Message(note, level=WARNING))
+    is_total = (last := grid.row(len(grid) - 1)[0]).casefold().rstrip(":s") in _TOTALS
+    if is_total and width > 1 and grid.has(0, last).sum() == 1:
+        doubt = "which may sum up the others; delete that row, or move it up if it is a sample"
+        raise ValueError(f"{places[-1:]} starts with {quoted(last)}, {doubt}")
     marks = decimal_marks(cell for row in grid.head[body] for cell in row)
 
     def read(place: int) -> Column:

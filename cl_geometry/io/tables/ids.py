@@ -1,6 +1,5 @@
 """Find the column that identifies the rows, and put one file's rows in the order of another's."""
 
-import itertools
 import re
 from collections.abc import Container, Sequence
 from typing import Literal, TypeAlias
@@ -8,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cl_geometry.base.arrays import Indices
+from cl_geometry.base.source import are_integers, is_count
 from cl_geometry.base.wording import counted, listed, quoted
 from cl_geometry.io.notes import Keyword, Message
 from cl_geometry.io.tables.column import NO_ID, Column
@@ -22,7 +22,9 @@ _USUAL = re.compile(
     r"(participant|subject|subj|sub|sample|patient|image|scan|record)?ids?"
     r"|participant|subject|sample|filename"
 )
-_POSSIBLE = re.compile(r".*([\W_](?i:id)|[a-z]I[dD])|(?i:[eru]id|ptid|uuid|name|file|path|image)")
+_ID_LIKE = re.compile(
+    r".*([\W_](?i:id)|[a-z]I[dD])|(?i:[eru]id|ptid|uuid|(file_?)?(name|path)s?|file|image)"
+)
 _ID = Keyword("id", in_python="a column named id")
 _LONGEST = 200  # this is enough for a path, and keeps prose out of a saved geometry
 _INDEX = re.compile(r"|unnamed0|index|idx|indexlevel0|level0|row|rownames")
@@ -36,52 +38,47 @@ def is_index_name(cell: str) -> bool:
     return bool(_INDEX.fullmatch(plain(cell)))
 
 
-def is_plain_id_name(name: str) -> bool:
-    """Say whether a column would be taken as ids for its name, and not only for its values."""
-    return is_id_name(name) or is_index_name(name) or bool(_POSSIBLE.fullmatch(name))
+def is_id_like(name: str) -> bool:
+    """Say whether a column's name alone suggests that it identifies the rows."""
+    return is_id_name(name) or is_index_name(name) or bool(_ID_LIKE.fullmatch(name))
 
 
 def find_ids(
-    table: Table,
-    asked: IdColumn,
-    like: str = "",
-    skip: Container[int] = (),
-    or_first: bool = False,
-    or_any: bool = False,
+    table: Table, asked: IdColumn, like: str = "", skip: Container[int] = ()
 ) -> int | None:
-    """Find the ids' column by the name ``asked``, by the name ``like``, or by how ids look.
-
-    With ``or_first``, text in the first column serves under any name. With ``or_any``, so does any
-    column of short texts that all differ. A guess is noted.
-    """
+    """Find the ids' column by name: the one ``asked``, or ``like``, a usual one, or the file's."""
     if asked is not None:
         return None if asked is False else table.find(asked)
-    if found := matches(table.names or (), like) if like else []:
-        return found[0]
-    names = {k: name for k, name in enumerate(table.names or [""]) if k not in skip}
+    names = table.names or ()
+    usual = [place for place, name in enumerate(names) if is_id_name(name) and place not in skip]
+    named = matches(names, like) if like else []
+    declared = [place for place in table.index if not is_index_name(names[place])]
+    return next(iter(named or usual * (len(usual) == 1) or declared), None)
 
-    def repeats(place: int) -> float:
-        if (column := table.readable(place)) is None or column.ndim > 1:
-            return np.inf
-        return len(ids := id_texts(column)) - len(set(ids))
 
-    if len(usual := [place for place, name in names.items() if is_id_name(name)]) == 1:
-        return usual[0]
-    if table.width == 1:
+def guess_ids(table: Table, skip: Container[int] = ()) -> int | None:
+    """Find a column whose values all differ, and note the guess.
+
+    Such a column can only put rows in their right order, unless another has the same values.
+    """
+    names, found = table.names or [""] * table.width, dict[int, list[str]]()
+    for place in (k for k in range(table.width) if k not in skip and table.width > 1):
+        may_be_numbers = not place or (names[place] and is_id_like(names[place]))
+        could_be = may_be_numbers or _are_words(table.first_texts(place))
+        if could_be and (column := table.readable(place)) is not None and column.ndim == 1:
+            are_fit = _are_words((ids := id_texts(column))[:100]) or are_integers(ids)
+            is_plain_index = is_index_name(names[place]) and is_count(ids)
+            if are_fit and not is_plain_index and len(set(ids)) == len(ids):
+                found[place] = ids
+    if not found:
         return None
-    unnamed = [place for place, name in names.items() if is_index_name(name)] + [0] * or_first
-    possible = (place for place, name in names.items() if _POSSIBLE.fullmatch(name))
-    others = (place for place in names if or_any and _look_like_ids(table.first_texts(place)))
-    candidates = itertools.chain(
-        sorted(usual, key=repeats),  # as a scan's id wins over a participant's
-        (place for place in possible if not repeats(place)),
-        (place for place in unnamed if _are_words(table.first_texts(place))),
-        (place for place in others if not repeats(place)),
-    )
-    if (place := next(candidates, None)) is not None:
-        took = f"took {title(table.names, place)} as the ids"
-        table.notes.append(took if or_first else Message(took, "; ", _ID, " chooses others"))
-    return place
+    best = max(found, key=lambda k: (not is_index_name(names[k]), is_id_like(names[k])))
+    if any(ids != found[best] and {*ids} == {*found[best]} for ids in found.values()):
+        rivals = listed([title(table.names, place) for place in found])
+        raise ValueError(Message(f"any of {rivals} could be the ids; choose with ", _ID))
+    took = f"took {title(table.names, best)} as the ids; "
+    table.notes.append(Message(took, _ID, " chooses others"))
+    return best
 
 
 def id_texts(column: Column) -> list[str]:
@@ -109,7 +106,7 @@ def require_distinct(column: Column, ids: list[str]) -> None:
         raise ValueError(f"{repeat}, but an id must name one row")
 
 
-def rows_of(wanted: list[str], column: Column, whose: str) -> Indices:
+def rows_of(wanted: list[str], column: Column, whose: str, hint: str = "") -> Indices:
     """Find the row of ``column`` that has each of the ``wanted`` ids. Others may be anything."""
     ids = id_texts(column)
     if not set(ids).issuperset(wanted):  # exact matches come first, in case a file has both forms
@@ -118,10 +115,8 @@ def rows_of(wanted: list[str], column: Column, whose: str) -> Indices:
     if absent := [one for one in dict.fromkeys(wanted) if one not in row_of]:
         require_distinct(column, ids)
         others = [one for one in ids if one not in known]
-        raise ValueError(
-            f"{column.name} lacks {counted(len(absent), 'value')} of {whose}: {listed(absent)}"
-            + (f"; it has {listed(others)} instead" if others else "")
-        )
+        lacks = f"{column.name} lacks {counted(len(absent), 'value')} of {whose}: {listed(absent)}"
+        raise ValueError(lacks + f"; it has {listed(others)} instead" * bool(others) + hint)
     if len(row_of) < len(ids):
         used = column[np.array([one in known for one in ids])]
         require_distinct(used, [one for one in ids if one in known])
@@ -129,9 +124,6 @@ def rows_of(wanted: list[str], column: Column, whose: str) -> Indices:
 
 
 def _are_words(cells: Sequence[str]) -> bool:
-    return bool(cells) and not any(map(is_number, cells))
-
-
-def _look_like_ids(cells: Sequence[str]) -> bool:
-    is_short = all(0 < len(cell) <= _LONGEST and cell[0] != "[" for cell in cells)
-    return is_short and len(set(cells)) == len(cells) and _are_words(cells)
+    """Say whether these cells are short texts that all differ, and so may be ids."""
+    are_short = all(0 < len(cell) <= _LONGEST and cell[0] != "[" for cell in cells)
+    return are_short and 0 < len(set(cells)) == len(cells) and not any(map(is_number, cells))

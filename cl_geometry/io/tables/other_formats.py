@@ -21,6 +21,10 @@ _FORMATS = {
     rb"CDF[\x01\x02\x05]": ("a NetCDF file", _ARRAY),
     rb"GGUF.\x00": ("a GGUF model", _ARRAY),
     rb"I[xw]F.{4}\x00": ("a FAISS index", _ARRAY),
+    rb".[\x00-\x3f]\x00\x00(?![^\x00]\x00\x00\x00)(?<!\x00{4})": (
+        "in the layout of .fvecs or .bvecs, where each vector follows its length",
+        f"drop those lengths, and {_ARRAY}",
+    ),
     rb"SQLite format 3\x00": ("an SQLite database", _TABLE),
     rb".{8}DUCK.\x00": ("a DuckDB database", _TABLE),
     rb"(RD[XA][23]\n)?X\n\x00": ("an R data file", _TABLE),

@@ -32,7 +32,7 @@ def read_parquet(file: IO[bytes]) -> Table:
         read_so_far[name] = size
         return opened.read([name], use_threads=False).column(name)
 
-    return table_of(names, metadata.num_rows, load, _KIND)
+    return table_of(names, metadata.num_rows, load, _KIND, schema)
 
 
 def _declared_bytes(opened: Any, name: str) -> int:

@@ -46,6 +46,10 @@ class ReadOptions:
     where: Sequence[Condition] = ()
     """The conditions that a row must meet."""
 
+    def of_other_files(self) -> "ReadOptions":
+        """Return the options that hold for every file of a command, and not for one table."""
+        return ReadOptions(decimal=self.decimal, encoding=self.encoding)
+
     def names_a_column(self, cell: str) -> bool:
         return self.is_name(cell) or any(matches([cell], own.column) for own in self.where)
 
@@ -62,6 +66,8 @@ class Table:
     """Whether a column can have a vector in each row."""
     is_list: bool = False
     """Whether the arrays came in a list, so that their names are only their positions."""
+    index: Sequence[int] = ()
+    """The column that the file itself says to be the index of a pandas table, if any."""
     header_is_guessed: bool = False
     """Whether it was only from its looks that the first row was taken as a header or as data."""
     first_cells: Callable[[int], Sequence[str]] | None = None

@@ -17,19 +17,14 @@ from cl_geometry.io.zip_files import open_zip, read_member
 
 Loaders = dict[str, Callable[[], NDArray[Any]]]
 
-_TYPES = [  # each row names one type in safetensors, in a PyTorch storage and in NumPy
-    ("F64", "Double", "f8"),
-    ("F32", "Float", "f4"),
-    ("F16", "Half", "f2"),
-    ("BF16", "BFloat16", "u2"),
-    ("I64", "Long", "i8"),
-    ("I32", "Int", "i4"),
-    ("I16", "Short", "i2"),
-    ("I8", "Char", "i1"),
-    ("U8", "Byte", "u1"),
-    ("BOOL", "Bool", "u1"),
-]
-_CODES = {name: code for short, long, code in _TYPES for name in (short, f"{long}Storage")}
+# Each key has a type's names in safetensors, in a PyTorch storage or as a dtype of torch.
+_TYPES = {
+    **{"F64 DoubleStorage": "f8", "F32 FloatStorage": "f4", "F16 HalfStorage": "f2"},
+    **{"I64 LongStorage": "i8", "I32 IntStorage": "i4", "I16 ShortStorage": "i2"},
+    **{"U64 uint64": "u8", "U32 uint32": "u4", "U16 uint16 BF16 BFloat16Storage": "u2"},
+    **{"I8 CharStorage": "i1", "U8 ByteStorage BOOL BoolStorage": "u1"},
+}
+_CODES = {name: code for names, code in _TYPES.items() for name in names.split()}
 _PYTORCH, _DEEPEST = "PyTorch file", 8
 
 
@@ -98,15 +93,18 @@ def _array(leaf: Any, name: str, storage: Callable[[str, str], NDArray[Any]]) ->
         if not isinstance(leaf, StandIn):
             values = [*map(_scalar, leaf)]
             return np.array(values, dtype=object if str in map(type, values) else None)
-        if leaf.name == "_rebuild_parameter":
+        if leaf.name == "_rebuild_from_type_v2":  # a subclass, or a tensor with attributes
+            leaf = leaf.arguments[0](*leaf.arguments[2])
+        if leaf.name.startswith("_rebuild_parameter"):
             leaf = leaf.arguments[0]
         if leaf.name in NUMPY_BUILDERS:
             return np.asarray(numpy_array(leaf))
-        if leaf.name != "_rebuild_tensor_v2":
+        if leaf.name not in ("_rebuild_tensor_v2", "_rebuild_tensor_v3"):
             what = f"{name or 'it'} holds a {quoted(leaf.name)}"
             raise Refusal(f"{what}, and only arrays are read, or dense tensors")
-        (_, kind, key, *_), offset, shape, strides = leaf.arguments[:4]
-        if any((leaf.arguments[6:] or [{}])[0].values()):  # a pending negation or conjugation
+        (_, kind, key, *_), offset, shape, strides, _, _, *more = leaf.arguments
+        kind = more.pop(0) if leaf.name.endswith("3") else kind  # a type that has no storage
+        if more and any(more[0].values()):  # a pending negation or conjugation
             raise Refusal("it holds a lazy view of a tensor; save tensor.clone()")
         flat = storage(key, kind.name)
         require_shape(shape, size := flat.itemsize)

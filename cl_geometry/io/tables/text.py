@@ -77,8 +77,9 @@ def _has_word_vectors(content: bytearray) -> bool:
 def _delimiter_of(start: str, options: ReadOptions) -> str:
     """Choose a delimiter under which a row names a wanted column, or else one most lines have."""
     lines = [line for line in start.splitlines() if line.strip()][:HEAD_ROWS]
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
-    common = [d for d in _DELIMITERS if 2 * sum(d in line for line in unquoted) >= len(lines)]
+    bare = re.sub(r'"[^"]*"', '""', start).splitlines()  # a quoted cell may have several lines
+    bare = [line for line in bare if line.strip()][:HEAD_ROWS]
+    common = [d for d in _DELIMITERS if 2 * sum(d in line for line in bare) >= len(bare)]
     header_lines = {d: _header_line(lines, d, options) for d in (*_DELIMITERS, ONE_COLUMN, " ")}
     if fitting := [delimiter for delimiter in common if header_lines[delimiter]]:
         return fitting[0]

@@ -1,7 +1,7 @@
 """Read a row of numbers for each sample or class, from an array or from a table's columns."""
 
 import contextlib
-import re
+import string
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,12 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cl_geometry.base.arrays import Indices
+from cl_geometry.base.large_rows import rows_at, stacked_on_disk
+from cl_geometry.base.matching import column_order, series_of
+from cl_geometry.base.source import PANDAS_INDEX, are_integers, is_count
 from cl_geometry.base.wording import listed
 from cl_geometry.io.notes import Keyword, Message
-from cl_geometry.io.tables.batches import joined
+from cl_geometry.io.refusal import reading
+from cl_geometry.io.tables.batches import joined, joined_column, numbered_files
 from cl_geometry.io.tables.column import NO_VALUE, TRUTH_VALUES, Column, RowNumbers
 from cl_geometry.io.tables.formats import open_table
-from cl_geometry.io.tables.ids import IdColumn, find_ids, is_id_name, is_index_name
+from cl_geometry.io.tables.ids import (
+    IdColumn,
+    find_ids,
+    guess_ids,
+    is_id_like,
+    is_id_name,
+    is_index_name,
+)
 from cl_geometry.io.tables.numerals import as_number
 from cl_geometry.io.tables.selection import require_rows
 from cl_geometry.io.tables.table import ReadOptions, Table, matches, name_matcher, plain, title
@@ -35,14 +47,14 @@ class ColumnOptions:
     id: IdColumn = None
     id_like: str = ""
     """The name of the ids' column in another file, which is tried here too."""
-    labels: Collection[str] = ()
+    label_names: Collection[str] = ()
     """The names of the columns that hold labels, and so are not coordinates."""
-    first_names_rows: bool = False
-    """Whether text in the first column is the ids, whatever its name."""
+    of_classes: bool = False
+    """Whether the rows are classes. No setting chooses among the columns of such a file."""
     named_by: str = ""
     """The setting that chooses other columns, if the vectors are labels."""
-    some_rows: bool = False
-    """Whether only some rows will be used, so that ``require_finite`` checks them later."""
+    like: Sequence[str] = ()
+    """The names of the coordinates in another file, whose order these take."""
 
     def applied_to(self, options: ReadOptions) -> ReadOptions:
         is_asked = name_matcher([*self.columns, self.id or "", self.id_like])
@@ -55,45 +67,77 @@ class Vectors:
     places: RowNumbers
     ids: Column | None
     notes: list[str]
-    table: Table | None = None
-    spare: Sequence[int] = ()
-    """The table's columns that are no coordinates."""
+    names: Sequence[str] = ()
+    """The names of the coordinates, if each has a column."""
+    others: Sequence[Column] = ()
+    """The other columns with one value for each row. An index is named ``PANDAS_INDEX``."""
     unchecked: Sequence[Column] = ()
     """The coordinates that are not finite in every row."""
 
-    def require_finite(self, rows: Any) -> None:
+    def taken(self, rows: Indices, nonzero: bool) -> NDArray[Any]:
+        """Return these rows once they are checked. The others may hold anything."""
         for column in self.unchecked:
             column[rows].numbers()
-
-    def require_nonzero(self, rows: Any = slice(None)) -> None:
-        if (zero := ~np.asarray(self.rows.any(axis=1))[rows]).any():
+        if nonzero and (zero := ~np.asarray(self.rows.any(axis=1))[rows]).any():
             raise ValueError(f"it is all zeros in {self.places[rows][zero]}, which has no cosine")
+        return rows_at(self.rows, rows)
 
 
 @contextlib.contextmanager
 def open_vectors(
     path: Path, options: ReadOptions, chosen: ColumnOptions, expected: Collection[int]
 ) -> Iterator[Vectors]:
-    """Open a file of vectors. The ``expected`` row counts tell a header 0, 1, 2 from data."""
+    """Open a file of vectors, or a folder of shards.
+
+    The ``expected`` row counts tell a header 0, 1, 2 from data.
+    """
+    if path.is_dir():
+        with reading(path):
+            yield _of_shards(numbered_files(path), options, chosen)
+        return
     with open_table(path, chosen.applied_to(options)) as table:
-        if chosen.columns:
-            table = table.unstacked()
-        if not _has_named(table, chosen.columns):
-            table = joined(table, expected)
+        table = table.unstacked() if chosen.columns else table
+        table = table if _has_named(table, chosen.columns) else joined(table, expected)
         table = with_numbered_header(table, lambda rows: rows in expected)
-        id_place = find_ids(table, chosen.id, chosen.id_like, or_first=chosen.first_names_rows)
+        id_place = find_ids(table, chosen.id, chosen.id_like)
+        if id_place is None and chosen.of_classes:
+            id_place = guess_ids(
+                table, skip=[0] * (table.names is None and not _has_words(table, 0))
+            )
         places = table.select(chosen.columns) or coordinates(table, id_place, chosen)
-        are_used = chosen.id or chosen.id_like or chosen.first_names_rows
-        ids = None if id_place is None else (table.read if are_used else table.readable)(id_place)
-        unchecked: list[Column] = []
-        columns = (parsed_vectors(table.read(place)) for place in places)
-        rows, where = stacked(columns, unchecked if chosen.some_rows else None)
-        if ids is not None and len(ids) != len(rows):
-            if are_used:
-                raise ValueError(f"it has {len(rows):,} rows, but {ids.name} has {len(ids):,}")
-            ids = None
-        spare = sorted({*range(table.width)} - {*places})
-        yield Vectors(rows, where, ids, table.notes, table, spare, unchecked)
+        order = column_order([title(table.names, place) for place in places], chosen.like)
+        places, unchecked = [places[k] for k in order], list[Column]()
+        rows, where = stacked((parsed_vectors(table.read(place)) for place in places), unchecked)
+        others = spare_columns(table, places, len(rows))
+        if id_place is not None and (chosen.id or chosen.id_like):  # Ids that are used must fit.
+            require_rows(table.read(id_place), len(rows))
+        names, ids = [title(table.names, place) for place in places], others.get(id_place)
+        yield Vectors(rows, where, ids, table.notes, names, [*others.values()], unchecked)
+
+
+def spare_columns(table: Table, used: Collection[int], rows: int) -> dict[int | None, Column]:
+    """Read the other columns that have one value for each row, by their places."""
+    found: dict[int | None, Column] = {}
+    for place in sorted({*range(table.width)} - {*used}):
+        if (column := table.readable(place)) is not None and column.shape == (rows,):
+            is_index = is_index_name(table.names[place]) if table.names else not place
+            found[place] = replace(column, name=PANDAS_INDEX) if is_index else column
+    return found
+
+
+def _of_shards(paths: list[Path], options: ReadOptions, chosen: ColumnOptions) -> Vectors:
+    """Join the files so that only one of them is in memory at a time."""
+    names, notes, columns = [*chosen.like], list[str](), list[list[Column | None]]()
+
+    def rows_in(path: Path) -> NDArray[Any]:
+        with open_vectors(path, options, replace(chosen, like=names), ()) as shard:
+            names[:], notes[:] = shard.names, [*notes, *shard.notes]
+            columns.append([shard.ids, *shard.others])
+            return shard.taken(np.arange(len(shard.rows)), nonzero=False)
+
+    rows = stacked_on_disk(map(rows_in, paths))
+    ids, *others = (joined_column(own, len(rows)) for own in zip(*columns, strict=False))
+    return Vectors(rows, RowNumbers.of_array(len(rows)), ids, notes, names, [*filter(None, others)])
 
 
 def _has_named(table: Table, columns: Sequence[str]) -> bool:
@@ -129,7 +173,12 @@ def with_numbered_header(table: Table, fits: Callable[[int], bool]) -> Table:
     ):
         return table
     rows, first = len(column), (table.read(place).cell(0) for place in range(table.width))
-    if rows == 1 or fits(rows) or (table.width == 1 and not fits(rows - 1)) or not _counts(first):
+    if (
+        rows == 1
+        or fits(rows)
+        or (table.width == 1 and not fits(rows - 1))
+        or not is_count([*first])
+    ):
         return table
     table.notes.append(f"took {column.places[:1]}, which only numbers the columns, as the header")
     return table.with_header(tuple(str(int(column.cell(0)) + k) for k in range(table.width)))
@@ -168,39 +217,51 @@ def coordinates(table: Table, id_place: int | None, chosen: ColumnOptions) -> li
     key, columns = [Keyword(chosen.named_by)] * 2 if chosen.named_by else (_KEY, _COLUMNS)
 
     def note(choice: str, *remedy: object) -> None:
-        """No setting chooses among the columns of a file of classes."""
-        table.notes.append(choice if chosen.first_names_rows else Message(choice, "; ", *remedy))
+        table.notes.append(choice if chosen.of_classes else Message(choice, "; ", *remedy))
 
     if (single := vector_column(table, places)) is not None:
         if len(places) > 1 and plain(name := title(table.names, single)) not in _USUAL_ARRAYS:
             note(f"took {name} as the {role}", key, " chooses others")
         return [single]
-    if not (kept := _of_numbers(table, places, chosen.labels)):
+    if not (kept := _of_numbers(table, places, chosen.label_names)):
         raise ValueError(Message(f"choose its {role} with ", columns, f": {table.contents}"))
-    if len(lists := [k for k in kept if has_written_vectors(table.first_texts(k))]) == 1:
-        kept = lists
+    lists = [place for place in kept if has_written_vectors(table.first_texts(place))]
+    kept = lists if len(lists) == 1 else kept
     names = [title(table.names, place) for place in kept]
+    if not (chosen.named_by or chosen.of_classes or _are_one_series(names)):
+        doubt = f"{listed(names)} form no one series, such as z0, z1, z2, so some may be no "
+        raise ValueError(Message(doubt, "coordinates; choose the coordinates with ", columns))
     if left := sorted({*places} - {*kept}):
         others = listed([title(table.names, place) for place in left])
         note(f"left {others} out of the {role}", columns, " chooses them")
-    elif not all(name[-1].isdigit() for name in names):
+    elif not _are_one_series(names):
         note(f"took {listed(names)} as the {role}", columns, " chooses others")
     return kept
 
 
 def _of_numbers(table: Table, places: list[int], labels: Collection[str]) -> list[int]:
+    """Keep the one numbered series, such as z0, z1, z2, or else all that are no ids or labels."""
     if (names := table.names) is None:
-        kept = places[_is_index(table.read(0)) and places[0] == 0 :]
+        kept = places[places[0] == 0 and _is_index(table) :]
     else:
+        counts = Counter(filter(None, (series_of(names[place]) for place in places)))
+        series = [stem for stem, count in counts.items() if count > 1]
+        kept = [place for place in places if [series_of(names[place])] == series]
+        plain_ones = [place for place in places if not is_id_like(names[place])]
         of_labels = {place for label in labels for place in matches(names, label)}
-        kept = [k for k in places if not (is_index_name(names[k]) or is_id_name(names[k]))]
-        kept = [place for place in kept if place not in of_labels] or kept
-        kept = _numbered([names[place] for place in kept], kept)
-    return [place for place in kept if not _holds_no_numbers(table, place)]
+        kept = kept or [place for place in plain_ones if place not in of_labels] or plain_ones
+    return [place for place in kept if not _has_words(table, place)]
 
 
-def _holds_no_numbers(table: Table, place: int) -> bool:
-    """Say whether a column holds words or pictures. One that is only empty may be damaged."""
+def _are_one_series(names: list[str]) -> bool:
+    """Say whether the names differ only in a number, or in adjacent last letters, as x, y, z do."""
+    letters = "".join(sorted(name[-1] for name in names)).casefold()
+    is_lettered = len({name[:-1] for name in names}) == 1 and letters in string.ascii_lowercase
+    return len(names) == 1 or is_lettered or {series_of(names[0]) or 0} == {*map(series_of, names)}
+
+
+def _has_words(table: Table, place: int) -> bool:
+    """Say whether a column holds words, or pictures. One that is only empty may be damaged."""
     if table.holds_vectors and table.readable(place) is None:
         return True
     cells = [
@@ -210,22 +271,9 @@ def _holds_no_numbers(table: Table, place: int) -> bool:
     return bool(cells) and not any(is_numeric)
 
 
-def _numbered(names: list[str], places: list[int]) -> list[int]:
-    """Keep only the columns such as z0, z1, z2, if one such series stands among others."""
-    stems = [re.fullmatch(r"(\D*)\d+", name.casefold()) for name in names]
-    series = [stem for stem, count in Counter(s[1] for s in stems if s).items() if count > 1]
-    if len(series) != 1:
-        return places
-    return [place for place, s in zip(places, stems, strict=True) if s and s[1] == series[0]]
-
-
-def _is_index(column: Column) -> bool:
-    return column.is_text and len(column) > 2 and _counts(column.values.tolist())
-
-
-def _counts(cells: Iterable[str]) -> bool:
-    """Say whether the cells run 0, 1, 2 or 1, 2, 3."""
-    rest = iter(cells)
-    if (first := next(rest)) not in ("0", "1"):
+def _is_index(table: Table) -> bool:
+    """With no header, distinct whole numbers are an index if they count, or stand by fractions."""
+    if not (column := table.read(0)).is_text or len(ids := column.values.tolist()) < 3:
         return False
-    return all(cell == str(number) for number, cell in enumerate(rest, int(first) + 1))
+    stands_out = are_integers(ids) and not are_integers([*table.first_texts(1)])
+    return is_count(ids) or (stands_out and len(set(ids)) == len(ids))

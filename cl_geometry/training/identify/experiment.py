@@ -31,7 +31,6 @@ _DELTA_LOSSES: dict[str, type[pair_modules.DeltaLoss]] = {
     "scl": pair_modules.DeltaSCLLoss,
     "nwj": pair_modules.DeltaNWJLoss,
 }
-_NOISE_RATIO, _MIXTURE = 100.0, 0.01
 
 
 def train_identify(
@@ -153,7 +152,10 @@ def loss_options(
 ) -> dict[str, Any]:
     as_choice(loss, "loss", [*_DELTA_LOSSES, "spectral"])
     options: dict[str, Any] = {"offsets": bool(offsets), "learn_scales": bool(learn_scales)}
-    own = {"nce": ("noise_ratio", noise_ratio, _NOISE_RATIO), "scl": ("mixture", mixture, _MIXTURE)}
+    own = {
+        "nce": ("noise_ratio", noise_ratio, pair_modules.NOISE_RATIO),
+        "scl": ("mixture", mixture, pair_modules.MIXTURE),
+    }
     for owner, (name, value, usual) in own.items():
         if owner == loss:
             options[name] = usual if value is None else as_real(value, name)

@@ -1,6 +1,7 @@
 """What every loss on the kernel has: a temperature, and a report of its last batch."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,7 @@ class KernelLoss(nn.Module):
         super().__init__()
         self.gather_distributed = gather_distributed
         self._monitor = Monitor()
+        self._scheduled: Tensor | None = None
         self.log_temperature: nn.Parameter | None = None
         if learn_temperature:
             start = math.log(as_positive(temperature, "temperature"))
@@ -34,20 +36,43 @@ class KernelLoss(nn.Module):
 
     @temperature.setter
     def temperature(self, value: float | Tensor) -> None:
+        is_learned = self.log_temperature is not None or isinstance(self._temperature, nn.Parameter)
+        if is_learned and isinstance(value, Tensor) and value.requires_grad:
+            raise ValueError(
+                "this loss learns its own temperature, so no gradient would reach the tensor that "
+                "is assigned; build the loss from a plain number without learn_temperature to "
+                "learn that tensor, or assign its .detach() to set the value alone"
+            )
         if self.log_temperature is not None:
             self.log_temperature.detach().fill_(math.log(as_positive(value, "temperature")))
         elif isinstance(self._temperature, nn.Parameter):  # an optimiser may hold it
             self._temperature.detach().fill_(as_positive(value, "temperature"))
         else:
-            self._temperature = as_temperature(value)
+            self._temperature = value = as_temperature(value)
+            is_number = not isinstance(value, Tensor)
+            self._scheduled = (
+                torch.tensor(value, dtype=torch.float64, device="cpu") if is_number else None
+            )
+
+    def _temperature_for_a_step(self) -> float | Tensor:
+        """The compiler would take each number of a schedule as a constant, and compile anew."""
+        if self._scheduled is not None and torch.compiler.is_compiling():
+            return self._scheduled
+        return self.temperature
 
     @property
     def last_batch(self) -> BatchReport | None:
         """The last call's loss with its floor and gap, or None before the first call.
 
-        Reading it waits for the device.
+        Reading it waits for the device, and raises if an earlier batch there had a bad label.
         """
         return self._monitor.report()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy keeps the value of a tensor such as 1 / logit_scale, but cannot keep its graph."""
+        state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        computed = {k: v for k, v in state.items() if isinstance(v, Tensor) and not v.is_leaf}
+        return state | {name: value.detach() for name, value in computed.items()}
 
     def _gathers(self) -> bool:
         return self.gather_distributed and ranks.is_distributed()

@@ -13,9 +13,12 @@ from cl_geometry.core.weights.matrix import require_square
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.training.losses.embeddings import as_towers, as_views
 from cl_geometry.training.losses.kernel import Batch
+from cl_geometry.training.losses.late_checks import LateChecks
 from cl_geometry.training.losses.log_weights import between_towers, log_weights_of
 from cl_geometry.training.losses.report import Monitor
 from cl_geometry.training.losses.step import Step, as_temperature, step_of
+
+_CHECKS = LateChecks()  # A function has no state, so its calls share the checks that are late.
 
 
 def weighted_infonce(
@@ -52,7 +55,9 @@ def weighted_infonce(
         tensor(0.5514)
     """
     parts, metric = as_parts(z, W, metric), as_choice(metric, "metric", METRICS)
-    return loss_of_weights(list(parts.values()), W, metric, as_temperature(temperature), Monitor())
+    return loss_of_weights(
+        list(parts.values()), W, metric, as_temperature(temperature), Monitor(_CHECKS)
+    )
 
 
 def as_parts(z: Any, W: Any, metric: str) -> dict[str, Tensor]:

@@ -20,6 +20,7 @@ from cl_geometry.training.losses.log_weights import Among, LogWeights, Pairing
 from cl_geometry.training.losses.memory import TileCache, on_huge_pages
 from cl_geometry.training.losses.points import Points
 from cl_geometry.training.losses.precision import without_autocast, without_tf32
+from cl_geometry.training.losses.queue import refuse_recomputation
 from cl_geometry.training.losses.softmax import softmax_for
 from cl_geometry.training.losses.tiles import Tile
 
@@ -58,6 +59,8 @@ def evaluate(
     batch: Batch, weights: LogWeights | Pairing, with_gradient: bool, share: Share | None = None
 ) -> Result:
     """Score a batch whose tensors carry no grad. With a ``share``, each process scores its own."""
+    if len(batch.trained_parts()) < len(batch.parts):
+        refuse_recomputation()
     with without_autocast(batch.parts[0].device), without_tf32():
         layout = batch.layout()
         points = Points(batch.parts, batch.metric, batch.temperature, batch.present)

@@ -10,8 +10,11 @@ from torch import Tensor
 from cl_geometry.base.arguments import as_numbers, is_missing
 from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import as_label_vector, encode_labels, object_array
+from cl_geometry.core.weights.placeholders import unlabelled_class
 from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.training.losses.log_weights import read_labels
+from cl_geometry.training.losses.report import Monitor
+from cl_geometry.training.losses.unlabelled import refuse_code, watch_labels
 
 _IGNORED = -1
 _NOT_IDS = "pass hard negatives as negatives=, and a logit scale as 1 / temperature to the module"
@@ -53,6 +56,8 @@ class LabelReader(NamedTuple):
     """The label of the samples to leave out, if there is one."""
     number: Callable[[list[Any]], list[int]] | None = None
     """A function that gives classes their numbers, if these have to last beyond one batch."""
+    monitor: Monitor | None = None
+    """What watches for a label that means unlabelled, or None if all labels are taken verbatim."""
 
     def rows(self, labels: Any, samples: int) -> LabelRows:
         """Read the labels. A tensor stays on its device, and only its shape is checked."""
@@ -63,7 +68,10 @@ class LabelReader(NamedTuple):
         else:
             rows = self._from_host(labels)
         rows = self._shaped(rows, samples)
-        return LabelRows(rows) if self.ignored is None else self._set_aside(rows)
+        read = LabelRows(rows) if self.ignored is None else self._set_aside(rows)
+        if self.monitor is not None and self.kind in (LabelKind.CLASS, LabelKind.MEASURES):
+            watch_labels(read.rows, self.name, self.kind is LabelKind.CLASS, self.monitor)
+        return read
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def classes(self, labels: Any, samples: int) -> Classes:
@@ -75,6 +83,8 @@ class LabelReader(NamedTuple):
             return Classes([], np.full(samples, _IGNORED))
         stand_ins = np.where(present, np.arange(samples), present.argmax())
         names, index = encode_labels(values[stand_ins], self.name)
+        if self.monitor is not None:
+            refuse_code(unlabelled_class(names), self.name)
         return Classes(names.tolist(), np.where(present, index, _IGNORED))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -19,7 +19,7 @@ from cl_geometry.training.losses.embeddings import as_views
 from cl_geometry.training.losses.kernel import Batch
 from cl_geometry.training.losses.labels import Classes, LabelReader, LabelRows
 from cl_geometry.training.losses.log_weights import labels_name, moved
-from cl_geometry.training.losses.queue import Queue, QueuedRows
+from cl_geometry.training.losses.queue import STATE_KEYS, Queue, QueuedRows
 from cl_geometry.training.losses.step import step_of
 
 _NO_LABELS = object()  # It stands in for labels where a sample's views are its only positives.
@@ -42,11 +42,12 @@ class ContrastiveLoss(KernelLoss):
         learn_temperature: bool,
         queue: int = 0,
         ignore_label: Any = None,
+        verbatim: bool = False,
     ) -> None:
         super().__init__(temperature, gather_distributed, learn_temperature)
         self.metric = as_choice(metric, "metric", METRICS)
         """The similarity, which is ``"cosine"`` or ``"euclidean"``."""
-        self._scheme = scheme
+        self._scheme, self._verbatim = scheme, bool(verbatim)
         size, kind = as_integer(queue, "queue", least=0), scheme.label_kind
         self._queue = Queue(size) if size else None
         self._ignore_label = None if ignore_label is None else _as_ignored(ignore_label, kind)
@@ -69,6 +70,18 @@ class ContrastiveLoss(KernelLoss):
         if self._queue is not None:
             self._queue = Queue(self._queue.size)
 
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        state = {} if self._queue is None else self._queue.state()
+        destination.update({prefix + key: value for key, value in state.items()})
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any) -> None:
+        """A state with no queue empties this module's, and a module with no queue needs none."""
+        state = {k: state_dict.pop(prefix + k) for k in STATE_KEYS if prefix + k in state_dict}
+        if self._queue is not None:
+            self._queue = Queue.restored(self._queue.size, state)
+        super()._load_from_state_dict(state_dict, prefix, *more)
+
     def _settings(self) -> dict[str, object]:
         settings = {name: value for name, value in vars(self._scheme).items() if value}
         settings |= super()._settings() | {"metric": self.metric}
@@ -76,10 +89,10 @@ class ContrastiveLoss(KernelLoss):
             settings["queue"] = self._queue.size
         if self._ignore_label is not None:
             settings["ignore_label"] = self._ignore_label
-        return settings
+        return settings | ({"verbatim": True} if self._verbatim else {})
 
     def _loss(self, views: tuple[Tensor, ...], labels: Any) -> Tensor:
-        temperature, share, others_need_gradient = self.temperature, None, False
+        temperature, share, others_need_gradient = self._temperature_for_a_step(), None, False
         if self._gathers():
             gathered = ranks.gather(lambda: self._local_batch(views, labels), [temperature])
             z, read = gathered.parts[0], self._gathered_labels(gathered)
@@ -110,7 +123,8 @@ class ContrastiveLoss(KernelLoss):
 
     def _reader(self) -> LabelReader:
         kind, number = self._scheme.label_kind, None if self._queue is None else self._queue.number
-        return LabelReader(kind, labels_name(kind), self._ignore_label, number)
+        monitor = None if self._verbatim else self._monitor
+        return LabelReader(kind, labels_name(kind), self._ignore_label, number, monitor)
 
     def _read(self, labels: Any, samples: int) -> LabelRows:
         read = self._reader().rows(labels, samples)
@@ -163,6 +177,8 @@ class SupConLoss(ContrastiveLoss):
             They are detached, and are no anchors.
         ignore_label: The label of samples to leave out altogether, such as -1 for unlabelled
             ones. ``float("nan")`` leaves out the missing labels.
+        verbatim: Whether a label such as -1 or -100 is a class. Unless it is ignored, it is
+            refused otherwise. Labels of just -1 and 1 are always two classes.
 
     Examples:
         >>> import torch
@@ -185,6 +201,7 @@ class SupConLoss(ContrastiveLoss):
         learn_temperature: bool = False,
         queue: int = 0,
         ignore_label: Any = None,
+        verbatim: bool = False,
     ) -> None:
         super().__init__(
             SameClass(0.0),
@@ -194,6 +211,7 @@ class SupConLoss(ContrastiveLoss):
             learn_temperature,
             queue,
             ignore_label,
+            verbatim,
         )
 
 
@@ -215,6 +233,8 @@ class SoftSupConLoss(ContrastiveLoss):
             They are detached, and are no anchors.
         ignore_label: The label of samples to leave out altogether, such as -1 for unlabelled
             ones. ``float("nan")`` leaves out the missing labels.
+        verbatim: Whether a label such as -1 or -100 is a class. Unless it is ignored, it is
+            refused otherwise. Labels of just -1 and 1 are always two classes.
 
     Examples:
         >>> import torch
@@ -235,10 +255,18 @@ class SoftSupConLoss(ContrastiveLoss):
         learn_temperature: bool = False,
         queue: int = 0,
         ignore_label: Any = None,
+        verbatim: bool = False,
     ) -> None:
         scheme = SameClass.checked(epsilon=epsilon)
         super().__init__(
-            scheme, temperature, metric, gather_distributed, learn_temperature, queue, ignore_label
+            scheme,
+            temperature,
+            metric,
+            gather_distributed,
+            learn_temperature,
+            queue,
+            ignore_label,
+            verbatim,
         )
 
 
@@ -317,6 +345,7 @@ class YAwareLoss(ContrastiveLoss):
             They are detached, and are no anchors.
         ignore_label: The value, such as NaN, that marks an unknown label. A sample that has it in
             any column is left out altogether.
+        verbatim: Whether -999 and -9999 are measures. Unless ignored, they are refused otherwise.
 
     Examples:
         >>> import torch
@@ -338,10 +367,18 @@ class YAwareLoss(ContrastiveLoss):
         learn_temperature: bool = False,
         queue: int = 0,
         ignore_label: Any = None,
+        verbatim: bool = False,
     ) -> None:
         scheme = YAware.checked(sigma=sigma, kernel=kernel)
         super().__init__(
-            scheme, temperature, metric, gather_distributed, learn_temperature, queue, ignore_label
+            scheme,
+            temperature,
+            metric,
+            gather_distributed,
+            learn_temperature,
+            queue,
+            ignore_label,
+            verbatim,
         )
 
     def forward(self, z: Tensor, y: Any) -> Tensor:

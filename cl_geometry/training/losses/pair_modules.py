@@ -7,8 +7,9 @@ from cl_geometry.base.arguments import as_integer, as_positive, as_real
 from cl_geometry.training.losses import ranks, ratios
 from cl_geometry.training.losses.embeddings import as_views
 from cl_geometry.training.losses.power_distance import power_distances
-from cl_geometry.training.losses.precision import without_autocast
+from cl_geometry.training.losses.precision import row_products, without_autocast
 
+NOISE_RATIO, MIXTURE = 100.0, 0.01  # docs/identifiability.md shows how the plain losses fail.
 _OFFSET_WIDTH = 32
 _CONSTANT_SPEED = 10  # δ's constant must travel several nats, so it learns this much faster
 
@@ -62,7 +63,7 @@ class SpectralLoss(PairLoss):
     """
 
     def _loss(self, z1: Tensor, z2: Tensor) -> Tensor:
-        return ratios.spectral(z1 @ z2.T)
+        return ratios.spectral(row_products(z1, z2))
 
 
 class DeltaLoss(PairLoss):
@@ -194,6 +195,7 @@ class DeltaNCELoss(DeltaLoss):
         beta: The exponent β of the distance.
         noise_ratio: The number of times ν that the negatives count. The optimum stays where it
             is, but with a large ν the loss goes on seeing close pairs whose density ratio is large.
+            With 1 it is the paper's form.
         **options: ``offsets=True``, ``learn_scales=False`` and ``gather_distributed=False``, which
             mean what they do in ``DeltaNWJLoss``.
 
@@ -201,11 +203,11 @@ class DeltaNCELoss(DeltaLoss):
         >>> import torch
         >>> from cl_geometry.training import DeltaNCELoss
         >>> round(DeltaNCELoss(dim=2)(torch.eye(2), torch.eye(2)).item(), 4)
-        0.8201
+        4.7504
     """
 
     def __init__(
-        self, dim: int, beta: float = 1.0, *, noise_ratio: float = 1.0, **options: bool
+        self, dim: int, beta: float = 1.0, *, noise_ratio: float = NOISE_RATIO, **options: bool
     ) -> None:
         super().__init__(dim, beta, **options)
         self.noise_ratio = as_positive(noise_ratio, "noise_ratio")
@@ -237,11 +239,11 @@ class DeltaSCLLoss(DeltaLoss):
         >>> import torch
         >>> from cl_geometry.training import DeltaSCLLoss
         >>> round(DeltaSCLLoss(dim=2)(torch.eye(2), torch.eye(2)).item(), 4)
-        -1.9817
+        -1.9715
     """
 
     def __init__(
-        self, dim: int, beta: float = 1.0, *, mixture: float = 0.0, **options: bool
+        self, dim: int, beta: float = 1.0, *, mixture: float = MIXTURE, **options: bool
     ) -> None:
         super().__init__(dim, beta, **options)
         self.mixture = as_real(mixture, "mixture")
@@ -252,11 +254,19 @@ class DeltaSCLLoss(DeltaLoss):
         return ratios.scl(self.dissimilarity(z1, z2), self.mixture)
 
 
+class _ExactLinear(nn.Linear):
+    """A linear layer that keeps its digits where the encoder may use TF32."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        products = row_products(rows, self.weight)
+        return products if self.bias is None else products + self.bias
+
+
 def _offset(dim: int) -> nn.Sequential:
-    last = nn.Linear(_OFFSET_WIDTH, 1, bias=False)
+    last = _ExactLinear(_OFFSET_WIDTH, 1, bias=False)
     nn.init.zeros_(last.weight)
-    hidden = nn.Linear(_OFFSET_WIDTH, _OFFSET_WIDTH)
-    return nn.Sequential(nn.Linear(dim, _OFFSET_WIDTH), nn.SiLU(), hidden, nn.SiLU(), last)
+    hidden = _ExactLinear(_OFFSET_WIDTH, _OFFSET_WIDTH)
+    return nn.Sequential(_ExactLinear(dim, _OFFSET_WIDTH), nn.SiLU(), hidden, nn.SiLU(), last)
 
 
 def _value(offset: nn.Sequential | None, z: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch import Tensor
 
 
 def has_float64(device: torch.device) -> bool:
@@ -29,11 +30,11 @@ def without_tf32() -> Iterator[None]:
     TF32 rounds a product's inputs to 11 bits. Near the optimum, that error outweighs the gradient.
     """
     with _setting:
-        overall, backends = _overall_precision(), _backends()
-        precisions = [backend.fp32_precision for backend in backends]
-        if overall == "highest" and set(precisions) <= {"none", "ieee"}:
+        if not _allows_tf32():
             yield
             return
+        overall, backends = _overall_precision(), _backends()
+        precisions = [backend.fp32_precision for backend in backends]
         torch.set_float32_matmul_precision("highest")
         try:
             yield
@@ -43,6 +44,41 @@ def without_tf32() -> Iterator[None]:
                 backend.fp32_precision = "none"  # It may have been following torch.backends.
                 if backend.fp32_precision != precision:
                     backend.fp32_precision = precision
+
+
+def row_products(a: Tensor, b: Tensor) -> Tensor:
+    """Return a @ b.T, with all the digits of float32 in it and in its gradients.
+
+    A backward pass runs after the caller's ``without_tf32`` has ended, so it needs its own.
+    """
+    if not torch.compiler.is_compiling() and not _allows_tf32():
+        return a @ b.T
+    products: Tensor = _exact_products(a, b)
+    return products
+
+
+@torch.library.custom_op("cl_geometry::row_products", mutates_args=())
+def _exact_products(a: Tensor, b: Tensor) -> Tensor:
+    with without_tf32(), without_autocast(a.device):
+        return a @ b.T
+
+
+def _gradients(context: Any, upstream: Tensor) -> tuple[Tensor, Tensor]:
+    a, b = context.saved_tensors
+    return _exact_products(upstream, b.T), _exact_products(upstream.T, a.T)
+
+
+def _keep_factors(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs)
+
+
+_exact_products.register_fake(lambda a, b: a.new_empty(a.shape[0], b.shape[0]))
+_exact_products.register_autograd(_gradients, setup_context=_keep_factors)
+
+
+def _allows_tf32() -> bool:
+    precisions = {backend.fp32_precision for backend in _backends()}
+    return _overall_precision() != "highest" or not precisions <= {"none", "ieee"}
 
 
 def _overall_precision() -> str:

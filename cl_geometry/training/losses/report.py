@@ -1,13 +1,13 @@
-"""What the last batch's loss means, and what was wrong with that batch."""
+"""What the last batch's loss means, and what was wrong with a batch."""
 
 import math
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
+from cl_geometry.training.losses.late_checks import LateChecks
 from cl_geometry.training.losses.layout import Layout
 
 
@@ -40,16 +40,19 @@ class BatchReport(NamedTuple):
 class Monitor:
     """A monitor keeps the kernel's summary on its device, and reads it when that takes no wait."""
 
-    def __init__(self) -> None:
+    def __init__(self, checks: LateChecks | None = None) -> None:
         self.last: tuple[Tensor, Layout, bool] | None = None
         """The last summary, its batch's layout, and whether its loss was the sigmoid loss."""
+        self.checks = LateChecks() if checks is None else checks
+        self.label_fault: Tensor | None = None
+        """Under the compiler, a 0 or a NaN that this batch's labels add to its loss."""
         self._warned = False
-        self._on_its_way: tuple[Tensor, Any, Callable[[], None]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"last": None, "_on_its_way": None}
+        return self.__dict__ | {"last": None, "checks": LateChecks()}
 
     def report(self) -> BatchReport | None:
+        self.checks.run(wait=True)
         if self.last is None:
             return None
         summary, layout, sigmoid = self.last
@@ -64,22 +67,7 @@ class Monitor:
 
     def watch(self, summary: Tensor, check: Callable[[], None]) -> None:
         """Raise for bad weights, whose fault ``check`` names, and warn of a batch without pairs."""
-        if summary.device.type == "cpu":
-            self._inspect(summary, check)
-        elif summary.is_cuda and not torch.cuda.is_current_stream_capturing():
-            self._watch_without_waiting(summary, check)
-
-    def _watch_without_waiting(self, summary: Tensor, check: Callable[[], None]) -> None:
-        """Start a copy to the host, and inspect it at the first later batch that finds it done."""
-        if self._on_its_way is not None:
-            copy, arrival, earlier_check = self._on_its_way
-            if not arrival.query():
-                return
-            self._on_its_way = None
-            self._inspect(copy, earlier_check)
-        copy = summary.to("cpu", non_blocking=True)
-        arrival = torch.cuda.current_stream(summary.device).record_event()
-        self._on_its_way = copy, arrival, check
+        self.checks.add(summary, lambda on_host: self._inspect(on_host, check))
 
     def _inspect(self, summary: Tensor, check: Callable[[], None]) -> None:
         floor, anchors = float(summary[1]), float(summary[-1])

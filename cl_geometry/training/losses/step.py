@@ -65,6 +65,7 @@ class Step(NamedTuple):
         return self.batch.parts[0].detach()[:0]
 
     def loss_with(self, weights: LogWeights | Pairing) -> Tensor:
+        self.monitor.checks.run()
         result = evaluate(self._detached(), weights, self.with_gradient, self.share)
         self.monitor.watch(result.summary, weights.check)
         return self._attached(result)
@@ -83,7 +84,9 @@ class Step(NamedTuple):
         if gradients:
             rows = [part.shape[0] for part in batch.trained_parts()]
             gradients = [*torch.split(gradients[0], rows), *gradients[1:]]
-        return autograd.with_gradients(result.summary[0], _inputs(batch), gradients)
+        loss = autograd.with_gradients(result.summary[0], _inputs(batch), gradients)
+        fault, self.monitor.label_fault = self.monitor.label_fault, None
+        return loss if fault is None else loss + fault.to(loss)
 
 
 def step_of(

@@ -16,8 +16,6 @@ from cl_geometry.training.losses.labels import Classes, LabelReader
 from cl_geometry.training.losses.log_weights import Rule
 from cl_geometry.training.losses.step import as_bias, step_of
 
-_IDS = LabelReader(LabelKind.CLASS, "ids")
-
 
 class TwoTowerLoss(KernelLoss):
     """A loss in which row i of u and row i of v are one pair."""
@@ -30,23 +28,24 @@ class TwoTowerLoss(KernelLoss):
         rule: Rule,
         bias: float | Tensor | None,
     ) -> Tensor:
-        temperature, share, others_need_gradient = self.temperature, None, False
+        temperature, share, others_need_gradient = self._temperature_for_a_step(), None, False
+        reader = LabelReader(LabelKind.CLASS, "ids", monitor=self._monitor)
         if self._gathers():
-            gathered = ranks.gather(lambda: _local_batch(towers, ids), [temperature, bias])
+            gathered = ranks.gather(lambda: _local_batch(towers, ids, reader), [temperature, bias])
             parts, rows = gathered.parts, _gathered_ids(gathered.notes)
             share, others_need_gradient = gathered.share(), gathered.needs_gradient
         else:
             parts = as_pairs(*towers)
-            rows = None if ids is None else _IDS.rows(ids, len(parts[0])).rows
+            rows = None if ids is None else reader.rows(ids, len(parts[0])).rows
         batch = Batch(parts, "cosine", temperature, direction, bias)
         return step_of(batch, self._monitor, share, others_need_gradient).loss(rule, rows)
 
 
-def _local_batch(towers: tuple[Any, ...], ids: Any) -> ranks.LocalBatch:
+def _local_batch(towers: tuple[Any, ...], ids: Any, reader: LabelReader) -> ranks.LocalBatch:
     u, v, *negatives = as_pairs(*towers)
     parts = {"u": u, "v": v, "negatives": negatives[0] if negatives else v.detach()[:0]}
     return ranks.LocalBatch(
-        parts, note=(len(u), None if ids is None else _IDS.classes(ids, len(u)))
+        parts, note=(len(u), None if ids is None else reader.classes(ids, len(u)))
     )
 
 

@@ -78,7 +78,7 @@ class WeightedInfoNCELoss(KernelLoss):
         if self._gathers():
             return self._gathered_loss(z, W)  # type: ignore[no-any-return]
         parts = list(as_parts(z, W, self.metric).values())
-        return loss_of_weights(parts, W, self.metric, self.temperature, self._monitor)
+        return loss_of_weights(parts, W, self.metric, self._temperature_for_a_step(), self._monitor)
 
     def _settings(self) -> dict[str, object]:
         return super()._settings() | {"metric": self.metric}

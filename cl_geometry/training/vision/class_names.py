@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.arguments import as_rows, directions
+from cl_geometry.base.source import are_integers, is_count
 from cl_geometry.io.notes import logging_notes
+from cl_geometry.io.tables.ids import id_texts, rows_of
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions, open_vectors
 
@@ -42,7 +44,7 @@ def class_name_embeddings(
     if isinstance(source, str | os.PathLike):
         path, described = Path(source), str(source)
         if path.suffix.lower() in _FILES or os.path.isfile(path):
-            source = _read(path, len(names))
+            source = _read(path, [*map(str, names)])
         else:
             source = _embed([template.format(str(n).replace("_", " ")) for n in names], described)
     rows = as_rows(source, described, nonzero=True)
@@ -51,11 +53,18 @@ def class_name_embeddings(
     return directions(rows).astype(np.float32)
 
 
-def _read(path: Path, rows: int) -> Any:
+def _read(path: Path, names: list[str]) -> Any:
+    """A file that names its rows is matched to the classes by those names."""
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing; it should hold a row for each class")
-    with logging_notes(open_vectors(path, ReadOptions(), ColumnOptions(), (rows,))) as vectors:
-        return vectors.rows
+    opened = open_vectors(path, ReadOptions(), ColumnOptions(of_classes=True), (len(names),))
+    with logging_notes(opened) as vectors:
+        if vectors.ids is None or is_count(own := id_texts(vectors.ids)):
+            return vectors.taken(np.arange(len(vectors.rows)), nonzero=True)
+        spaced = vectors.ids.respelled(lambda cell: cell.replace("_", " "))
+        wanted = range(len(names)) if are_integers(own) and not are_integers(names) else names
+        rows = rows_of([str(name).replace("_", " ") for name in wanted], spaced, "the classes")
+        return vectors.taken(rows, nonzero=True)
 
 
 def _embed(sentences: list[str], model: str) -> Any:

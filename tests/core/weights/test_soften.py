@@ -36,7 +36,7 @@ def test_soften_refuses_a_table_past_its_limit_and_a_bad_epsilon():
 def test_jaccards_epsilon_lifts_every_weight_and_is_saved(tmp_path):
     plain, soft = clg.weights.jaccard(TAGS), clg.weights.jaccard(TAGS, epsilon=0.2)
     np.testing.assert_allclose(soft, (0.2 + 0.8 * np.asarray(plain)) * (1 - np.eye(8)))
-    for W, stored in ((soft, {"epsilon": 0.2}), (plain, {})):
+    for W, stored in ((soft, {"epsilon": 0.2}), (plain, {"epsilon": 0})):
         clg.realize(W, "euclidean").save(tmp_path / "g.npz")
         np.testing.assert_allclose(clg.load(tmp_path / "g.npz").weights, W)
         with np.load(tmp_path / "g.npz") as file:

@@ -208,19 +208,41 @@ def test_a_row_whose_label_is_zero_is_no_pair(name, no, yes, read, caplog):
         caplog.clear()
         assert events(load()) == [(1, 7), (2, 7)]
         assert f"left out 1 row whose {name} is" in caplog.text
-        assert load(rating=name).ratings.tolist() == [1, 0, 1]
+        assert load(rating=name).filtered(min_rating=-1).ratings.tolist() == [1, 0, 1]
     assert len(read("user,item,label\n1,7,0\n1,8,2\n")) == 2
+
+
+@pytest.mark.parametrize("no", [0, -1])
+def test_a_rating_that_means_no_is_no_pair_unless_a_least_rating_asks_for_it(no, read):
+    frame = pd.DataFrame({"user": [1, 1, 2, 3], "item": [7, 8, 7, 9], "rating": [1, no, 5, no]})
+    for data in read(frame.to_csv()), load_interactions(frame), load_interactions(frame.to_numpy()):
+        assert events(data) == events(data.filtered()) == [(1, 7), (2, 7)]
+        assert data.user_ids.tolist() == [1, 2]
+        assert len(data.filtered(min_rating=no)) == 4
+    assert events(read(frame.assign(score=0.5).to_csv())) == [(1, 7), (2, 7)]
+    for other, cause in [
+        (frame.assign(rating=[1, no, "good", 1]), "must be a finite number"),
+        (frame.rename(columns={"rating": "stars"}).assign(score=1), "rating column is ambiguous"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            read(other.to_csv())
+
+
+def test_the_only_column_that_is_left_is_the_item(read):
+    assert events(read(",user_id,venue,rating\n0,1,7,5\n1,2,8,4\n")) == [(1, 7), (2, 8)]
+    with pytest.raises(ValueError, match="the item column is not found"):
+        read("user_id,venue,city,rating\n1,7,3,5\n")
 
 
 def test_each_guess_about_a_column_is_noted(read, caplog):
     caplog.set_level("INFO")
     read("B0,A0,5.0\nB1,A0,5.0\n")
-    read("userId,movieId,rating,score\n1,2,3,4\n")
+    read("userId,movieId,date,time\n1,2,3,4\n")
     read("0 1 2\n1 2\n")
     assert caplog.messages == [
         "found no header, and took column 0 as the user, column 1 as the item, column 2 as the "
         "rating; to change that, give user=, item=, rating=",
-        "took none of 'rating', 'score' as the rating; rating= chooses one",
+        "took none of 'date', 'time' as the time; time= chooses one",
         "took 'movieId' as the item; to change that, give item=",
         'took each line as a user and then their items; if it is one pair, give layout="table"',
     ]

@@ -137,9 +137,11 @@ def test_what_is_skipped_is_noted(saved, caplog):
     ]
 
 
-def test_a_row_of_totals_is_warned_of(saved, caplog):
-    columns_of(saved("id,age\na,1\nTotal,1\n"), "age")
-    assert caplog.messages == ["line 3 starts with 'Total', but is read as a row like any other"]
+def test_a_last_row_of_totals_is_a_question(saved):
+    with pytest.raises(ValueError, match=r"line 3 starts with 'Total'.*delete that row"):
+        columns_of(saved("id,age\na,1\nTotal,1\n"), "age")
+    for rows in "Total,1\na,1\n", "total,1\ntotal,1\n":
+        assert len(columns_of(saved(f"kind,age\n{rows}"), "age")[0]) == 2
 
 
 def test_many_cells_of_several_lines_get_one_note(saved, caplog):

@@ -9,6 +9,8 @@ expected_warnings = [
     pytest.mark.filterwarnings("ignore:Synchronization debug mode"),
     # torch's own compiler imports and calls parts of torch that are deprecated.
     pytest.mark.filterwarnings("ignore::DeprecationWarning"),
+    # mode="reduce-overhead" first captures an empty graph, which keeps its pool of memory alive.
+    pytest.mark.filterwarnings("ignore:The CUDA Graph is empty"),
 ]
 
 

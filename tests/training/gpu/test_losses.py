@@ -142,6 +142,18 @@ def test_a_bad_label_gives_nan_at_once_and_its_error_a_batch_later():
     assert module(z, torch.arange(6).cuda()).isfinite()
 
 
+@pytest.mark.parametrize("fault", [np.nan, -999])
+def test_a_bad_label_is_raised_though_the_gpu_lagged_behind(fault):
+    module, z, sound = YAwareLoss(), torch.randn(6, 3).cuda(), torch.arange(6.0).cuda()
+    bad = sound.where(sound != 2, fault)
+    module(z, sound)
+    torch.cuda._sleep(10**9)
+    for y in sound, bad, sound:
+        module(z, y)
+    with pytest.raises(ValueError, match="y has"):
+        module.last_batch  # noqa: B018
+
+
 def test_a_batch_without_positives_is_warned_of_a_batch_later():
     module, z = SupConLoss(), torch.randn(6, 3).cuda()
     assert module(z, torch.arange(6).cuda()) == 0

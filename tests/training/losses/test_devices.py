@@ -74,6 +74,24 @@ def test_tf32_changes_no_bit_of_any_loss(name):
         assert_close(value_and_gradient(lambda z: module(z, *others), z), expected, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("name", ["DeltaINCE", "DeltaNCE", "DeltaNWJ", "DeltaSCL", "Spectral"])
+def test_tf32_reaches_no_gradient_of_a_loss_on_pairs(name):
+    torch.manual_seed(0)
+    module = getattr(training, f"{name}Loss")(*[4] * name.startswith("Delta"))
+    for parameter in module.parameters():
+        parameter.detach().normal_(0, 0.2)
+    views = list(torch.randn(2, 20, 4).requires_grad_())
+
+    def step():
+        loss = module(*views)
+        return loss, *torch.autograd.grad(loss, [*views, *module.parameters()])
+
+    expected = step()
+    with tf32_allowed(), EmulatedTF32():
+        for ours, exact in zip(step(), expected, strict=True):
+            assert (ours - exact).norm() <= 1e-5 * exact.norm()
+
+
 def settings_of_torch():
     found = [
         each.fp32_precision for each in (backends, backends.cuda.matmul, backends.mkldnn.matmul)

@@ -100,7 +100,7 @@ def test_euclidean_distances_ignore_a_far_origin():
 @pytest.mark.parametrize(
     "y",
     [
-        torch.tensor([-9999.0, 20.1, 20.4, 21.3, 90]),
+        torch.tensor([-9876.0, 20.1, 20.4, 21.3, 90]),
         torch.tensor([0, 1, 3, 4, 9]) + 1_700_000_000,
         torch.tensor([250, 3, 4, 6, 251], dtype=torch.uint8),
         [0.5, 1e5, 1e5 + 0.3, 1e5 + 1.1, 1.0],

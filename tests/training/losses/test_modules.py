@@ -3,16 +3,22 @@
 import copy
 import json
 import pickle
-import types
 
 import numpy as np
 import pytest
 import torch
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 import cl_geometry as clg
-from cl_geometry.training import NTXentLoss, SupConLoss, YAwareLoss, weighted_infonce
-from cl_geometry.training.losses.report import Monitor
+from cl_geometry.training import (
+    CLIPLoss,
+    NTXentLoss,
+    SigLIPLoss,
+    SupConLoss,
+    YAwareLoss,
+    weighted_infonce,
+)
 from tests.training.losses.cases import (
     PAIR_LABELS,
     PAIRS,
@@ -167,13 +173,35 @@ def test_nothing_is_read_back_from_the_device(scheme, learned):
     assert torch.autograd.grad(loss, z)[0].shape == z.shape
 
 
-def test_a_fault_on_a_gpu_is_raised_once_its_copy_has_arrived(monkeypatch):
-    event = types.SimpleNamespace(query=lambda: False)
-    stream = types.SimpleNamespace(record_event=lambda: event)
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
-    monitor, sound = Monitor(), torch.ones(3)
-    monitor._watch_without_waiting(torch.full((3,), torch.nan), lambda: None)
-    monitor._watch_without_waiting(sound, lambda: None)
-    event.query = lambda: True
-    with pytest.raises(ValueError, match="NaN"):
-        monitor._watch_without_waiting(sound, lambda: None)
+@pytest.mark.slow
+@compiles
+@pytest.mark.parametrize("kind", [NTXentLoss, CLIPLoss, SigLIPLoss])
+def test_a_schedule_of_temperatures_is_compiled_once(kind, z):
+    module, counter = kind(), CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(module, fullgraph=True, backend=counter)
+    for temperature in np.linspace(0.05, 1, 12).tolist():
+        module.temperature = temperature
+        ours = value_and_gradient(lambda z: compiled(z[:, 0], z[:, 1]), z)
+        plain = kind(temperature)
+        assert_close(ours, value_and_gradient(lambda z, loss=plain: loss(z[:, 0], z[:, 1]), z))
+    assert (counter.frame_count, module.temperature) == (1, 1.0)
+
+
+def test_a_computed_temperature_takes_its_gradient_and_can_be_copied(z):
+    logit_scale, module = torch.tensor(5.0, requires_grad=True), CLIPLoss()
+    module.temperature = 1 / logit_scale
+    twin = copy.deepcopy(module)
+    (loss := module(z[:, 0], z[:, 1])).backward()
+    logits = torch.cosine_similarity(z[:, None, 0], z[:, 1], dim=2) * logit_scale
+    plain = -sum(logits.log_softmax(axis).diagonal().mean() for axis in (0, 1)) / 2
+    assert_close(logit_scale.grad, torch.autograd.grad(plain, logit_scale)[0])
+    assert_close(twin(z[:, 0], z[:, 1]), loss)
+    assert copy.deepcopy(SigLIPLoss(bias=-2 * logit_scale)).bias == -10
+
+
+def test_a_loss_that_learns_its_temperature_refuses_to_drop_a_gradient():
+    logit_scale, module = torch.tensor(5.0, requires_grad=True), CLIPLoss(learn_temperature=True)
+    with pytest.raises(ValueError, match=r"no gradient would reach.*detach"):
+        module.temperature = 1 / logit_scale
+    module.temperature = (1 / logit_scale).detach()
+    assert module.temperature.item() == pytest.approx(0.2)

@@ -108,10 +108,12 @@ def by_loops(module, beta):
     pairs = np.array([delta[i, i] for i in range(5)])
     rest = np.array([value for (i, j), value in delta.items() if i != j])
     rows = [math.log(sum(math.exp(-delta[i, j]) for j in range(5))) for i in range(5)]
+    own, others = (1 / (0.01 + 0.99 * np.exp(each)) for each in (pairs, rest))
     return {
-        DeltaNCELoss: np.logaddexp(0, pairs).mean() + np.logaddexp(0, -rest).mean(),
+        DeltaNCELoss: np.log1p(100 * np.exp(pairs)).mean()
+        + 100 * np.log1p(np.exp(-rest) / 100).mean(),
         DeltaINCELoss: (pairs + rows).mean(),
-        DeltaSCLLoss: -2 * np.exp(-pairs).mean() + np.exp(-2 * rest).mean(),
+        DeltaSCLLoss: (0.01 * own**2 - 2 * own).mean() + 0.99 * (others**2).mean(),
         DeltaNWJLoss: pairs.mean() + np.exp(-rest).mean(),
     }[type(module)]
 

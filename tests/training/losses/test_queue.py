@@ -1,16 +1,19 @@
 """``queue=`` and ``ignore_label=``, against the dense formula on the rows that should count."""
 
+import io
 import math
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytorch_metric_learning import losses as pml
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import cl_geometry as clg
 from cl_geometry.training import NTXentLoss, SoftSupConLoss, SupConLoss, XCLRLoss, YAwareLoss
@@ -88,7 +91,7 @@ def test_a_class_is_known_again_in_a_later_batch(held):
         assert_close(ours(z, held(labels, step)), plain(z, labels))
 
 
-def test_only_training_fills_the_queue_and_no_state_dict_holds_it():
+def test_only_training_fills_the_queue():
     module, alone = SupConLoss(queue=6, learn_temperature=True), SupConLoss(learn_temperature=True)
     z = Z[0].clone()
     module(z, LABELS[0])
@@ -97,7 +100,6 @@ def test_only_training_fills_the_queue_and_no_state_dict_holds_it():
     W = clg.weights.supcon(LABELS[[1, 0]].ravel())
     assert_close(expected, dense_loss(Z[[1, 0]].flatten(0, 1), W, "cosine", 0.1, 6))
     assert module(Z[1], LABELS[1]) == expected == twin(Z[1], LABELS[1])
-    module.load_state_dict(alone.state_dict())
     module.reset_queue()
     assert module(Z[1], LABELS[1]) == alone(Z[1], LABELS[1])
     assert "queue=6" in repr(module)
@@ -233,3 +235,62 @@ def after_a_batch(module, labels):
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def through_a_file(state):
+    torch.save(safetensors.torch.load(safetensors.torch.save(state)), file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels"),
+    [
+        (SupConLoss, lambda step: torch.arange(6) % (2 + step)),
+        (SupConLoss, lambda step: np.roll([*"abcabc"], step).tolist()),
+        (SupConLoss, lambda step: [("site", (k + step) % 3) for k in range(6)]),
+        (YAwareLoss, lambda step: torch.arange(6.0) / (1 + step)),
+        (NTXentLoss, lambda step: Z[1] + step),
+    ],
+)
+def test_a_restored_queue_gives_the_loss_of_an_unbroken_run(kind, labels):
+    unbroken, resumed = (torch.nn.ModuleDict({"loss": kind(queue=9)}) for _ in "ab")
+    for step in range(2):
+        unbroken.loss(Z[step], labels(step))
+    resumed.load_state_dict(through_a_file(unbroken.state_dict()))
+    losses = [model.loss(Z[0] + 1, labels(2)).item() for model in (unbroken, resumed)]
+    assert losses[0] == losses[1] != kind()(Z[0] + 1, labels(2)).item()
+
+
+def test_a_state_loads_whether_it_or_the_module_has_no_queue():
+    module, short, alone = SupConLoss(queue=12), SupConLoss(queue=6), SupConLoss()
+    for step in range(2):
+        module(Z[step], LABELS[step])
+        short(Z[step], LABELS[step])
+    expected, state = short.eval()(Z[0], LABELS[0]), module.state_dict()
+    short.load_state_dict(state)
+    assert short(Z[0], LABELS[0]) == expected
+    alone.load_state_dict(state)
+    module.load_state_dict({})
+    assert module(Z[0], LABELS[0]) == alone(Z[0], LABELS[0])
+    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+        module.load_state_dict(state | {"queue_version": torch.tensor(2)})
+    with pytest.raises(ValueError, match="lacks queue_labels"):
+        module.load_state_dict({k: v for k, v in state.items() if k != "queue_labels"})
+
+
+def test_a_class_keeps_the_number_that_stored_queues_give_it():
+    (module := SupConLoss(queue=2))(Z[0, :2], ["cat", "cat"])
+    assert module.state_dict()["queue_labels"].unique().item() == -9_062_915_047_686_697_575
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_around_a_queue_raises_and_one_around_the_encoder_does_not(reentrant):
+    def gradient(wrap):
+        (module := SupConLoss(queue=6))(Z[0], LABELS[0])
+        wrap(lambda z: module(z, LABELS[1]), z := Z[1].clone().requires_grad_()).backward()
+        return z.grad
+
+    with pytest.raises(RuntimeError, match="checkpoint the encoder"):
+        gradient(lambda loss, z: checkpoint(loss, z, use_reentrant=reentrant))
+    ours = gradient(lambda loss, z: loss(checkpoint(torch.tanh, z, use_reentrant=reentrant)))
+    assert_close(ours, gradient(lambda loss, z: loss(z.tanh())))

@@ -4,6 +4,7 @@ torchrun runs this file as a script: each rank saves what it got, and the tests 
 """
 
 import datetime
+import gc
 import math
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
@@ -20,6 +22,7 @@ from cl_geometry.training import (
     CLIPLoss,
     DeltaNWJLoss,
     NTXentLoss,
+    SigLIPLoss,
     SupConLoss,
     WeightedInfoNCELoss,
     YAwareLoss,
@@ -166,6 +169,30 @@ def pair_step(z, wrap):
     return [loss.detach(), *(p.grad for p in (*encoder.parameters(), *module.parameters()))]
 
 
+def sharded_steps(z, shard):
+    """Three steps of the manual's FSDP recipe, with each kind of scalar that a loss learns."""
+    torch.manual_seed(0)
+    losses = torch.nn.ModuleList(
+        [
+            SigLIPLoss(learn_temperature=True, gather_distributed=True),
+            DeltaNWJLoss(3, gather_distributed=True),
+        ]
+    )
+    model = Calling(
+        torch.nn.ModuleList([torch.nn.Linear(3, 3), losses]),
+        lambda parts, z: sum(loss(*parts[0](z).unbind(1)) for loss in parts[1]),
+    ).double()
+    if shard:
+        fully_shard(model, ignored_params=set(losses.parameters()))
+    optimiser, values = torch.optim.SGD(model.parameters(), 0.01, foreach=False), []
+    for _ in range(3):
+        optimiser.zero_grad()
+        values.append(model(z))
+        values[-1].backward()
+        optimiser.step()
+    return [value.detach() for value in (*values, *losses.parameters())]
+
+
 def refusals(rank):
     supcon, y_aware = SupConLoss(gather_distributed=True), YAwareLoss(gather_distributed=True)
     clip, any_weights = (kind(gather_distributed=True) for kind in (CLIPLoss, WeightedInfoNCELoss))
@@ -199,11 +226,13 @@ def work(folder):
     )
     results["not gathered"] = SupConLoss(1)(PAIRS, [0, rank, 1, 1 - rank]).item()
     results["pairs"] = pair_step(NOISE[3:] if rank else NOISE[:3], DistributedDataParallel)
+    results["sharded"] = sharded_steps(NOISE[3:] if rank else NOISE[:3], shard=True)
     for name, (module, z, labels, split) in SCENARIOS.items():
         own = slice(split, None) if rank else slice(split)
         with small_tiles(3):
             results[name] = step(module, z[own], [y[own] for y in labels], DistributedDataParallel)
     torch.save(results, Path(folder, f"{rank}.pt"))
+    gc.collect()  # A DDP module that outlives its process group can hang at exit.
     dist.destroy_process_group()
 
 
@@ -230,6 +259,11 @@ def test_each_rank_gets_the_loss_and_gradient_of_one_process(name, ranks):
 def test_a_loss_on_pairs_has_the_gradients_of_one_process(ranks):
     for results in ranks:
         assert_close(results["pairs"], pair_step(NOISE, lambda e: e), rtol=1e-12, atol=1e-12)
+
+
+def test_scalars_that_fsdp_ignores_are_trained_as_in_one_process(ranks):
+    for results in ranks:
+        assert_close(results["sharded"], sharded_steps(NOISE, shard=False))
 
 
 def test_known_values(ranks):

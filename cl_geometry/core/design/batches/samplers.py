@@ -12,6 +12,7 @@ import numpy as np
 
 from cl_geometry.base.arguments import as_array, as_choice, as_integer, as_numbers, as_scalar
 from cl_geometry.base.arrays import Floats, Indices, sums_by
+from cl_geometry.base.matching import in_order_of
 from cl_geometry.base.wording import brief, counted, name_rows
 from cl_geometry.core.weights.lazy import Weights
 
@@ -181,7 +182,7 @@ def as_sampler(
             "sampler must be 'balanced', a weight for each sample, or an iterable of batches, "
             f"got {type(sampler).__name__}"
         )
-    items = iter(sampler)
+    items = iter(sampler := in_order_of(sampler, weights.source, "sampler", "the labels"))
     if (first := next(items, None)) is None:
         raise ValueError("sampler is empty")
     epoch: Iterator[Any] = itertools.chain([first], items)

@@ -1,15 +1,18 @@
 """SupCon, Soft SupCon and NT-Xent, whose weights ask only whether two labels are equal."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_integer, as_real
 from cl_geometry.base.arrays import Array, Floats, Indices, Labels, namespace_of
 from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.source import Source
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.placeholders import refuse_code, unlabelled_class
 from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
 
 _ONE_HOT_ENTRIES = 10**8
@@ -51,13 +54,15 @@ class SameClass(Scheme):
 
 
 @register("supcon", SameClass)
-def supcon(labels: Any) -> Weights:
+def supcon(labels: Any, *, verbatim: bool = False) -> Weights:
     """Build the weights of the supervised contrastive loss (SupCon).
 
         w_ij = 1 if samples i and j have the same label, and 0 otherwise
 
     Args:
         labels: The class of each sample, of shape (n,). Labels are any hashable values.
+        verbatim: Whether a label such as -1 or -100 is a class. It is refused otherwise, as it
+            often means unlabelled. Labels of just -1 and 1 are always two classes.
 
     Returns:
         The n × n weights.
@@ -68,11 +73,11 @@ def supcon(labels: Any) -> Weights:
                [0., 0., 0.],
                [1., 0., 0.]])
     """
-    return _class_weights("supcon", *encode_labels(labels), epsilon=0.0)
+    return _of_labels("supcon", labels, 0.0, verbatim)
 
 
 @register("soft-supcon", SameClass, _EPSILON)
-def soft_supcon(labels: Any, epsilon: float = 0.01) -> Weights:
+def soft_supcon(labels: Any, epsilon: float = 0.01, *, verbatim: bool = False) -> Weights:
     """Build the weights of Soft SupCon, which leaves a little attraction between classes.
 
         w_ij = 1 if samples i and j have the same label, and ε otherwise
@@ -80,6 +85,8 @@ def soft_supcon(labels: Any, epsilon: float = 0.01) -> Weights:
     Args:
         labels: The class of each sample, of shape (n,). Labels are any hashable values.
         epsilon: The weight ε between classes, strictly between 0 and 1.
+        verbatim: Whether a label such as -1 or -100 is a class. It is refused otherwise, as it
+            often means unlabelled. Labels of just -1 and 1 are always two classes.
 
     Returns:
         The n × n weights.
@@ -90,7 +97,7 @@ def soft_supcon(labels: Any, epsilon: float = 0.01) -> Weights:
                [0.1, 0. , 0.1],
                [1. , 0.1, 0. ]])
     """
-    return _class_weights("soft_supcon", *encode_labels(labels), _as_epsilon(epsilon))
+    return _of_labels("soft_supcon", labels, _as_epsilon(epsilon), verbatim)
 
 
 def ntxent(n: int, views: int = 2) -> Weights:
@@ -109,8 +116,9 @@ def ntxent(n: int, views: int = 2) -> Weights:
         >>> clg.weights.ntxent(3).class_index
         array([0, 1, 2, 0, 1, 2])
     """
-    samples = np.arange(as_integer(n, "n"))
-    return _class_weights("ntxent", samples, np.tile(samples, as_integer(views, "views", 2)), 0.0)
+    n, views = as_integer(n, "n"), as_integer(views, "views", 2)
+    limits.require_samples(n * views, "give fewer samples or views")
+    return _class_weights("ntxent", np.arange(n), np.tile(np.arange(n), views), 0.0)
 
 
 def _as_epsilon(epsilon: Any) -> float:
@@ -119,6 +127,13 @@ def _as_epsilon(epsilon: Any) -> float:
         hint = "; with no weight between classes, use SupCon" if value == 0 else ""
         raise ValueError(f"epsilon must lie strictly between 0 and 1, got {value}{hint}")
     return value
+
+
+def _of_labels(name: str, labels: Any, epsilon: float, verbatim: bool) -> Weights:
+    classes, class_index = encode_labels(labels)
+    if not verbatim:
+        refuse_code(unlabelled_class(classes), "labels")
+    return replace(_class_weights(name, classes, class_index, epsilon), source=Source.of(labels))
 
 
 def _class_weights(name: str, classes: Labels, class_index: Indices, epsilon: float) -> Weights:

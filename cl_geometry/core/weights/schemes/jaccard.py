@@ -9,6 +9,7 @@ from array_api_compat import array_namespace
 from cl_geometry.base.arguments import as_real, as_rows
 from cl_geometry.base.arrays import Array, log_of
 from cl_geometry.base.labels import encode_rows
+from cl_geometry.base.source import Source
 from cl_geometry.base.wording import name_rows
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
@@ -71,4 +72,4 @@ def jaccard(multi_hot: Any, epsilon: float = 0.0) -> Weights:
     factor = Factor(
         "jaccard", Jaccard.checked(epsilon=epsilon), distinct.astype(np.float64), distinct
     )
-    return Weights((factor,), class_index)
+    return Weights((factor,), class_index, source=Source.of(multi_hot))

@@ -12,7 +12,9 @@ from cl_geometry.base.arguments import as_choice, as_numbers, as_positive, as_ro
 from cl_geometry.base.arrays import Array, Floats, log_of
 from cl_geometry.base.distances import squared_distances
 from cl_geometry.base.labels import encode_rows
+from cl_geometry.base.source import Source
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.placeholders import refuse_code, unlabelled_measure
 from cl_geometry.core.weights.scheme import LARGEST_LOG_WEIGHT, LabelKind, Scheme, Setting, register
 
 KERNELS: dict[str, Callable[[Array], Array]] = {  # log w from the squared distance in units of σ
@@ -77,7 +79,13 @@ class YAware(Scheme):
     Setting("kernel", "", f"y-Aware's kernel, which is one of {', '.join(KERNELS)}"),
     Setting("sigma", "σ", "y-Aware's kernel width σ, in the units of the label", per_column=True),
 )
-def y_aware(y: Any, sigma: Any = 1.0, kernel: str | Callable[[Any], Any] = "gaussian") -> Weights:
+def y_aware(
+    y: Any,
+    sigma: Any = 1.0,
+    kernel: str | Callable[[Any], Any] = "gaussian",
+    *,
+    verbatim: bool = False,
+) -> Weights:
     """Build the weights of the y-Aware loss, for continuous labels such as age.
 
         w_ij = kernel(u),   where u = ‖(y_i - y_j) / σ‖
@@ -88,6 +96,8 @@ def y_aware(y: Any, sigma: Any = 1.0, kernel: str | Callable[[Any], Any] = "gaus
         kernel: ``"gaussian"`` for exp(-u²/2), ``"exponential"`` for exp(-u), ``"cauchy"`` for
             1/(1 + u²), ``"epanechnikov"`` for max(1 - u², 0), or a function from an array of
             distances u to an array of weights.
+        verbatim: Whether a value such as -999 is a measure. It is refused otherwise if it lies
+            apart from the others, as it often means unlabelled.
 
     Returns:
         The n × n weights.
@@ -102,12 +112,14 @@ def y_aware(y: Any, sigma: Any = 1.0, kernel: str | Callable[[Any], Any] = "gaus
     scheme = YAware.checked(sigma=sigma, kernel=kernel)
     scheme.require_columns(rows.shape[1])
     distinct, class_index = encode_rows(rows)
+    if not verbatim:
+        refuse_code(unlabelled_measure(distinct), "y")
     features = distinct.astype(np.float64, copy=False)
     if kernel == "gaussian":
         require_resolvable(features, scheme.sigma, "sigma")
     classes = distinct[:, 0] if rows.shape[1] == 1 else distinct
     factor = Factor("y_aware", scheme, features, classes, precision_of(y))
-    return Weights((factor,), class_index)
+    return Weights((factor,), class_index, source=Source.of(y))
 
 
 def require_resolvable(features: Floats, sigma: tuple[float, ...], name: str) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arguments import as_choice, as_integer, as_real
+from cl_geometry.base.arguments import as_choice, as_integer, as_real, is_pandas
 from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.source import Source, ids_of
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.placeholders import refuse_missing_id, unlabelled_class
 from cl_geometry.core.weights.towers.from_matrix import of_matrix
 from cl_geometry.core.weights.towers.two_towers import (
     DIRECTIONS,
@@ -93,18 +95,32 @@ def two_tower(matrix: Any, direction: str = "both", bias: float | None = None) -
     direction = as_choice(direction, "direction", DIRECTIONS)
     if bias is not None:
         direction, bias = "rows", _as_bias(bias)
-    return replace(of_matrix(matrix, bias is not None), direction=direction, bias=bias)
+    weights = of_matrix(matrix, bias is not None)
+    return replace(weights, direction=direction, bias=bias, source=_source_of(matrix))
+
+
+def _source_of(matrix: Any) -> Source | None:
+    """A DataFrame's index names the rows, and its header names the columns."""
+    if not is_pandas(matrix):
+        return None
+    ids = [str(one) for axis in matrix.axes for one in axis.tolist()]
+    return Source(len(ids), ids=ids if any(map(ids_of, matrix.axes)) else None)
 
 
 def _of_pairs(name: str, pairs: Any, hard_negatives: int) -> TwoTowerWeights:
     is_count = isinstance(pairs, numbers.Number) or getattr(pairs, "shape", None) == ()
     labels, ids = (None, None) if is_count else encode_labels(pairs, "pairs")
     count = as_integer(pairs, "pairs") if ids is None else len(ids)
-    remedy = "use fewer pairs or hard negatives"
-    limits.require_fits("the index of the samples", count, 2 + hard_negatives, remedy)
+    limits.require_samples(count * (2 + hard_negatives), "use fewer pairs or hard negatives")
+    if labels is not None:
+        refuse_missing_id(unlabelled_class(labels), "pairs")
     ids = np.arange(count) if ids is None else ids
     columns = np.append(ids, np.full(count * hard_negatives, NO_PARTNER))
-    return of_matched_ids(name, ids, columns, labels=labels)
+    weights, source = of_matched_ids(name, ids, columns, labels=labels), Source.of(pairs)
+    if source is not None:  # Every row and column goes by the index of its pair.
+        own = source.ids and source.ids * (2 + hard_negatives)
+        source = Source(weights.sample_count, ids=own, id_column=source.id_column)
+    return replace(weights, source=source)
 
 
 def _as_bias(bias: Any) -> float:

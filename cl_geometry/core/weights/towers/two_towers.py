@@ -212,19 +212,22 @@ class TwoTowerWeights(Weights):
         row_ids = self.towers[ROWS].class_index[rows]
         column_ids = self.towers[COLUMNS].class_index[columns]
         factor, loss = self.factors[0], (self.direction, self.bias)
+        has_ids = self.source is not None and self.source.ids is not None
+        source = self._source_of(np.append(rows, height + columns)) if has_ids else None
         if self.pair_count:
             ids = (
                 np.where(own < self.pair_count, own, NO_PARTNER) for own in (row_ids, column_ids)
             )
             taken = of_matched_ids(factor.name, *ids, labels=factor.labels)
-            return replace(taken, log_scale=self.log_scale, direction=loss[0], bias=loss[1])
+            taken = replace(taken, log_scale=self.log_scale, source=source)
+            return replace(taken, direction=loss[0], bias=loss[1])
         kept = np.append(row_ids, self.table_shape[0] + column_ids)
         classes, class_index = encode_labels(kept)
         split = np.searchsorted(classes, self.table_shape[0])
         scheme: Any = factor.scheme
         entries = scheme.entries[classes[:split]][:, classes[split:] - self.table_shape[0]]
         table = table_factor(type(scheme)(entries), factor.precision)
-        return TwoTowerWeights((table,), class_index, 0.0, len(rows), *loss)
+        return TwoTowerWeights((table,), class_index, 0.0, len(rows), *loss, source=source)
 
     def __mul__(self, other: Any) -> "Weights":
         raise TypeError(

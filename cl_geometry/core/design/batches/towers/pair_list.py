@@ -1,6 +1,9 @@
 """The pairs that a sampler draws from, when the weights have two towers."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.core.weights.lazy import Weights
@@ -34,4 +37,6 @@ class PairList(NamedTuple):
 
     def by_document(self) -> Weights:
         """Return one label for each pair, by which a sampler balances or groups them."""
-        return supcon(self.weights.towers[COLUMNS].class_index)
+        pairs, source = self.weights, None if self.are_entries else self.weights.source
+        rows = source and source.taken(np.arange(len(pairs)))
+        return replace(supcon(pairs.towers[COLUMNS].class_index), source=rows)

@@ -1,0 +1,121 @@
+"""Check a user's embedding, and line it up with the samples of the weights."""
+
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.base.arguments import as_array, as_rows, is_pandas
+from cl_geometry.base.arrays import Array
+from cl_geometry.base.matching import has_same_index, in_order_of, with_same_columns
+from cl_geometry.base.source import Source
+from cl_geometry.core.problem.tower_pairs import Towers
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
+from cl_geometry.io.notes import Keyword, Message
+
+BYTE_MEANINGS = ("bits", "centred", "values")
+_SAMPLED_ROWS = 1_000
+# Packed bits take all 256 values about as often, so half lie this far from 0. Of quantised
+# coordinates, which are bell-shaped, far fewer do.
+_FAR_BYTE, _FAR_SHARE = 64, 1 / 3
+
+
+def as_points(Z: Any, name: str, nonzero: bool) -> Array:
+    """Return Z as checked rows, in the type that it came in and without a copy."""
+    points = as_rows(Z, name, nonzero=nonzero)
+    if points.dtype in (np.uint8, np.int8):
+        some = points[:: len(points) // _SAMPLED_ROWS + 1].astype(np.int16)
+        if points.dtype == np.uint8 and points.max() > 1:
+            raise _doubtful_bytes(name, "uint8", "Z")
+        if np.mean(abs(some) > _FAR_BYTE) > _FAR_SHARE:
+            raise _doubtful_bytes(
+                name, "int8 that spread as packed bits do", '(Z.view("u1") ^ 128)'
+            )
+    return points
+
+
+def _doubtful_bytes(name: str, kind: str, unsigned: str) -> ValueError:
+    in_python = f"np.unpackbits({unsigned}, axis=1) * 2.0 - 1", "Z - 128.0", "Z * 1.0"
+    bits, centred, values = map(Keyword, ["bytes"] * 3, BYTE_MEANINGS, in_python)
+    offset = [centred, " if they are coordinates around 128, "] * (kind == "uint8")
+    what = f"{name} holds bytes ({kind}), which could mean several things; pass "
+    ways = bits, " if each packs eight signs, ", *offset, "or ", values, " to take them as they are"
+    return ValueError(Message(what, *ways))
+
+
+def decoded(points: Array, meaning: str, name: str) -> Array:
+    """Return the coordinates that bytes stand for, under one of ``BYTE_MEANINGS``."""
+    if points.dtype.kind not in "iu" or not -128 <= points.min() <= points.max() <= 255:
+        raise ValueError(f"{name} holds {points.dtype} values, which are not bytes")
+    if meaning != "bits":
+        return points.astype(np.float32) - 128 * (meaning == "centred" and points.dtype != np.int8)
+    # sentence-transformers stores signed bytes as the unsigned ones less 128.
+    is_signed = points.dtype == np.int8 or points.min() < 0
+    packed = (points.astype(np.int16) + 128 * is_signed).astype(np.uint8)
+    return 2 * np.unpackbits(packed, axis=1).view(np.int8) - 1
+
+
+def as_embedding(
+    Z: Any, weights: Weights, spherical: bool, hint: str = "", name: str = "Z"
+) -> Array:
+    """Return a checked row for each sample of one tower's weights, in their order."""
+    Z = in_order_of(require_one_tower(Z), weights.source, name, "the labels")
+    if len(rows := as_points(Z, name, spherical)) != len(weights):
+        raise ValueError(f"{name} has {len(rows):,} rows, but W has {len(weights):,} samples{hint}")
+    return rows
+
+
+def _in_order(U: Any, V: Any, weights: TwoTowerWeights) -> tuple[Any, Any]:
+    """The partner in a pair may be indexed as its pair is, or by an id that W does not know."""
+    rows, columns = (tower.samples for tower in weights.towers)
+    is_of_pairs = weights.factors[0].name != "two_tower"
+    U = in_order_of(U, weights.source, "U", "the rows of W", rows)
+    if is_of_pairs and has_same_index(U, V):
+        V = in_order_of(V, Source.of(U), "V", "U")
+    elif not is_of_pairs or _has_ids_of(V, weights.source, columns):
+        V = in_order_of(V, weights.source, "V", "the columns of W", columns)
+    return with_same_columns(U, V)
+
+
+def _has_ids_of(value: Any, source: Source | None, samples: slice) -> bool:
+    ids = source.sample_ids if source and is_pandas(value) else None
+    return ids is not None and set(ids[samples]) == set(map(str, value.index.tolist()))
+
+
+def require_one_tower(Z: Any) -> Any:
+    """Return Z, unless it is the pair of arrays that two towers take."""
+    if isinstance(Z, tuple) and len(Z) == 2 and all(as_array(part, "Z").ndim == 2 for part in Z):
+        raise TypeError(
+            "Z is a pair of arrays, but W has one tower; for two encoders, build W with "
+            "weights.clip, weights.siglip or weights.two_tower"
+        )
+    return Z
+
+
+def as_towers(Z: Any, weights: TwoTowerWeights) -> Towers:
+    """Check that Z is the pair (U, V) for these weights, and return it without a copy."""
+    rows, columns = weights.shape
+    if not (
+        isinstance(Z, tuple | list)
+        and len(Z) == 2
+        and all(as_array(part, "Z").ndim == 2 for part in Z)
+    ):
+        raise TypeError(
+            f"W has two towers, so Z must be a pair (U, V) of arrays with {rows:,} and {columns:,} "
+            "rows, and not one array"
+        )
+    U, V = _in_order(Z[0], Z[1], weights)
+    U, V = as_points(U, "U", nonzero=True), as_points(V, "V", nonzero=True)
+    if (len(U), len(V)) != (rows, columns):
+        hint = "; they may be swapped" if (len(V), len(U)) == (rows, columns) else ""
+        if len(U) == len(V) == rows and columns % rows == 0:
+            hint = "; stack the hard negatives under the documents in V"
+        raise ValueError(
+            f"U has {len(U):,} rows and V has {len(V):,}, but W is {rows:,} × {columns:,}{hint}"
+        )
+    if U.shape[1] != V.shape[1]:
+        raise ValueError(
+            f"U has width {U.shape[1]:,} and V has width {V.shape[1]:,}, but the towers must "
+            "share one space"
+        )
+    return U, V
