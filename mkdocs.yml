@@ -76,3 +76,4 @@ nav:
       - file-format.md
       - limits.md
       - architecture.md
+      - CHANGELOG.md

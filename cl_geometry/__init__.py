@@ -17,7 +17,7 @@ from cl_geometry.core.geometry.result import Geometry, load
 from cl_geometry.core.realize import realize
 from cl_geometry.weights import Weights
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Comparison",

@@ -12,7 +12,8 @@ ROOT = Path(__file__).parent.parent
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     files.append(File.generated(config, "index.md", abs_src_path=str(ROOT / "README.md")))
-    for path in ROOT / "LICENSE", ROOT / "CITATION.cff", *ROOT.glob("notebooks/[!.]*.*"):
+    beside = (ROOT / name for name in ("CHANGELOG.md", "CITATION.cff", "LICENSE"))
+    for path in *beside, *ROOT.glob("notebooks/[!.]*.*"):
         place = path.relative_to(ROOT).as_posix()
         files.append(File.generated(config, place, abs_src_path=str(path)))
     colours = HtmlFormatter(style="xcode").get_token_style_defs(".highlight")

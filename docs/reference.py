@@ -30,7 +30,6 @@ HIDDEN = {
         "problem",
         "rows",
         "solution",
-        "source",
     },
     "Objective": {"label_kind"},
 }

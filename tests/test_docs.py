@@ -20,7 +20,7 @@ from cl_geometry.training import identify, recommend, vision
 from tests.training.two_ranks import torchrun
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = training, clg, clg.weights, clg.metrics, datasets, plot, vision, recommend, identify
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
