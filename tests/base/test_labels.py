@@ -26,7 +26,7 @@ PAIRS = [[1, 0], [1, 0], [0, 1], [0, 1]]
         np.array(["cat", "cat", "dog", "dog"], dtype=np.dtypes.StringDType()),
         [2**60, 2**60, 2**60 + 1, 2**60 + 1],
         [2**70, 2**70, 2**70 + 1, 2**70 + 1],
-        [-1, -1, 2**63 + 1, 2**63 + 1],
+        [-2, -2, 2**63 + 1, 2**63 + 1],
         np.array([1, 1, 3, 3], np.uint64),
         [1, 1, "1", "1"],
         ["a", "a", "a\0", "a\0"],
@@ -53,7 +53,7 @@ def test_labels_as_people_hold_them(labels):
 def test_classes_are_sorted_where_they_can_be_and_never_retyped():
     assert clg.weights.supcon([10, 9, 10, -3]).classes.tolist() == [-3, 9, 10]
     assert clg.weights.supcon(["b", 1, "b", 2.5]).classes.tolist() == ["b", 1, 2.5]
-    assert clg.weights.supcon([2**63 + 1, -1]).classes.tolist() == [-1, 2**63 + 1]
+    assert clg.weights.supcon([2**63 + 1, -2]).classes.tolist() == [-2, 2**63 + 1]
 
 
 @pytest.mark.parametrize(

@@ -149,11 +149,11 @@ def test_shards_are_never_all_in_memory(program):
     program.text("realize y.npy --scheme supcon --out g.npz")
     Path("shards").mkdir()
     for k in range(20):
-        np.save(f"shards/{k}.npy", np.random.default_rng(k).normal(size=(5_000, 256)))
+        np.save(f"shards/{k}.npy", np.random.default_rng(k).normal(size=(5_000, 512)))
     tracemalloc.start()
     try:
         assert main(["compare", "shards", "g.npz"]) == 0
-        assert tracemalloc.get_traced_memory()[1] < 100_000 * 256 * 8
+        assert tracemalloc.get_traced_memory()[1] < 100_000 * 512 * 8
     finally:
         tracemalloc.stop()
 

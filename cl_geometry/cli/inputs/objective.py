@@ -50,9 +50,7 @@ def read_objective(
             raise ValueError("it is a saved geometry, which cl-geometry compare takes")
         if names[0] in MATRIX_SCHEMES:
             if reading.where or options.ignore_label:
-                raise ValueError(
-                    "--where and --ignore-label select rows of labels, not of a matrix"
-                )
+                raise ValueError("--where and --ignore-label select labels, not rows of a matrix")
             found = read_matrix(table, options.label, options.id, names[0] == "log-matrix")
             return LoadedWeights(found, "its own matrix of weights", table.notes)
         schemes = [named_schemes()[name] for name in names]
@@ -136,9 +134,8 @@ def _gaps_in(factors: list[SchemeColumns], options: LabelOptions) -> Iterator[Ga
         kind, by_name = named.scheme.label_kind, options.label_embeddings is not None
         are_classes = kind is LabelKind.CLASS or (kind is LabelKind.DIRECTION and by_name)
         marks = frozenset({""}) if are_classes and options.verbatim else NO_VALUE
-        yield from (
-            (own, marks, ", or --verbatim if it is a class" * are_classes) for own in columns
-        )
+        keep = ", or --verbatim if it is a class" * are_classes
+        yield from ((own, marks, keep) for own in columns)
 
 
 def with_values(
@@ -151,10 +148,8 @@ def with_values(
         if rows.any() and not options.drop_missing:
             keep *= bool(column.is_text and column.cell(int(rows.argmax())))
             column.refuse_missing(rows, f"pass --drop-missing to leave such rows out{keep}")
-    if missing.any():
-        notes.append(
-            f"dropped {counted(missing.sum(), 'row')} with no {what}: {column.places[missing]}"
-        )
+    if count := missing.sum():
+        notes.append(f"dropped {counted(count, 'row')} with no {what}: {column.places[missing]}")
     if not (kept := kept & ~missing).any():
         raise ValueError(f"every row lacks {'an' if what == 'id' else 'a'} {what}")
     return kept

@@ -68,7 +68,7 @@ class ClassMeans:
 
     def nearest(self, rows: Rows, samples: Indices) -> Indices:
         """The class whose mean is nearest to each of these samples."""
-        blocks = row_blocks(len(samples), len(self.points), least=256)
+        blocks = row_blocks(len(samples), max(self.points.shape), least=256)
         found = [self._closeness(rows.read(samples[block])).argmax(axis=1) for block in blocks]
         return np.concatenate(found)
 

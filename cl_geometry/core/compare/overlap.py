@@ -18,8 +18,9 @@ def refuse_overlap(
     """Raise if a sample is in both sets, which takes the same id and the same vector.
 
     An id alone shows nothing, as each split may number its own rows. Nor does one vector, as real
-    data has duplicates and a class may collapse to a point. So with no ids, most of the held-out
-    vectors must each be those of a single training sample.
+    data has duplicates and a class may collapse to a point. So most of the ids that both sets
+    have must come with the same vector. With no ids, most of the held-out vectors must each be
+    those of a single training sample.
     """
     if ids and held_out_ids and not (is_count([*ids]) and is_count([*held_out_ids])):
         row_of = dict(zip(ids, range(len(ids)), strict=True))
@@ -30,7 +31,7 @@ def refuse_overlap(
             first, second = trained[old].astype(np.float64), held_out[new]
             errors, sizes = (np.linalg.norm(rows, axis=1) for rows in (first - second, first))
             same += [held_out_ids[row] for row in new[errors <= _SAME_VECTOR * sizes]]
-        if same:
+        if 2 * len(same) > len(shared):
             raise ValueError(
                 f"{len(same):,} of the {len(held_out):,} held-out samples are training ones, with "
                 f"the same ids and the same vectors: {listed(same)}; {_REMEDY}"

@@ -35,7 +35,7 @@ def find_columns(
     header: Sequence[object] | None, width: int, asked: Asked, notes: list[str]
 ) -> dict[str, int]:
     """Place each role by the column asked for, else by a usual name, else in ``ROLES``' order."""
-    found = {}
+    found: dict[str, int] = {}
     positional = header is None and all(column is None for column in asked.values())
     for place, role in enumerate(ROLES):
         column = asked.get(role)
@@ -46,7 +46,7 @@ def find_columns(
         else:
             places = _matches(header or (), role, column)
         if header and column is None and place < 2 and not places:
-            places = _only_free_column(header, asked)
+            places = [at for at in _only_free_column(header, asked) if at not in found.values()]
         if len(places) == 1:
             found[role] = places[0]
         elif column is not None or place < 2 or (places and role == "rating"):

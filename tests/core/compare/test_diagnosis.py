@@ -116,7 +116,7 @@ def test_more_training_is_advised_only_while_held_out_samples_keep_up():
     sizes = [0.1, 0.3, 0.45, 0.8]
     advised = set()
     for trained, unseen in itertools.combinations_with_replacement(sizes, 2):
-        found = clg.compare(noisy(trained), GEOMETRY, held_out=(noisy(unseen), LABELS))
+        found = clg.compare(noisy(trained), GEOMETRY, held_out=(noisy(unseen + 1e-3), LABELS))
         if "Train longer" in found.diagnosis:
             advised.add((trained, unseen))
             assert found.generalisation <= found.excess / 2

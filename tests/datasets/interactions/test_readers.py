@@ -216,10 +216,10 @@ def test_a_row_whose_label_is_zero_is_no_pair(name, no, yes, read, caplog):
 def test_a_rating_that_means_no_is_no_pair_unless_a_least_rating_asks_for_it(no, read):
     frame = pd.DataFrame({"user": [1, 1, 2, 3], "item": [7, 8, 7, 9], "rating": [1, no, 5, no]})
     for data in read(frame.to_csv()), load_interactions(frame), load_interactions(frame.to_numpy()):
-        assert events(data) == events(data.filtered()) == [(1, 7), (2, 7)]
+        assert events(data) == events(data.filtered()) == [(1, 7, 1), (2, 7, 5)]
         assert data.user_ids.tolist() == [1, 2]
         assert len(data.filtered(min_rating=no)) == 4
-    assert events(read(frame.assign(score=0.5).to_csv())) == [(1, 7), (2, 7)]
+    assert events(read(frame.assign(score=0.5).to_csv())) == [(1, 7, 1), (2, 7, 5)]
     for other, cause in [
         (frame.assign(rating=[1, no, "good", 1]), "must be a finite number"),
         (frame.rename(columns={"rating": "stars"}).assign(score=1), "rating column is ambiguous"),
@@ -229,7 +229,7 @@ def test_a_rating_that_means_no_is_no_pair_unless_a_least_rating_asks_for_it(no,
 
 
 def test_the_only_column_that_is_left_is_the_item(read):
-    assert events(read(",user_id,venue,rating\n0,1,7,5\n1,2,8,4\n")) == [(1, 7), (2, 8)]
+    assert events(read(",user_id,venue,rating\n0,1,7,5\n1,2,8,4\n")) == [(1, 7, 5), (2, 8, 4)]
     with pytest.raises(ValueError, match="the item column is not found"):
         read("user_id,venue,city,rating\n1,7,3,5\n")
 

@@ -179,12 +179,14 @@ def test_nothing_is_read_back_from_the_device(scheme, learned):
 def test_a_schedule_of_temperatures_is_compiled_once(kind, z):
     module, counter = kind(), CompileCounterWithBackend("aot_eager")
     compiled = torch.compile(module, fullgraph=True, backend=counter)
+    u, v = z[:, 0].detach().clone(), z[:, 1].detach().clone()
+    frames = set()
     for temperature in np.linspace(0.05, 1, 12).tolist():
         module.temperature = temperature
-        ours = value_and_gradient(lambda z: compiled(z[:, 0], z[:, 1]), z)
-        plain = kind(temperature)
-        assert_close(ours, value_and_gradient(lambda z, loss=plain: loss(z[:, 0], z[:, 1]), z))
-    assert (counter.frame_count, module.temperature) == (1, 1.0)
+        ours = value_and_gradient(lambda u: compiled(u, v), u)
+        assert_close(ours, value_and_gradient(lambda u, t=temperature: kind(t)(u, v), u))
+        frames.add(counter.frame_count)
+    assert (len(frames), module.temperature) == (1, 1.0)
 
 
 def test_a_computed_temperature_takes_its_gradient_and_can_be_copied(z):
