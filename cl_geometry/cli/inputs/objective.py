@@ -149,8 +149,9 @@ def with_values(
             keep *= bool(column.is_text and column.cell(int(rows.argmax())))
             column.refuse_missing(rows, f"pass --drop-missing to leave such rows out{keep}")
     if count := missing.sum():
+        kept = kept & ~missing
         notes.append(f"dropped {counted(count, 'row')} with no {what}: {column.places[missing]}")
-    if not (kept := kept & ~missing).any():
+    if not kept.any():
         raise ValueError(f"every row lacks {'an' if what == 'id' else 'a'} {what}")
     return kept
 
