@@ -144,12 +144,18 @@ def _loaded(name: str) -> tuple[Any, list[str], Any, list[dict[str, Any]]]:
             'features need transformers: in a clone of cl_geometry, run pip install ".[features]"',
             name="transformers",
         ) from error
+    # Before torch 2.10, a .bin file could run code even with weights_only (CVE-2026-24747).
+    only_safetensors = torch.__version__ < "2.10"
     try:
         # A layer that the checkpoint lacks starts at random, and must not change the digest. For a
         # model with only .bin weights, transformers would ask the hub to publish a conversion.
         with seeded(_CPU, 0), patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
             network, loading = AutoModel.from_pretrained(
-                name, weights_only=True, trust_remote_code=False, output_loading_info=True
+                name,
+                use_safetensors=only_safetensors or None,
+                weights_only=True,
+                trust_remote_code=False,
+                output_loading_info=True,
             )
         if network.main_input_name == "pixel_values" or _has_image_tower(network):
             processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
@@ -157,7 +163,7 @@ def _loaded(name: str) -> tuple[Any, list[str], Any, list[dict[str, Any]]]:
             return network, sorted(loading["missing_keys"]), processor, [file[0] for file in files]
     except Exception as error:  # the hub's client and the weights' reader have errors of their own
         message = f"cannot load the model {name!r} from a folder or the hub: {error}"
-        raise OSError(message) from error
+        raise OSError(message + " (.bin weights need torch 2.10)" * only_safetensors) from error
     raise ValueError(f"the model {name!r} is no image model: it takes {network.main_input_name}")
 
 

@@ -128,7 +128,9 @@ def test_a_model_whose_own_features_cannot_be_had_is_refused_by_name(model, monk
         frozen_features(IMAGES, model)
 
 
-def test_a_hub_model_with_only_bin_weights_is_read_as_it_is_and_runs_no_code(model, tmp_path):
+def test_a_hub_model_with_only_bin_weights_is_read_as_it_is_and_runs_no_code(
+    model, tmp_path, monkeypatch
+):
     expected, asked = frozen_features(IMAGES, model), []
     torch.save(load_file(model / "model.safetensors"), model / "pytorch_model.bin")
     (model / "model.safetensors").unlink()
@@ -165,6 +167,11 @@ def test_a_hub_model_with_only_bin_weights_is_read_as_it_is_and_runs_no_code(mod
     assert ended.returncode == 0
     assert np.array_equal(np.load(tmp_path / "found.npy"), expected)
     assert not [path for path in asked if "discussions" in path or "commits" in path]
+
+    with monkeypatch.context() as older:
+        older.setattr(torch, "__version__", type(torch.__version__)("2.9.1"))
+        with pytest.raises(OSError, match=r"\.bin weights need torch 2\.10"):
+            frozen_features(IMAGES, model)
 
     class Payload:
         def __reduce__(self):
