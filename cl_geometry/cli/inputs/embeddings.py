@@ -13,11 +13,10 @@ from cl_geometry.base.source import Source, are_integers
 from cl_geometry.base.wording import counted, listed
 from cl_geometry.cli.inputs.alignment import (
     USUAL_LABELS,
+    check_labels,
     doubt_of_order,
     ids_to_match,
-    label_conflicts,
 )
-from cl_geometry.core.compare.embeddings import decoded
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.io.notes import Message
 from cl_geometry.io.tables.column import Column
@@ -52,7 +51,7 @@ class EmbeddingReader:
     reading: ReadOptions
     columns: ColumnOptions
     bytes: str | None
-    """What the user said the files' bytes to mean, if anything."""
+    """What --bytes says that the files' bytes stand for, or None if it was not given."""
     spherical: bool
     notes: list[str]
     matched_by: list[str] = field(default_factory=list)
@@ -84,7 +83,7 @@ class EmbeddingReader:
         self.notes += [Message(tower, note) for note in vectors.notes]
         self.matched_by.append("order" if column is None else "id")
         self.columns = replace(self.columns, like=self.columns.like or vectors.names)
-        return decoded(points, self.bytes, path.name) if self.bytes else points
+        return _decoded(points, self.bytes, path.name) if self.bytes else points
 
     def read_towers(self, paths: Sequence[Path], ids: Sequence[Path], weights: Any) -> list[Any]:
         """Read U and V. Two files of ``ids``, or two names of arrays, belong to them in turn."""
@@ -102,6 +101,18 @@ class EmbeddingReader:
         return towers
 
 
+def _decoded(points: NDArray[Any], meaning: str, name: str) -> NDArray[Any]:
+    """Return the coordinates that bytes stand for, under the meaning that --bytes gave."""
+    if points.dtype.kind not in "iu" or not -128 <= points.min() <= points.max() <= 255:
+        raise ValueError(f"{name} holds {points.dtype} values, which are not bytes")
+    if meaning != "bits":
+        return points.astype(np.float32) - 128 * (meaning == "centred" and points.dtype != np.int8)
+    # sentence-transformers stores signed bytes as the unsigned ones less 128.
+    is_signed = points.dtype == np.int8 or points.min() < 0
+    packed = (points.astype(np.int16) + 128 * is_signed).astype(np.uint8)
+    return 2 * np.unpackbits(packed, axis=1).view(np.int8) - 1
+
+
 def read_ids(path: Path, chosen: ColumnOptions, reading: ReadOptions, notes: list[str]) -> Column:
     options = chosen.applied_to(replace(reading.of_other_files(), guess_header=False))
     with open_table(path, options) as table:
@@ -114,9 +125,8 @@ def read_ids(path: Path, chosen: ColumnOptions, reading: ReadOptions, notes: lis
 
 def _by_id(column: Column, vectors: Vectors, wanted: Wanted) -> Indices:
     weights, source, owner, noun = wanted
-    found, ids, own = map(
-        all_composed, (id_texts(column), source.ids or [], source.sample_ids or [])
-    )
+    sample_ids = source.sample_ids or []
+    found, ids, own = map(all_composed, (id_texts(column), source.ids or [], sample_ids))
     if found in (ids, own):  # a repeated id then has a row for each of its samples
         rows = source.kept if found == ids else np.arange(len(found))
     elif len(set(own)) < len(own) and weights.tower_count == 1:
@@ -129,15 +139,15 @@ def _by_id(column: Column, vectors: Vectors, wanted: Wanted) -> Indices:
         hint = wanted.other_samples * (not known.issuperset(found))
         hint += "; to match the rows by their order, pass --no-id" * known.isdisjoint(found)
         whose = f"{owner}'s {'ids' if weights.tower_count == 1 else noun}"
-        rows = rows_of(source.sample_ids or [], column, whose, hint)
+        rows = rows_of(sample_ids, column, whose, hint)
         if extra := [one for one in found if one not in known]:
             left = f"left out {counted(len(extra), 'row')} with no label: {listed(extra)}"
             vectors.notes.append(left + _UNJUDGED * (noun == "documents"))
-    if conflict := next(filter(None, label_conflicts(vectors, rows, weights, owner)), None):
+    if conflicts := check_labels(vectors, rows, weights, owner).conflicts:
         if are_integers(ids):  # Each split may number its own rows, but a name is one sample's.
             remedy = "; if only their labels have changed, rename that column"
-            raise ValueError(conflict + wanted.other_samples + remedy)
-        vectors.notes.append(conflict)
+            raise ValueError(conflicts[0] + wanted.other_samples + remedy)
+        vectors.notes.append(conflicts[0])
     return rows
 
 
@@ -157,10 +167,10 @@ def _by_order(vectors: Vectors, wanted: Wanted, is_told: bool) -> Indices:
             f"it has {counted(count, 'row')}, but {owner} has {len(kept):,} {noun}{hint}"
         )
     rows = kept if count == source.rows else np.arange(count)
-    conflicts = label_conflicts(vectors, rows, weights, owner)
+    labels = check_labels(vectors, rows, weights, owner)
     if is_told:
-        vectors.notes.extend(filter(None, conflicts))
-    elif doubt := doubt_of_order(vectors, source, conflicts):
+        vectors.notes.extend(labels.conflicts)
+    elif doubt := doubt_of_order(vectors, source, labels):
         ways = "sort it as the labels are, give both files a column of ids, or pass --no-id"
         raise ValueError(f"{doubt}; {ways} if the order is right")
     elif source.ids and vectors.ids:

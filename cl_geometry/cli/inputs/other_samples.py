@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import object_array
 from cl_geometry.base.source import PANDAS_INDEX, Source
@@ -75,12 +73,18 @@ def _options_for(
 
 def _dealt(columns: Sequence[str], factors: Sequence[Factor]) -> list[str]:
     """Give each factor of a product its own columns, as one list with commas."""
-    dealt, left = list[str](), list(columns)
-    for later, factor in zip(reversed(range(len(factors))), factors, strict=True):
-        width = np.size(np.asarray(factor.labels)[0])
-        width = 1 if width > len(left) - later else width  # One column held the whole vector.
-        dealt, left = [*dealt, ",".join(left[:width])], left[width:]
-    return dealt if len(factors) > 1 else list(columns)
+    if len(factors) == 1:
+        return list(columns)
+    dealt, left = [], list(columns)
+    for place, factor in enumerate(factors):
+        assert factor.labels is not None
+        label = factor.labels[:1].tolist()[0]
+        width = len(label) if isinstance(label, tuple | list) else 1
+        if width > len(left) - (len(factors) - place - 1):  # One column held the whole vector.
+            width = 1
+        dealt.append(",".join(left[:width]))
+        del left[:width]
+    return dealt
 
 
 def _spelled_like(factor: Factor, trained: Factor) -> Labels:

@@ -43,18 +43,6 @@ def _doubtful_bytes(name: str, kind: str, unsigned: str) -> ValueError:
     return ValueError(Message(what, *ways))
 
 
-def decoded(points: Array, meaning: str, name: str) -> Array:
-    """Return the coordinates that bytes stand for, under one of ``BYTE_MEANINGS``."""
-    if points.dtype.kind not in "iu" or not -128 <= points.min() <= points.max() <= 255:
-        raise ValueError(f"{name} holds {points.dtype} values, which are not bytes")
-    if meaning != "bits":
-        return points.astype(np.float32) - 128 * (meaning == "centred" and points.dtype != np.int8)
-    # sentence-transformers stores signed bytes as the unsigned ones less 128.
-    is_signed = points.dtype == np.int8 or points.min() < 0
-    packed = (points.astype(np.int16) + 128 * is_signed).astype(np.uint8)
-    return 2 * np.unpackbits(packed, axis=1).view(np.int8) - 1
-
-
 def as_embedding(
     Z: Any, weights: Weights, spherical: bool, hint: str = "", name: str = "Z"
 ) -> Array:

@@ -50,8 +50,11 @@ def find_columns(
         if len(places) == 1:
             found[role] = places[0]
         elif column is not None or place < 2 or (places and role == "rating"):
-            has = f"the columns {listed(header, 30)}" if header else ""
-            has = has or f"{width} column(s) and no header"
+            has = (
+                f"the columns {listed(header, 30)}"
+                if header
+                else f"{width} column(s) and no header"
+            )
             what = f"the {role} column" + ("" if column is None else f" {column!r}")
             fault = f"{what} is {'ambiguous' if places else 'not found'} among {has}; give "
             raise ValueError(Message(fault, Keyword(role), " as a name, or as a position from 0"))

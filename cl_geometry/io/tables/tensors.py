@@ -17,14 +17,20 @@ from cl_geometry.io.zip_files import open_zip, read_member
 
 Loaders = dict[str, Callable[[], NDArray[Any]]]
 
-# Each key has a type's names in safetensors, in a PyTorch storage or as a dtype of torch.
-_TYPES = {
-    **{"F64 DoubleStorage": "f8", "F32 FloatStorage": "f4", "F16 HalfStorage": "f2"},
-    **{"I64 LongStorage": "i8", "I32 IntStorage": "i4", "I16 ShortStorage": "i2"},
-    **{"U64 uint64": "u8", "U32 uint32": "u4", "U16 uint16 BF16 BFloat16Storage": "u2"},
-    **{"I8 CharStorage": "i1", "U8 ByteStorage BOOL BoolStorage": "u1"},
+_TYPES = {  # NumPy's code for each type, with its names in safetensors and in PyTorch's files
+    "f8": ("F64", "DoubleStorage"),
+    "f4": ("F32", "FloatStorage"),
+    "f2": ("F16", "HalfStorage"),
+    "i8": ("I64", "LongStorage"),
+    "i4": ("I32", "IntStorage"),
+    "i2": ("I16", "ShortStorage"),
+    "i1": ("I8", "CharStorage"),
+    "u8": ("U64", "uint64"),
+    "u4": ("U32", "uint32"),
+    "u2": ("U16", "uint16", "BF16", "BFloat16Storage"),
+    "u1": ("U8", "ByteStorage", "BOOL", "BoolStorage"),
 }
-_CODES = {name: code for names, code in _TYPES.items() for name in names.split()}
+_CODES = {name: code for code, names in _TYPES.items() for name in names}
 _PYTORCH, _DEEPEST = "PyTorch file", 8
 
 

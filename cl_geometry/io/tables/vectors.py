@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.arrays import Indices
-from cl_geometry.base.large_rows import rows_at, stacked_on_disk
 from cl_geometry.base.matching import column_order, series_of
 from cl_geometry.base.source import PANDAS_INDEX, are_integers, is_count
 from cl_geometry.base.wording import listed
@@ -29,6 +28,7 @@ from cl_geometry.io.tables.ids import (
     is_id_name,
     is_index_name,
 )
+from cl_geometry.io.tables.large_rows import rows_at, stacked_on_disk
 from cl_geometry.io.tables.numerals import as_number
 from cl_geometry.io.tables.selection import require_rows
 from cl_geometry.io.tables.table import ReadOptions, Table, matches, name_matcher, plain, title
@@ -101,9 +101,8 @@ def open_vectors(
         table = with_numbered_header(table, lambda rows: rows in expected)
         id_place = find_ids(table, chosen.id, chosen.id_like)
         if id_place is None and chosen.of_classes:
-            id_place = guess_ids(
-                table, skip=[0] * (table.names is None and not _has_words(table, 0))
-            )
+            starts_with_numbers = table.names is None and not _has_words(table, 0)
+            id_place = guess_ids(table, skip=[0] if starts_with_numbers else [])
         places = table.select(chosen.columns) or coordinates(table, id_place, chosen)
         order = column_order([title(table.names, place) for place in places], chosen.like)
         places, unchecked = [places[k] for k in order], list[Column]()
