@@ -33,7 +33,7 @@ _IMAGES: Options = {
     "sampler": (str, "With balanced, every class is drawn as often (default: uniform batches)."),
     "per-class": (int, "Draw classes uniformly, with this many samples of each in a batch."),
     "samples": (int, "Use at most this many images of each split."),
-    "resume": (FLAG, "Go on from the checkpoint even if the run began with other random numbers."),
+    "resume": (FLAG, "Go on from the checkpoint even if the run had other starting weights."),
     **_REAL_DATA,
 }
 MNIST: Options = {
@@ -47,7 +47,7 @@ CIFAR100: Options = {
     "label-temperature": (float, "X-CLR's temperature τ′ for the labels' cosines (default 0.1)."),
     "class-embeddings": (str, "The classes' vectors: a sentence-transformers model or a file."),
     "label-dim": (int, "The number of principal components in y-Aware's labels (default 8)."),
-    "encoder": (str, "The network: cnn (default) or large-cnn, or with --features head."),
+    "encoder": (str, "The network: cnn (default) or large-cnn. With --features it is head."),
     "features": (
         {"nargs": "?", "const": True, "metavar": "MODEL"},
         "Train a head on the features of this frozen model (default: facebook/dinov2-small).",

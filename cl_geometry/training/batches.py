@@ -26,6 +26,7 @@ class Batches:
         cls, sampler: Any, per_class: Any, weights: Weights, batch_size: int, schedule: Schedule
     ) -> "Batches":
         """An iterable is read here, with the global generators that it may use seeded for it."""
+        # NumPy and Python get the plain seed, from which stored runs drew their batches.
         with seeded(torch.device("cpu"), schedule.seed), seeded_without_torch(schedule.seed):
             chosen = as_sampler(sampler, per_class, weights, batch_size, schedule.steps)
         name = None if isinstance(chosen, Uniform) else chosen.description

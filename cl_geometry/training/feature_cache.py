@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,8 +31,8 @@ class FeatureCache:
 
     folder: Path
     count: int
-    checked: dict[str, str] = field(default_factory=dict)
-    """What `check` found of the settings, which a header at version 1 does not hold."""
+    settings: str | None = None
+    """What `checked` found of the model's settings, which a header at version 1 does not hold."""
 
     @classmethod
     def at(cls, folder: Folder, source: dict[str, Any], count: int) -> Self:
@@ -47,7 +47,8 @@ class FeatureCache:
         return {path: rows for path, rows in self._parts().items() if not (known and path.exists())}
 
     def differences(self, source: dict[str, Any]) -> str:
-        return differences(stored | self.checked, source) if (stored := self._header()) else ""
+        stored = self._header()
+        return differences({"settings": self.settings} | stored, source) if stored else ""
 
     def require_same(self, source: dict[str, Any]) -> None:
         if changes := self.differences(source):
@@ -59,19 +60,20 @@ class FeatureCache:
     def is_unchecked(self) -> bool:
         return self._header().get("version") == 1
 
-    def check(self, source: dict[str, Any], model: FrozenModel, images: NDArray[Any]) -> None:
+    def checked(self, source: dict[str, Any], model: FrozenModel, images: NDArray[Any]) -> Self:
         """Bring a cache at version 1 up to date, if the model still gives the features it holds."""
         if not self.is_unchecked():
-            return
+            return self
         done = [(path, rows) for path, rows in self._parts().items() if path.exists()]
         is_right = all(
             agree(_read(path, rows)[_CHECKED], model.features(images[rows][_CHECKED]))
             for path, rows in done[:1]
         )
-        self.checked["settings"] = source["settings"] if is_right else "of other features"
-        if not self.differences(source):
+        found = replace(self, settings=source["settings"] if is_right else "of other features")
+        if not found.differences(source):
             with contextlib.suppress(OSError):  # A cache that is read-only is checked each time.
                 self._write_header(source)
+        return found
 
     def fill(
         self, source: dict[str, Any], model: FrozenModel, images: NDArray[Any], progress: bool

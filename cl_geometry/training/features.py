@@ -99,7 +99,7 @@ def _features(
         return kept.read()
     frozen = load()
     source |= frozen.digests
-    kept.check(source, frozen, images)
+    kept = kept.checked(source, frozen, images)
     if cache is None and kept.differences(source):
         kept = FeatureCache.at(None, source, len(images))
     kept.require_same(source)

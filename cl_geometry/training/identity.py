@@ -82,6 +82,7 @@ class Probe:
         self, stored: Mapping[str, Any], weights: Mapping[str, Tensor]
     ) -> tuple[str, bool] | None:
         """Say how the stored experiment differs, and whether it is certain to be another one."""
+        # Both runs come first, so that every rank calls the encoder as often, whatever it finds.
         own, again = self(weights), self(weights)
         if changed := sorted({*stored["frozen"]} ^ {*own["frozen"]}):
             return f"{listed(changed)} must be frozen in both or in neither", True

@@ -41,9 +41,8 @@ def load_interactions(
 
     A pair that repeats keeps its first time and its last rating. A row whose 0/1 ``label`` or
     ``click`` is 0 is no pair. Nor is one rated 0 or less, unless a later ``min_rating`` asks for
-    it. Ratings or times that cannot be read are an error only if their
-    column is named, or once they are used. Notes on what was skipped or assumed go to the logger
-    ``cl_geometry``.
+    it. Ratings or times that cannot be read are an error only if their column is named, or once
+    they are used. Notes on what was skipped or assumed go to the logger ``cl_geometry``.
 
     Args:
         data: One of ``"ml-100k"``, ``"ml-1m"``, ``"lastfm"``, ``"gowalla"`` or ``"yelp2018"``;

@@ -177,8 +177,9 @@ class SupConLoss(ContrastiveLoss):
             They are detached, and are no anchors.
         ignore_label: The label of samples to leave out altogether, such as -1 for unlabelled
             ones. ``float("nan")`` leaves out the missing labels.
-        verbatim: Whether a label such as -1 or -100 is a class. Unless it is ignored, it is
-            refused otherwise. Labels of just -1 and 1 are always two classes.
+        verbatim: Whether a label such as -1 or -100 is a class. By default such a label is
+            refused, as it often means unlabelled, unless it is the ``ignore_label``. Labels of
+            just -1 and 1 are always two classes.
 
     Examples:
         >>> import torch
@@ -233,8 +234,9 @@ class SoftSupConLoss(ContrastiveLoss):
             They are detached, and are no anchors.
         ignore_label: The label of samples to leave out altogether, such as -1 for unlabelled
             ones. ``float("nan")`` leaves out the missing labels.
-        verbatim: Whether a label such as -1 or -100 is a class. Unless it is ignored, it is
-            refused otherwise. Labels of just -1 and 1 are always two classes.
+        verbatim: Whether a label such as -1 or -100 is a class. By default such a label is
+            refused, as it often means unlabelled, unless it is the ``ignore_label``. Labels of
+            just -1 and 1 are always two classes.
 
     Examples:
         >>> import torch
@@ -345,7 +347,8 @@ class YAwareLoss(ContrastiveLoss):
             They are detached, and are no anchors.
         ignore_label: The value, such as NaN, that marks an unknown label. A sample that has it in
             any column is left out altogether.
-        verbatim: Whether -999 and -9999 are measures. Unless ignored, they are refused otherwise.
+        verbatim: Whether -999 and -9999 are measures. By default they are refused, as they often
+            mean unlabelled, unless they are the ``ignore_label``.
 
     Examples:
         >>> import torch

@@ -35,7 +35,7 @@ class Queue:
 
     @classmethod
     def restored(cls, size: int, state: Mapping[str, Tensor]) -> "Queue":
-        """Build the queue that ``state`` returned this for. A shorter one keeps the last rows."""
+        """Build a queue from the tensors of a saved one. A shorter queue keeps the last rows."""
         queue = cls(size)
         if not state:
             return queue
