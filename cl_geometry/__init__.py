@@ -2,10 +2,9 @@
 
 from cl_geometry import metrics, weights
 from cl_geometry.base.printing import make_results_printable
+from cl_geometry.core.compare.compare import compare
 from cl_geometry.core.compare.comparison import Comparison
-from cl_geometry.core.compare.loss import entropic_bound, entropic_gap, weighted_infonce
 from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
-from cl_geometry.core.compare.scoring import compare
 from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.design.loss_range import loss_range
 from cl_geometry.core.design.positives import calibrate, effective_positives
@@ -15,6 +14,7 @@ from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.result import Geometry, load
 from cl_geometry.core.realize import realize
+from cl_geometry.core.scoring.loss import entropic_bound, entropic_gap, weighted_infonce
 from cl_geometry.weights import Weights
 
 __version__ = "0.2.0"

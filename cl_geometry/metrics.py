@@ -1,9 +1,9 @@
 """Measures of an embedding that need no weights."""
 
 from cl_geometry.core.compare.most_uniform import most_uniform
-from cl_geometry.core.compare.recovery import affine_r2, mcc
-from cl_geometry.core.compare.spread import alignment, effective_rank, uniformity
 from cl_geometry.core.compare.unsquared import kruskal_similarity, unsquared_procrustes_r2
+from cl_geometry.core.scoring.recovery import affine_r2, mcc
+from cl_geometry.core.scoring.spread import alignment, effective_rank, uniformity
 
 __all__ = [
     "affine_r2",

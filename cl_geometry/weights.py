@@ -1,7 +1,8 @@
 """Weighting schemes. Each returns a lazy ``Weights``, which every other function accepts."""
 
 from cl_geometry.core.problem.from_target import from_target
-from cl_geometry.core.weights.lazy import Weights, from_log
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.one_tower import from_log
 from cl_geometry.core.weights.schemes.classes import ntxent, soft_supcon, supcon
 from cl_geometry.core.weights.schemes.jaccard import jaccard
 from cl_geometry.core.weights.schemes.xclr import xclr

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_geometry.base.arrays import Floats, row_blocks, unit_rows
+from cl_geometry.base.arrays import Floats, row_blocks, squared_norms
 from cl_geometry.base.wording import brief, name_rows
 
 FLOAT64_PRECISION = float(np.finfo(np.float64).eps)
@@ -117,9 +117,12 @@ def is_moderate(values: NDArray[Any]) -> bool:
 
 
 def directions(rows: NDArray[Any]) -> Floats:
-    """Non-zero rows of any type and magnitude, as float64 unit vectors."""
+    """Return rows of any type and magnitude as float64 unit vectors. A zero row stays zero."""
     wide = rows.astype(np.float64)
-    return unit_rows(wide / np.abs(wide).max(axis=1, keepdims=True))
+    peaks = np.abs(wide).max(axis=1, keepdims=True)
+    wide /= np.where(peaks > 0, peaks, 1)
+    wide /= np.maximum(np.sqrt(squared_norms(wide)), 1)[:, None]
+    return wide
 
 
 def as_scalar(value: Any) -> Any:

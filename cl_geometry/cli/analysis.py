@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import cl_geometry as clg
 from cl_geometry.base.source import Source
@@ -19,8 +19,9 @@ from cl_geometry.cli.inputs.sampler import read_chances
 from cl_geometry.cli.inputs.towers import TowerOptions, read_towers, tower_scheme
 from cl_geometry.cli.notes import as_flag, recording_warnings, texts
 from cl_geometry.cli.suggestions import speller, suggested_command
+from cl_geometry.core.compare.compare import compare_samples
 from cl_geometry.core.compare.diagnosis import SUGGESTION
-from cl_geometry.core.compare.scoring import OTHER_PAIRS, compare_samples
+from cl_geometry.core.compare.samples import Samples
 from cl_geometry.core.design.sweep import setting_text
 from cl_geometry.core.geometry.file import KIND as GEOMETRY_FILE
 from cl_geometry.core.weights.blocks import with_blocks
@@ -57,61 +58,36 @@ def compare(embeddings: list[Path], geometry: Path, json: bool = False, **option
     _check_outputs([*embeddings, geometry, *inputs], {results.REPORT_FILE: report}, options)
     with recording_warnings() as notes:
         optimum = clg.load(geometry)
-        compared = _of_one_tower if optimum.weights.tower_count == 1 else _of_two_towers
         reading, columns = _take(ReadOptions, options), _take(ColumnOptions, options)
         spherical = optimum.metric == "cosine"
         reader = EmbeddingReader(reading, columns, options.pop("bytes", None), spherical, notes)
-        points, comparison, matched_by, about = compared(embeddings, optimum, options, reader)
+        first, second, matched_by, about = _read_sets(embeddings, optimum, options, reader)
+        comparison = compare_samples(optimum, first, second)
         title = f"{' and '.join(path.name for path in embeddings)} against {geometry.name}"
         about, spell = f"{about}; {_similarity(optimum)}", speller(optimum)
         suggestion = spell(Keyword(SUGGESTION)) if optimum.advice else None
-        _report(report, optimum, title, about, notes, suggestion, (points, comparison))
+        _report(report, optimum, title, about, notes, suggestion, (first.towers, comparison))
         text = comparison.described(worded(comparison.diagnosis, spell))
         found = results.comparison_fields(comparison, spell) | {"matched_by": matched_by}
         _show("compare", f"{title}: {about}", text, found if json else None, notes)
 
 
-class _Compared(NamedTuple):
-    points: Any
-    comparison: clg.Comparison
-    matched_by: str
-    about: str
-
-
-def _of_one_tower(
+def _read_sets(
     paths: list[Path], optimum: clg.Geometry, options: dict[str, Any], reader: EmbeddingReader
-) -> _Compared:
-    if len(paths) > 1:
-        raise ValueError(
-            f"the geometry has one tower, so give one file of embeddings, not {len(paths)}; for "
-            "two encoders, realize with --scheme clip, siglip or two-tower"
-        )
-    ids, labels = options.pop("ids", [None])[-1], options.pop("labels", None)
+) -> tuple[Samples, Samples | None, str, str]:
+    """Read the first set and any held-out one. Also say how rows were matched, and what it is."""
+    ids, labels = options.pop("ids", ()), options.pop("labels", None)
     held_out, second = options.pop("held_out", ()), None
     labelling = _take(LabelOptions, options | {"settings": {}})
-    first = read_samples(reader, optimum, labelling, (paths[0], labels, ids))
-    matched_by = reader.matched_by[0]
-    samples, width = first.points.shape
-    about = f"{counted(samples, 'sample')} in {counted(width, 'dimension')}"
+    first = read_samples(reader, optimum, labelling, paths, labels, ids)
+    matched_by = " and ".join(dict.fromkeys(reader.matched_by))
+    about = f"{_size(first.weights or optimum.weights)} in {counted(first.width, 'dimension')}"
     about += f", matched by {matched_by}"
     if held_out:
         reader.reading = replace(reader.reading, where=())
-        second = read_samples(reader, optimum, labelling, (held_out[0], held_out[1], None))
-        about += f"; {len(second.points):,} held out, matched by {reader.matched_by[1]}"
-    return _Compared(first.points, compare_samples(optimum, first, second), matched_by, about)
-
-
-def _of_two_towers(
-    paths: list[Path], optimum: clg.Geometry, options: dict[str, Any], reader: EmbeddingReader
-) -> _Compared:
-    if "labels" in options or "held_out" in options:
-        raise ValueError(OTHER_PAIRS)
-    towers = reader.read_towers(paths, options.get("ids", ()), optimum.problem.tower_weights)
-    matched_by = " and ".join(dict.fromkeys(reader.matched_by))
-    about = f"{_size(optimum.weights)} in {counted(towers[0].shape[1], 'dimension')}"
-    return _Compared(
-        towers, clg.compare(towers, optimum), matched_by, f"{about}, matched by {matched_by}"
-    )
+        second = read_samples(reader, optimum, labelling, held_out[:1], held_out[1])
+        about += f"; {len(second.towers[0]):,} held out, matched by {reader.matched_by[-1]}"
+    return first, second, matched_by, about
 
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:

@@ -16,7 +16,7 @@ from cl_geometry.cli.options import (
     Options,
     comma_separated,
 )
-from cl_geometry.core.compare.embeddings import BYTE_MEANINGS
+from cl_geometry.core.scoring.checking import BYTE_MEANINGS
 from cl_geometry.core.weights.scheme import named_schemes
 
 _FILE, _COLUMN = {"type": Path, "metavar": "FILE"}, {"metavar": "COLUMN"}

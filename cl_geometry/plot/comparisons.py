@@ -10,9 +10,9 @@ from matplotlib.ticker import LogFormatter
 
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.base.wording import brief, label_values, short_label
-from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.comparison import Comparison, negligible
 from cl_geometry.core.compare.excess import ClassExcess
+from cl_geometry.core.compare.placing import predicted_means
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, SKY, VERMILION, panels
 from cl_geometry.plot.sample import NAME_LENGTH
 
@@ -52,7 +52,7 @@ def class_map(comparison: Comparison, *, predicted: bool = False, ax: Axes | Non
     wanted = (repr(label) for row in rows for label in (row.label, row.rival))
     shown = np.sort([place[key] for key in dict.fromkeys(wanted) if key in place][:MAPPED_CLASSES])
     shown = shown[_grouped(means.directions[shown])]
-    unit = (ClassMeans.of_geometry(comparison.target) if predicted else means).directions[shown]
+    unit = (predicted_means(comparison.target) if predicted else means).directions[shown]
 
     (ax,) = panels(ax, 1, *map_size(len(shown)))
     cosines = np.ma.masked_array(unit @ unit.T, np.eye(len(shown), dtype=bool))

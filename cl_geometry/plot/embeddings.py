@@ -13,10 +13,10 @@ from cl_geometry.base.distances import squared_distances
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.base.matching import in_order_of
 from cl_geometry.base.source import Source
-from cl_geometry.core.compare.embeddings import as_points
-from cl_geometry.core.compare.r2 import Rows, in_order_of_target
+from cl_geometry.core.compare.r2 import checked_rows, in_order_of_target
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.similarity import METRICS
+from cl_geometry.core.scoring.checking import as_points
 from cl_geometry.plot.canvas import BLUE, GREY, SEQUENTIAL, VERMILION, panels
 from cl_geometry.plot.sample import Sample
 
@@ -35,7 +35,7 @@ class _ShownPoints(NamedTuple):
         spherical = as_choice(metric, "metric", METRICS) == "cosine"
         Z = in_order_of_target(Z, target)
         labels = in_order_of(labels, Source.of(Z), "labels", "Z")
-        learned, goal = as_points(Z, "Z", spherical), Rows.of(target, "target", spherical)
+        learned, goal = as_points(Z, "Z", spherical), checked_rows(target, "target", spherical)
         if labels is None and isinstance(target, Geometry):
             classes, index = target.classes, target.weights.class_index
         else:

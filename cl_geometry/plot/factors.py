@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from cl_geometry.base.arguments import as_integer, as_rows
 from cl_geometry.base.matching import in_order_of
 from cl_geometry.base.source import Source
-from cl_geometry.core.compare.recovery import matched_columns
+from cl_geometry.core.scoring.recovery import matched_columns
 from cl_geometry.plot.canvas import BLUE, panels
 
 

@@ -1,6 +1,7 @@
 """The part of the page that says how close an embedding came, and who carries the excess."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from cl_geometry.core.compare.comparison import (
@@ -49,10 +50,10 @@ def opening(page: Page, found: Comparison, diagnosis: str) -> None:
         add(add(box, "p"), "code", call)
 
 
-def details(page: Page, Z: Any, found: Comparison) -> None:
+def details(page: Page, points: Sequence[Any], found: Comparison) -> None:
     _parts_of_the_loss(page, found)
     _carriers(page, found)
-    _shape(page, Z, found)
+    _shape(page, points, found)
 
 
 def _table(page: Page, found: Comparison, subject: str, measures: list[Measure]) -> None:
@@ -107,7 +108,8 @@ def _draw_column(found: Comparison, column: int, ax: Any) -> None:
     comparisons.excess_by_label(found, column, ax=ax)
 
 
-def _shape(page: Page, Z: Any, found: Comparison) -> None:
+def _shape(page: Page, points: Sequence[Any], found: Comparison) -> None:
+    Z = points if points[1:] else points[0]
     page.heading(f"Against the optimum in {dimensions(found.optimum.dim)}")
     _table(page, found, "measure", list(agreement(found)))
     for caveat in caveats(found):

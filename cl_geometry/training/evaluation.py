@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
 from cl_geometry.base import limits
 from cl_geometry.base.arrays import (
@@ -19,21 +18,24 @@ from cl_geometry.base.arrays import (
     unit_rows,
 )
 from cl_geometry.base.labels import encode_labels
-from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.placing import at_labels, moved
-from cl_geometry.core.compare.r2 import Rows, procrustes_r2, similarity_r2
+from cl_geometry.core.compare.r2 import procrustes_r2
 from cl_geometry.core.compare.shape import is_pinned
 from cl_geometry.core.compare.unsquared import kruskal_similarity, unsquared_procrustes_r2
-from cl_geometry.core.design.batches.drawn import Batching
+from cl_geometry.core.design.batches.batching import Batching
+from cl_geometry.core.design.batches.expectation import of_drawn_batches
 from cl_geometry.core.design.batches.samplers import Sampler, Uniform
-from cl_geometry.core.design.loss_range import batch_range
 from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.realize import realize
+from cl_geometry.core.scoring.class_means import ClassMeans
+from cl_geometry.core.scoring.embedding import Embedding
+from cl_geometry.core.scoring.moments import Moments
+from cl_geometry.core.scoring.pairs import Pairs
+from cl_geometry.core.scoring.rows import Rows
 from cl_geometry.core.weights.other_labels import UnknownLabels, with_labels
 from cl_geometry.core.weights.scheme import LabelKind
-from cl_geometry.training.losses.report import BatchReport
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.split import Split
 
@@ -75,7 +77,7 @@ class Prediction:
             return self
         problem = replace(self.geometry.problem, weights=self.split.weights)
         options = replace(self.geometry.options, max_iterations=None)
-        prototypes = batch_range(problem, Batching(sampler, 1, 0), options).prototypes
+        prototypes = of_drawn_batches(problem, Batching(sampler, 1, 0), options).prototypes()
         if prototypes is None:  # the whole split's optimum was the better
             return self
         geometry = moved(
@@ -98,12 +100,10 @@ class Prediction:
     def sample(self, size: int) -> Indices:
         return np.random.default_rng(0).permutation(len(self.split))[:size]
 
-    def report(self, embeddings: Floats, rows: Indices) -> BatchReport:
-        """Report the loss of these samples as one batch. ``embeddings`` has a row for each."""
-        loss = replace(self.objective, verbatim=True).loss()
-        loss(torch.tensor(embeddings, dtype=torch.float64), self.split.labels_at(rows))
-        assert loss.last_batch is not None
-        return loss.last_batch
+    def entropic_gap(self, embeddings: Floats, rows: Indices) -> float:
+        """Score these rows of the split's embeddings as one batch."""
+        weights, similarity = self.split.weights[rows], self.geometry.problem.similarity
+        return Embedding(weights, (embeddings[rows],), similarity).pairs.mean(progress=False)
 
     def agreement(self, embeddings: Floats, rows: Indices) -> Metrics:
         z = points(embeddings, self.objective)
@@ -119,8 +119,9 @@ class Prediction:
 
     def metrics(self, embeddings: Floats) -> Metrics:
         rows = self.sample(LOSS_SAMPLES)
-        learned, best = (self.report(z[rows], rows) for z in (embeddings, self.optimum))
-        losses = {"entropic_gap": learned.gap, "excess": learned.loss - best.loss}
+        learned, best = (self.entropic_gap(z, rows) for z in (embeddings, self.optimum))
+        floor = Pairs.of_weights(self.split.weights[rows]).mean(progress=False)
+        losses = {"loss": floor + learned, "entropic_gap": learned, "excess": learned - best}
         z = points(embeddings, self.objective)
         found = _both_r2(z, self.optimum, scale=False)
         used_axes = self.optimum.any(axis=0)  # nidl's target has no columns of padding
@@ -133,7 +134,7 @@ class Prediction:
             means = means_by(index, z), means_by(index, self.optimum)
             found["class_mean_r2"] = _r2(procrustes_r2, *means)
         against = self._against_simplex if self.objective.for_classes else self._against_labels
-        return {"loss": learned.loss} | losses | self._if_pinned(found) | against(z)
+        return losses | self._if_pinned(found) | against(z)
 
     def _against_simplex(self, z: Floats) -> Metrics:
         index, count = self.split.weights.class_index, self.split.weights.class_count
@@ -198,22 +199,19 @@ def linear_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
 
 def _nearest_mean_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
     names, index = encode_labels(classes)
-    means = ClassMeans.of(Rows.of_array(z, unit=False), index, spherical=False)
+    means = ClassMeans.of(Rows.of(z, unit=False), index, spherical=False)
     row_of = {name: row for row, name in enumerate(names.tolist())}
 
     def accuracy(others: Floats, truth: Any) -> float:
         known = np.array([row_of.get(label, -1) for label in truth.tolist()])
-        return means.accuracy(Rows.of_array(others, unit=False), known)
+        return means.accuracy(Rows.of(others, unit=False), known)
 
     return accuracy
 
 
 def _both_r2(z: Floats, target: Floats, scale: bool) -> Metrics:
     """Score z by both r². On a sphere, the Euclidean similarity r² equals the cosine one."""
-    return {
-        "similarity_r2": _r2(similarity_r2, z, target, metric="euclidean"),
-        "procrustes_r2": _r2(procrustes_r2, z, target, scale=scale),
-    }
+    return Moments.of(Rows.of(z, False), Rows.of(target, False)).both_r2(scale)
 
 
 def _r2(measure: Callable[..., float], z: Floats, target: Floats, **options: Any) -> float | None:

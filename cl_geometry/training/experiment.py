@@ -243,7 +243,7 @@ class _Experiment:
                 metrics[name]["probe_accuracy"] = probe(z, split.classes) if probe else None
 
         batches = [self.rows_at(step) for step in range(_OPTIMUM_BATCHES)]
-        gaps = [trained.report(trained.optimum[b], b).gap for b in batches]
+        gaps = [trained.entropic_gap(trained.optimum, rows) for rows in batches]
         series = as_series(history)
         series["optimum"] = series["floor"] + np.mean(gaps)
         verdict = verdict_of(trained.geometry)

@@ -8,7 +8,8 @@ import pytest
 import cl_geometry as clg
 from cl_geometry.cli.main import main
 from cl_geometry.core.weights import scheme
-from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.lazy import Factor
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from tests import oracle
 
 
@@ -29,7 +30,9 @@ def _fading():
     @scheme.register("fading", Fading, scheme.Setting("fade_rate", "λ", "The rate λ of fading"))
     def fading(y, fade_rate=0.5):
         values, index = np.unique(np.ravel(y), return_inverse=True)
-        return Weights((Factor("fading", Fading(fade_rate), values[:, None], values),), index)
+        return OneTowerWeights(
+            (Factor("fading", Fading(fade_rate), values[:, None], values),), index
+        )
 
     yield
     del scheme._NAMED["fading"], scheme.KINDS["fading"]

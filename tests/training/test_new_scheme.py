@@ -11,7 +11,8 @@ from torch.testing import assert_close
 import cl_geometry as clg
 from cl_geometry import training
 from cl_geometry.core.weights import scheme as registry
-from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.lazy import Factor
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
 from cl_geometry.training import Objective, train_encoder
 from cl_geometry.training.losses.modules import ContrastiveLoss
@@ -50,7 +51,7 @@ def toy():
     def toy(y, sigma=9.0, power=2, mix=(1.0, 0.5), link="log1p"):
         values, index = np.unique(y, return_inverse=True)
         scheme = Toy(sigma, power, mix, link)
-        return Weights((Factor("toy", scheme, values[:, None], values),), index)
+        return OneTowerWeights((Factor("toy", scheme, values[:, None], values),), index)
 
     yield Toy
     del registry._NAMED["toy"], registry.KINDS["toy"]

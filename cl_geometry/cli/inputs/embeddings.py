@@ -85,19 +85,26 @@ class EmbeddingReader:
         self.columns = replace(self.columns, like=self.columns.like or vectors.names)
         return _decoded(points, self.bytes, path.name) if self.bytes else points
 
-    def read_towers(self, paths: Sequence[Path], ids: Sequence[Path], weights: Any) -> list[Any]:
-        """Read U and V. Two files of ``ids``, or two names of arrays, belong to them in turn."""
+    def read_all(self, paths: Sequence[Path], ids: Sequence[Path], wanted: Wanted) -> Any:
+        """Read Z, or the pair (U, V). Two files of ``ids``, or two arrays, are theirs in turn."""
+        if (weights := wanted.weights).tower_count == 1:
+            if len(paths) > 1:
+                raise ValueError(
+                    f"the geometry has one tower, so give one file of embeddings, not {len(paths)}"
+                    "; for two encoders, realize with --scheme clip, siglip or two-tower"
+                )
+            return self.read(paths[0], ids[-1] if ids else None, wanted)
         if len(paths) != 2 or len(ids) not in (0, 2):
             what = "--ids twice" if len(paths) == 2 else "two files of embeddings"
             order = "for its queries, and then for its documents"
             raise ValueError(f"the geometry has two towers, so give {what}: {order}")
-        both, keys, towers = weights.source or Source(0), self.columns.columns, []
+        both, keys, towers = wanted.source, self.columns.columns, []
         for k, noun in enumerate(("queries", "documents")):
             own_ids = both.ids and both.ids[weights.towers[k].samples]
             source = Source(weights.shape[k], ids=own_ids, id_column=(*both.columns, "", "")[k])
             self.columns = replace(self.columns, columns=[keys[k]] if len(keys) == 2 else keys)
-            wanted = Wanted(weights, source, noun=noun)
-            towers.append(self.read(paths[k], ids[k] if ids else None, wanted))
+            own = Wanted(weights, source, noun=noun)
+            towers.append(self.read(paths[k], ids[k] if ids else None, own))
         return towers
 
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from cl_geometry.base.matching import column_order
 from cl_geometry.base.source import Source, is_count
-from cl_geometry.core.weights.lazy import Weights, as_weights, from_log
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.one_tower import as_one_tower, from_log
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import IdColumn, find_ids, id_texts, is_id_like
 from cl_geometry.io.tables.numerals import is_number
@@ -23,7 +24,7 @@ _NO_WEIGHT = ("-inf", "-infinity")
 
 
 def read_matrix(table: Table, names: Sequence[str], id: IdColumn, logarithms: bool) -> Weights:
-    convert = from_log if logarithms else as_weights
+    convert = from_log if logarithms else as_one_tower
     if table.sparse is not None:
         return convert(table.sparse())
     table = with_numbered_header(table, lambda rows: rows in (table.width, table.width - 1))

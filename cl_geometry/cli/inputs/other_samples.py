@@ -1,4 +1,4 @@
-"""Read embeddings whose labels are in a file of their own, as those of a validation set are."""
+"""Read a set of embeddings, with its own file of labels if it is not the geometry's samples."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from cl_geometry.base.wording import label_text
 from cl_geometry.cli.inputs.embeddings import GEOMETRY, EmbeddingReader, Wanted
 from cl_geometry.cli.inputs.label_options import LabelOptions
 from cl_geometry.cli.inputs.objective import read_objective
-from cl_geometry.core.compare.scoring import Samples
+from cl_geometry.core.compare.samples import Samples
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.other_labels import label_kind, require_labels
@@ -34,10 +34,12 @@ def read_samples(
     reader: EmbeddingReader,
     geometry: Geometry,
     labelling: LabelOptions,
-    paths: tuple[Path, Path | None, Path | None],
+    embeddings: Sequence[Path],
+    labels: Path | None,
+    ids: Sequence[Path] = (),
 ) -> Samples:
     """Read a set of samples from its files: of embeddings, and perhaps of labels and of ids."""
-    (embeddings, labels, ids), weights, owner, own_labels = paths, geometry.weights, GEOMETRY, None
+    weights, owner, own_labels = geometry.weights, GEOMETRY, None
     if labels is not None:
         require_labels(weights, str(labels))
         options = _options_for(labels, weights, reader, labelling)
@@ -48,9 +50,9 @@ def read_samples(
         by_factor = [_spelled_like(*pair)[loaded.weights.class_index] for pair in pairs]
         own_labels = by_factor if len(by_factor) > 1 else by_factor[0]
         weights, owner = loaded.weights, labels.name
-    source = weights.source or Source(len(weights))
-    Z = reader.read(embeddings, ids, Wanted(weights, source, owner))
-    samples = Samples.checked(Z, own_labels, geometry, embeddings.name, owner, verbatim=True)
+    source = weights.source or Source(weights.sample_count)
+    Z = reader.read_all(embeddings, ids, Wanted(weights, source, owner))
+    samples = Samples.checked(Z, own_labels, geometry, embeddings[0].name, owner, verbatim=True)
     # With dropped rows and no ids, a sample's place would not be its row in the user's file.
     return replace(samples, ids=source.sample_ids, rows=source.kept)
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.wording import short_label
-from cl_geometry.core.compare.class_means import ClassMeans
 from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
+from cl_geometry.core.compare.shape import fixes_cosines
 from cl_geometry.core.distance.verdict import dimensions
 from cl_geometry.core.geometry.result import Geometry, interval_text, nats
+from cl_geometry.core.scoring.class_means import ClassMeans
 from cl_geometry.core.weights.other_labels import has_classes
 
 _PRINTED_ROWS = 5
@@ -274,17 +275,6 @@ def caveats(found: Comparison) -> Iterator[str]:
         )
     elif found.by_sample is None:
         yield "The excess of each class or range is estimated from some of its samples."
-
-
-def fixes_cosines(optimum: Geometry) -> bool:
-    """Say whether every optimum of two towers has the same cosines between the towers.
-
-    By convexity that holds at the optimum with no limit on dimension. A gap too small to tell
-    from 0 certifies many other shapes too, so the proved bound must account for most of it.
-    """
-    is_attained = optimum.min_dim is not None and optimum.min_dim <= optimum.dim
-    is_tight = is_attained or optimum.solution.gap_bound >= tolerances.TIGHT_BOUND * optimum.gap
-    return bool(optimum.unique) or (optimum.certified and is_tight)
 
 
 def _tower_caveats(found: Comparison) -> Iterator[str]:

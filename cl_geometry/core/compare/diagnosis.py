@@ -7,9 +7,9 @@ from cl_geometry.base import tolerances
 from cl_geometry.base.wording import counted, short_label
 from cl_geometry.core.compare.comparison import Comparison, negligible
 from cl_geometry.core.compare.excess import ClassExcess
-from cl_geometry.core.compare.temperature import BestTemperature
 from cl_geometry.core.distance.verdict import dimensions
 from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.scoring.temperature import BestTemperature
 from cl_geometry.io.notes import Keyword, Message
 
 SUGGESTION = "suggestion"

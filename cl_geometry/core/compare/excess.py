@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, Indices, sums_by
+from cl_geometry.base.arrays import Floats, Indices, Labels, sums_by
+from cl_geometry.base.budget import Budget
 from cl_geometry.base.wording import label_values
-from cl_geometry.core.compare.class_means import ClassMeans
-from cl_geometry.core.compare.r2 import Rows
+from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.scoring.class_means import ClassMeans
+from cl_geometry.core.scoring.embedding import Embedding
+from cl_geometry.core.scoring.sample_gaps import SampleGaps
 from cl_geometry.core.weights.lazy import Weights
 
 LISTED_SAMPLES = 20
@@ -78,26 +81,49 @@ class QueryExcess(NamedTuple):
     excess: float
     """Its loss, less its loss at the optimum."""
     rival: int
-    """The row of V to which it gives the most probability beyond its due."""
+    """The row of V that it overrates most: its probability is furthest above the weight's share."""
     rival_id: str | None
     """The id of that row, if the command line read one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Excesses:
-    """The excess of each scored anchor, and the number of samples that it stands for."""
+    """The excess of each anchor that was scored."""
 
-    weights: Weights
-    rows: Indices
+    embedding: Embedding
+    scored: SampleGaps
     values: Floats
-    counts: Floats
+
+    @classmethod
+    def of(cls, embedding: Embedding, scored: SampleGaps, target: Geometry, budget: Budget) -> Self:
+        """Subtract the gaps at the target's points, where alike samples are summed only once."""
+        pairs = target.pairs
+        groups, kind_of_group = pairs.representatives()
+        own_kinds = kind_of_group[target.groups.of_sample[scored.rows]]
+        kinds, kind_of_row = np.unique(own_kinds, return_inverse=True)
+        return cls(
+            embedding, scored, scored.gaps - pairs.terms(groups[kinds], budget)[0][kind_of_row]
+        )
+
+    @property
+    def weights(self) -> Weights:
+        return self.embedding.weights
+
+    def by_sample(self) -> Floats | None:
+        if not self.scored.are_all:
+            return None
+        values = np.full(self.weights.sample_count, np.nan)
+        values[self.scored.rows] = self.values
+        return values
 
     def _means(self, codes: Indices, count: int) -> list[float | None]:
         """The mean excess for each code, given a code for every sample."""
-        own = np.append(codes[self.rows], count)  # The further code gives each sum its length.
+        own = np.append(
+            codes[self.scored.rows], count
+        )  # The further code gives each sum its length.
         totals, counts = (
             sums_by(own, np.append(terms, 0))[:count].tolist()
-            for terms in (self.values * self.counts, self.counts)
+            for terms in (self.values * self.scored.counts, self.scored.counts)
         )
         return [total / size if size else None for total, size in zip(totals, counts, strict=True)]
 
@@ -116,14 +142,7 @@ class Excesses:
 
     def by_range(self) -> tuple[RangeExcess, ...] | None:
         """Cut each y-Aware column into ten parts of about as many samples."""
-        factors = [factor for factor in self.weights.factors if factor.name == "y_aware"]
-        columns = [
-            column
-            for factor in factors
-            if factor.labels is not None
-            for column in factor.labels.reshape(len(factor.labels), -1).T
-        ]
-        if not 0 < len(columns) <= _MOST_COLUMNS:
+        if not (columns := ranged_columns(self.weights)):
             return None
         found = []
         for number, column in enumerate(columns):
@@ -136,15 +155,38 @@ class Excesses:
                 found.append(RangeExcess(number, *ends, len(inside), excess))
         return tuple(found)
 
-    def worst(
-        self, learned: Rows, means: ClassMeans | None, ids: Sequence[str] | None
+    def worst_samples(
+        self, means: ClassMeans | None, ids: Sequence[str] | None, file_rows: Indices | None
     ) -> tuple[SampleExcess, ...]:
-        order = np.argsort(-self.values, kind="stable")[:LISTED_SAMPLES]
-        rows, classes = self.rows[order], self.weights.classes
+        (rows, excesses), classes = self._worst(), self.weights.classes
         labels = label_values(classes[self.weights.class_index[rows]])
-        nearest = (
-            label_values(classes[means.nearest(learned, rows)]) if means else [None] * len(rows)
-        )
-        names = [None if ids is None else ids[row] for row in rows]
-        excesses = self.values[order].tolist()
-        return tuple(map(SampleExcess, rows.tolist(), names, labels, excesses, nearest))
+        nearest = [None] * len(rows)
+        if means:
+            nearest = label_values(classes[means.nearest(self.embedding.rows, rows)])
+        shown = (rows if file_rows is None else file_rows[rows]).tolist()
+        return tuple(map(SampleExcess, shown, _ids_of(rows, ids), labels, excesses, nearest))
+
+    def worst_queries(self, ids: Sequence[str] | None) -> tuple[QueryExcess, ...]:
+        (rows, excesses), side = self._worst(), self.weights.sides[0]
+        tiles = self.embedding.pairs.tiles(rows, Budget())
+        rivals = np.concatenate([tile.rivals() for tile in tiles])
+        queries = (rows - side.anchors.samples.start).tolist(), _ids_of(rows, ids)
+        documents = rivals.tolist(), _ids_of(rivals + side.candidates.samples.start, ids)
+        return tuple(map(QueryExcess, *queries, excesses, *documents))
+
+    def _worst(self) -> tuple[Indices, list[float]]:
+        """Return the anchors of the first side that have the largest excess, with that excess."""
+        _, places = next(self.embedding.pairs.by_side(self.scored.rows))
+        order = places[np.argsort(-self.values[places], kind="stable")[:LISTED_SAMPLES]]
+        return self.scored.rows[order], self.values[order].tolist()
+
+
+def ranged_columns(weights: Weights) -> list[Labels]:
+    """Return each y-Aware column's value for each class, unless there are too many columns."""
+    labels = [factor.labels for factor in weights.factors if factor.name == "y_aware"]
+    columns = [one for own in labels if own is not None for one in own.reshape(len(own), -1).T]
+    return columns if len(columns) <= _MOST_COLUMNS else []
+
+
+def _ids_of(samples: Indices, ids: Sequence[str] | None) -> list[str | None]:
+    return [None if ids is None else ids[sample] for sample in samples]

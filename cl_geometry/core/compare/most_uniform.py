@@ -8,8 +8,8 @@ import numpy as np
 from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, row_blocks, squared_norms, unit_rows
-from cl_geometry.core.compare.spread import potentials, uniformity
 from cl_geometry.core.distance.simplex import regular_simplex
+from cl_geometry.core.scoring.spread import potentials, uniformity
 
 _WORK = 3e10  # products of coordinates, in all the descents together
 _ITERATIONS, _FEWEST_ITERATIONS, _MOST_STARTS = 500, 30, 8

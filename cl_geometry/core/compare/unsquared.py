@@ -8,8 +8,9 @@ import numpy as np
 from cl_geometry.base import tolerances
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.base.arrays import Floats, row_blocks
-from cl_geometry.core.compare.r2 import Moments, Rows
+from cl_geometry.core.compare.r2 import checked_rows, rows_of_both
 from cl_geometry.core.problem.similarity import METRICS
+from cl_geometry.core.scoring.moments import Moments
 
 KRUSKAL_SAMPLES = 100_000
 
@@ -37,7 +38,7 @@ def unsquared_procrustes_r2(Z: Any, target: Any) -> float:
         >>> round(clg.metrics.unsquared_procrustes_r2([[0], [1], [2]], [[0], [2], [4]]), 9)
         0.5
     """
-    learned, wanted = Rows.of_both(Z, target, False)
+    learned, wanted = rows_of_both(Z, target, False)
     moments = Moments.of(learned, wanted)
     if moments.flat[1]:
         raise ValueError("target has no variance: all its rows are equal, so there is no r²")
@@ -75,7 +76,7 @@ def kruskal_similarity(Z: Any, target: Any, metric: str = "euclidean") -> float:
         1.0
     """
     on_sphere = as_choice(metric, "metric", METRICS) == "cosine"
-    sides = Rows.of_both(Z, target, on_sphere)
+    sides = rows_of_both(Z, target, on_sphere)
     count = sides[0].shape[0]
     if count != sides[1].shape[0]:
         raise ValueError(f"Z has {count:,} rows, but target has {sides[1].shape[0]:,}")
@@ -86,7 +87,7 @@ def kruskal_similarity(Z: Any, target: Any, metric: str = "euclidean") -> float:
         )
     learned, wanted = (side.read(slice(0, count)) for side in sides)
     if on_sphere:  # a geometry's own rows may be Euclidean
-        wanted = Rows.of(wanted, "target", True).read(slice(0, count))
+        wanted = checked_rows(wanted, "target", True).read(slice(0, count))
     error = total = squares = 0.0
     for block in row_blocks(count, count, least=64):
         own, other = (_later_pairs(rows, block, on_sphere) for rows in (learned, wanted))

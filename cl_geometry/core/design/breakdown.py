@@ -68,7 +68,8 @@ def gap_breakdown(geometry: Geometry) -> GapBreakdown:
     with Budget(progress=geometry.options.progress) as budget:
         divergences, is_anchor = pairs.terms(groups, budget)
     kind_of_sample = kind_of_group[geometry.groups.of_sample]
-    by_sample = divergences[kind_of_sample] / np.count_nonzero(is_anchor[kind_of_sample])
+    counts = np.bincount(kind_of_sample)
+    by_sample = (divergences * pairs.shares(groups, counts * is_anchor) / counts)[kind_of_sample]
     gap = float(by_sample.sum())
     return GapBreakdown(
         gap,

@@ -1,32 +1,21 @@
 """The values that a mini-batch loss can take."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from cl_geometry.base import limits
-from cl_geometry.base.arguments import as_integer
-from cl_geometry.base.arrays import Floats, members
+from cl_geometry.base.arrays import Floats
 from cl_geometry.base.wording import counted
-from cl_geometry.core.design.batches import drawn, optimum
-from cl_geometry.core.design.batches.bound import least_gaps
-from cl_geometry.core.design.batches.drawn import Batching, ScoredBatches
-from cl_geometry.core.design.batches.samplers import Uniform, as_sampler
-from cl_geometry.core.design.batches.towers.expected_loss import expected_loss
-from cl_geometry.core.design.batches.towers.pair_list import PairList
-from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.problem.problem import Problem, as_dim, as_tower_objective
+from cl_geometry.core.design.batches.batching import checked_batches
+from cl_geometry.core.design.batches.expectation import of_drawn_batches
+from cl_geometry.core.design.batches.samplers import Uniform
+from cl_geometry.core.design.batches.towers.expected_loss import of_pairs
+from cl_geometry.core.problem.problem import Problem, as_dim, as_objective
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.options import SolveOptions
-from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.core.weights.lazy import Weights, as_weights
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
-from cl_geometry.core.weights.zeros import as_objective
 
 
 @dataclass(frozen=True, repr=False)
@@ -186,130 +175,24 @@ def loss_range(
     similarity, dim = Similarity.checked(metric, temperature), as_dim(dim)
     options = SolveOptions.checked(seed)
     if isinstance(W, TwoTowerWeights):
-        if as_integer(views, "views") > 1:
-            raise ValueError(f"views is {views}, but a pair of two towers has no further views")
-        pairs = PairList.of(as_tower_objective(W, similarity))
-        batching = _of_pairs(pairs, batch_size, sampler, per_class, queue)
-        return _tower_range(Problem(W, similarity, dim), pairs, batching, options)
+        as_objective(W, similarity)
     weights, batching = checked_batches(W, batch_size, views, sampler, per_class, queue)
-    if isinstance(batching.sampler, Uniform) or weights.kinds is None:
+    if isinstance(batching.sampler, Uniform) or weights.log_epsilon is None:
         as_objective(weights)  # any other sampler can make a pair by drawing a sample twice
-    return batch_range(Problem(weights, similarity, dim), batching, options)
-
-
-def checked_batches(
-    W: Any, batch_size: Any, views: Any, sampler: Any, per_class: Any, queue: Any
-) -> tuple[Weights, Batching]:
-    """Check how batches are drawn. The weights that are returned have a row for each view."""
-    queue = as_integer(queue, "queue", least=0)
-    batch_size, views = as_integer(batch_size, "batch_size"), as_integer(views, "views")
-    weights, views = _without_views(with_blocks(as_weights(W)), views)
-    if sampler is None and per_class is None and batch_size > len(weights):
-        raise ValueError(f"batch_size is {batch_size:,}, but W has only {len(weights):,} samples")
-    if batch_size * views + queue < 3:
-        raise ValueError(f"batch_size × views must be at least 3, got {batch_size} × {views}")
-    batching = _checked_sampler(weights, batch_size, views, sampler, per_class, queue)
-    class_index = np.tile(weights.class_index, views)
-    return replace(weights, class_index=class_index, source=None), batching
-
-
-def _checked_sampler(
-    weights: Weights, batch_size: int, views: int, sampler: Any, per_class: Any, queue: int
-) -> Batching:
-    if batch_size * views + queue > limits.BATCH_ROWS:
-        raise ValueError(
-            f"a batch and its queue have {batch_size * views + queue:,} rows, past the limit of "
-            f"{limits.BATCH_ROWS:,}; lower batch_size or queue"
-        )
-    wanted = 2 * min(optimum.FITTED_BATCHES, 10**6 // batch_size + 8)
-    return Batching(as_sampler(sampler, per_class, weights, batch_size, wanted), views, queue)
-
-
-def _of_pairs(
-    pairs: PairList, batch_size: Any, sampler: Any, per_class: Any, queue: Any
-) -> Batching:
-    """Check how the batches of two towers are drawn."""
-    batch_size, queue = as_integer(batch_size, "batch_size"), as_integer(queue, "queue", least=0)
-    if sampler is None and per_class is None and batch_size > len(pairs.weights):
-        raise ValueError(
-            f"batch_size is {batch_size:,}, but W has only {counted(len(pairs.weights), 'pair')}"
-        )
-    return _checked_sampler(pairs.by_document(), batch_size, 1, sampler, per_class, queue)
-
-
-def _tower_range(
-    problem: Problem, pairs: PairList, batching: Batching, options: SolveOptions
-) -> LossRange:
-    found, dim = expected_loss(problem, pairs, batching, options)
-    batches = batching.sampler.description
-    if pairs.are_entries:
-        batches += f", from the {len(pairs.weights):,} positive entries of W"
-    if pairs.hard_negatives:
-        batches += f", with {counted(pairs.hard_negatives, 'hard negative')} for each pair"
+    problem = Problem(weights, similarity, dim)
+    found = (of_pairs if batching.pairs else of_drawn_batches)(problem, batching, options)
     return LossRange(
         floor=found.floor,
         optimum=found.floor + found.gap,
         collapsed=found.collapsed,
         standard_error=found.standard_error,
         batch_size=batching.sampler.batch_size,
-        views=1,
+        views=batching.views,
         positives=math.exp(found.log_positives),
         lower_bound=found.floor + min(found.least_gap, found.gap),
-        dim=dim,
-        batches=batches,
+        dim=found.dim,
+        batches=batching.description,
         queue=batching.queue,
         assumed=found.assumed,
+        _build_prototypes=found.prototypes,
     )
-
-
-def batch_range(problem: Problem, batching: Batching, options: SolveOptions) -> LossRange:
-    """``loss_range`` for checked arguments, where the problem's weights include the views."""
-    rng, sampler = np.random.default_rng(options.seed), batching.sampler
-    steps = sampler.steps(optimum.FITTED_BATCHES, batching.queue, rng)
-    scored = ScoredBatches.drawn(problem, batching, steps, rng)
-    floors = scored.floors()
-    batches = list(itertools.compress(scored.batches, has_anchor := ~np.isnan(floors)))
-    if len(batches) < (1 if scored.is_exact else 2):
-        raise ValueError(
-            f"{len(batches)} of {len(floors):,} sampled batches had a positive pair; "
-            "raise batch_size, add views, or use per_class=2"
-        )
-    found = optimum.batch_optimum(replace(scored, batches=batches), batching, steps.fitted, options)
-    problem = replace(problem, dim=found.dim)
-    bounds = least_gaps(problem, batches, batching.pools_its_queue).clip(min=found.whole_set_bound)
-    losses = floors[has_anchor] + np.stack([0 * bounds, bounds, found.gaps])
-    error = 0.0 if scored.is_exact else losses.std(axis=1, ddof=1).max() / math.sqrt(len(batches))
-    floor, bound, best = map(float, losses.mean(axis=1))
-    return LossRange(
-        floor=floor,
-        optimum=best,
-        collapsed=float(np.mean([math.log(len(batch.rows) - 1) for batch in batches])),
-        standard_error=float(error),
-        batch_size=sampler.batch_size,
-        views=batching.views,
-        positives=math.exp(floor),
-        lower_bound=min(bound, best),
-        dim=problem.dim,
-        batches=sampler.description,
-        queue=batching.queue,
-        _build_prototypes=functools.partial(_prototypes, problem, found.embedding, options.seed),
-    )
-
-
-def _prototypes(problem: Problem, embedding: BlockEmbedding | None, seed: int) -> Floats | None:
-    weights = problem.weights
-    dim = problem.dim or max(embedding.dim if embedding else 0, 1)
-    limits.require_fits("the prototypes", weights.class_count, dim, "pass a smaller dim=")
-    if embedding is None:
-        return drawn.random_directions(weights.class_count, dim, seed)
-    points = embedding.point_of_sample[members(weights.class_index)]
-    collapsed = np.array_equal(points[weights.class_index], embedding.point_of_sample)
-    return embedding.coordinates(points, dim) if collapsed else None
-
-
-def _without_views(weights: Weights, views: int) -> tuple[Weights, int]:
-    """NT-Xent's rows are views already: keep one row per sample, and count them."""
-    own, *others = np.unique(weights.class_sizes)
-    if others or own == 1 or [factor.name for factor in weights.factors] != ["ntxent"]:
-        return weights, views
-    return weights[members(weights.class_index)], views if views > 1 else int(own)

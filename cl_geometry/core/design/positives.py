@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_positive
+from cl_geometry.core.design.batches.batching import checked_batches
 from cl_geometry.core.design.batches.drawn import ScoredBatches
-from cl_geometry.core.design.loss_range import checked_batches
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.weights.lazy import Weights, as_weights
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.one_tower import as_one_tower
 from cl_geometry.core.weights.settings import SETTINGS, setting_of, with_settings
 
 _ROWS = 6_400  # The mean entropy of so many anchors is steady to about 1%.
@@ -116,7 +117,7 @@ def calibrate(
         >>> clg.calibrate(clg.weights.y_aware(ages), positives=8, batch_size=64)
         sigma=2.32 gives an anchor 7.99 positives
     """
-    weights, wanted = as_weights(W), as_positive(positives, "positives")
+    weights, wanted = as_one_tower(W), as_positive(positives, "positives")
     names = [as_choice(setting, "setting", SETTINGS)] if setting is not None else SETTINGS
     name = next((name for name in names if setting_of(weights, name) is not None), None)
     if name is None:
@@ -144,7 +145,9 @@ def positives_counter(
     seed: Any = 0,
 ) -> Callable[[dict[str, Any]], float]:
     """Draw batches once, and return a function from changed settings to their positives."""
-    weights, batching = checked_batches(W, batch_size, views, sampler, per_class, queue)
+    weights, batching = checked_batches(
+        as_one_tower(W), batch_size, views, sampler, per_class, queue
+    )
     rng = np.random.default_rng(as_integer(seed, "seed", least=0))
     count_of_batches = max(_ROWS // batching.rows, 8)
     steps = batching.sampler.steps(count_of_batches, batching.queue, rng)

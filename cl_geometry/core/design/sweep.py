@@ -11,22 +11,21 @@ import numpy as np
 from cl_geometry.base.arguments import is_tensor
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.budget import Budget
-from cl_geometry.core.compare.r2 import r2_of
 from cl_geometry.core.design.positives import positives_counter
 from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.problem.problem import Problem, as_dim, as_solvable
+from cl_geometry.core.problem.problem import Problem, as_dim, as_objective, as_solvable
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.problem.tower_pairs import weight_entropy
 from cl_geometry.core.realize import solve
+from cl_geometry.core.scoring.moments import r2_of
+from cl_geometry.core.scoring.pairs import log_positives
 from cl_geometry.core.solvers.choice import choose_solvers
 from cl_geometry.core.solvers.optimum import unlimited_optimum
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Job, Solution
 from cl_geometry.core.weights.settings import SETTINGS, setting_of, with_settings
-from cl_geometry.core.weights.zeros import as_objective
 
 _DISTORTION_SAMPLES = 1_500
 _PRINTED = ("temperature", "dim", "verdict", "loss", "gap", "distortion", "certified")
@@ -158,7 +157,7 @@ def sweep(
     rows: list[SweepRow] = []
     for weighting, changed in zip(weightings, settings, strict=True):
         analysis = analyse(weighting)
-        positives = count(changed) if count else math.exp(weight_entropy(weighting))
+        positives = count(changed) if count else math.exp(log_positives(weighting))
         own = [setting_of(weighting, name) if is_one_tower else None for name in SETTINGS]
         flat = Problem(weighting, Similarity("euclidean", 1.0))
         asked = _unlimited(flat, analysis, options, None) if is_one_tower else None

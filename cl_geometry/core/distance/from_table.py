@@ -26,7 +26,7 @@ def shape_of_table(weights: Weights, anchors: Indices) -> TightShape | None:
     """Find the shape of weights whose ``anchors`` have no zero. Return None if W is asymmetric."""
     rows = weights.log_table(anchors)
     noise = noise_of(weights, rows)
-    rows[weights.unpaired(anchors)] = 0
+    rows[weights.sides[0].unpaired(anchors)] = 0
     rows = _row_scales(rows[:, anchors])[:, None] - rows
     among = rows[:, anchors]
     if np.abs(among - among.T).max() > tolerances.ENTRYWISE * noise:
@@ -84,7 +84,7 @@ def extend(weights: Weights, sample: Indices, partial: TightShape) -> TightShape
     right = np.column_stack([points, squared_norms(points)])
     for block, residuals in weights.scan():
         residuals += left[block] @ right.T  # constant along a row if the points are right
-        inside, own = weights.unpaired(np.arange(block.start, block.stop))
+        inside, own = weights.sides[0].unpaired(np.arange(block.start, block.stop))
         residuals[inside, own] = residuals[inside, own - 1]
         ranges = np.ptp(residuals, axis=1)
         if ranges.max() > 2 * tolerances.ENTRYWISE * noise:

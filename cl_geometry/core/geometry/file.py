@@ -16,9 +16,9 @@ from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry import weights_arrays
 from cl_geometry.core.problem.block_embedding import BlockEmbedding, SharedAxesEmbedding
-from cl_geometry.core.problem.pairwise import Estimate
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.scoring.estimate import Estimate
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.io.atomic import FileKind, atomic_write

@@ -17,9 +17,9 @@ from cl_geometry.core.distance.suggestion import as_call
 from cl_geometry.core.distance.verdict import Verdict, dimensions
 from cl_geometry.core.geometry import file
 from cl_geometry.core.problem.block_embedding import Groups
-from cl_geometry.core.problem.pairwise import Estimate, Pairs, standard_error_of, total
 from cl_geometry.core.problem.problem import Problem
-from cl_geometry.core.problem.tower_pairs import pairs_type
+from cl_geometry.core.scoring.estimate import Estimate, standard_error_of, total
+from cl_geometry.core.scoring.pairs import Pairs
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.core.solvers.width_bound import gap_bounds
@@ -192,7 +192,7 @@ class Geometry:
     @cached_property
     def entropic_bound(self) -> float:
         """H, the mean entropy of the anchors' normalised weights."""
-        return pairs_type(self.weights).of_weights(self.weights).mean(self.options.progress)
+        return Pairs.of_weights(self.weights).mean(self.options.progress)
 
     @cached_property
     def gap(self) -> float:
@@ -316,9 +316,7 @@ class Geometry:
     @property
     def pairs(self) -> Pairs:
         """The pairs of samples at the optimum, ready to be summed."""
-        return pairs_type(self.weights).of_groups(
-            self.weights, self.groups, self.problem.similarity
-        )
+        return Pairs.of_groups(self.weights, self.groups, self.problem.similarity)
 
     def rows(self, samples: slice | Indices) -> Floats:
         """Build these rows of the embedding, without the others."""

@@ -12,6 +12,7 @@ from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import object_array
 from cl_geometry.core.geometry.label_json import from_json, to_json
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.scheme import KINDS, Scheme
 from cl_geometry.core.weights.schemes.y_aware import YAware
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
@@ -80,7 +81,9 @@ def unpack(description: Mapping[str, Any], arrays: Mapping[str, Labels]) -> Weig
         scheme = _scheme(about, own, towers and towers["column_classes"])
         factors.append(Factor(about["name"], scheme, own["features"], labels, about["precision"]))
     classes = len(factors[0].features)
-    weights = Weights(tuple(factors), arrays["class_index"], float(description["log_scale"]))
+    weights = OneTowerWeights(
+        tuple(factors), arrays["class_index"], float(description["log_scale"])
+    )
     if not (
         indexes(weights.class_index, classes)
         and np.count_nonzero(weights.class_sizes) == classes
@@ -103,7 +106,7 @@ def _as_two_towers(stacked: Weights, about: Mapping[str, Any]) -> TwoTowerWeight
         stacked.log_scale,
         as_integer(about["rows"], "rows"),
         direction,
-        bias,
+        bias=bias,
     )
     (factor,), (rows, columns) = weights.factors, weights.towers
     if isinstance(factor.scheme, DenseTable | SparseTable):

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, members
-from cl_geometry.core.problem.tower_terms import binary_cross_entropies, binary_entropies
+from cl_geometry.base.sigmoid import binary_cross_entropies, binary_entropies
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 _NODES = 1_024  # of the angle between two directions, and more where it is sharply peaked

@@ -6,12 +6,12 @@ from typing import Any
 
 from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.sigmoid import constant_sigmoid_loss
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.problem.tower_pairs import collapsed_loss
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.towers.two_towers import ROWS, TwoTowerWeights
-from cl_geometry.core.weights.zeros import as_objective
+from cl_geometry.core.weights.zeros import with_positive_pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,7 @@ class Problem:
     @property
     def collapsed_loss(self) -> float:
         """The loss of an encoder, or of two, that maps every sample to one point."""
-        if isinstance(self.weights, TwoTowerWeights):
-            return collapsed_loss(self.weights, self.similarity.temperature)
-        return math.log(len(self.weights) - 1)
+        return collapsed_loss(self.weights, self.similarity.temperature)
 
     def width(self) -> int:
         """Return ``dim`` to a solver that needs one, and refuse a solution too large to hold."""
@@ -49,26 +47,41 @@ class Problem:
         return self.dim
 
 
-def as_solvable(W: Any, similarity: Similarity | None = None) -> Weights:
-    """Check the weights of one tower or of two, and find the classes of a plain matrix."""
-    if isinstance(W, TwoTowerWeights):
-        rows, columns = as_tower_objective(W, similarity).table_shape
-        if rows * columns > limits.TOWER_PAIRS and not W.pair_count:
-            raise ValueError(
-                f"W has {rows:,} distinct rows and {columns:,} distinct columns, past the limit of "
-                f"{limits.TOWER_PAIRS:,} pairs for a solve; pass a part W[rows, columns], or "
-                "weights.clip with the document of each pair as its id, which has no such limit"
-            )
-        return W
-    return with_blocks(as_objective(W))
+def collapsed_loss(weights: Weights, temperature: float) -> float:
+    """Return the least loss with each tower on one point, where nothing has been learned."""
+    if weights.bias is None:
+        return sum(
+            side.share * math.log(len(side.candidates.class_index) - side.leaves_out_itself)
+            for side in weights.sides
+        )
+    rows, columns = weights.shape
+    return columns * constant_sigmoid_loss(
+        weights.total / (rows * columns), weights.bias, temperature
+    )
 
 
-def as_tower_objective(weights: TwoTowerWeights, similarity: Similarity | None) -> TwoTowerWeights:
-    """Check that these weights define a loss under this similarity."""
+def as_objective(W: Any, similarity: Similarity | None = None) -> Weights:
+    """Convert the weights of one tower or of two, and check that they define a loss."""
+    if not isinstance(W, TwoTowerWeights):
+        return with_positive_pair(W)
     if similarity is not None and not similarity.spherical:
         raise ValueError("two towers are analysed on the sphere only, so metric must be 'cosine'")
-    if not weights.has_weight[ROWS].any():
+    if not W.has_weight[ROWS].any():
         raise ValueError("W has no positive pair: every weight is zero, so there is no anchor")
+    return W
+
+
+def as_solvable(W: Any, similarity: Similarity | None = None) -> Weights:
+    """Check that W defines a loss that can be solved, and find the classes of a plain matrix."""
+    if not isinstance(weights := as_objective(W, similarity), TwoTowerWeights):
+        return with_blocks(weights)
+    rows, columns = weights.table_shape
+    if rows * columns > limits.TOWER_PAIRS and not weights.pair_count:
+        raise ValueError(
+            f"W has {rows:,} distinct rows and {columns:,} distinct columns, past the limit of "
+            f"{limits.TOWER_PAIRS:,} pairs for a solve; pass a part W[rows, columns], or "
+            "weights.clip with the document of each pair as its id, which has no such limit"
+        )
     return weights
 
 

@@ -10,9 +10,9 @@ METRICS = ("cosine", "euclidean")
 
 @dataclass(frozen=True)
 class Similarity:
-    """Logits are ``-sharpness * squared distance`` under both metrics.
+    """Logits are ``peak - sharpness * squared distance`` under both metrics.
 
-    On the unit sphere cos = 1 - d²/2, and a softmax ignores the constant.
+    That is because cos = 1 - d²/2 on the unit sphere.
     """
 
     metric: str
@@ -29,6 +29,11 @@ class Similarity:
     @property
     def sharpness(self) -> float:
         return (0.5 if self.spherical else 1.0) / self.temperature
+
+    @property
+    def peak(self) -> float:
+        """The logit between two equal points, which only the sigmoid loss depends on."""
+        return 1 / self.temperature if self.spherical else 0.0
 
     @property
     def width(self) -> float:

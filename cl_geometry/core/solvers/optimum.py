@@ -6,7 +6,7 @@ from cl_geometry.base import tolerances
 from cl_geometry.core.distance.tower_assessment import is_open
 from cl_geometry.core.distance.verdict import hinges_on_free_pairs
 from cl_geometry.core.problem.block_embedding import Groups
-from cl_geometry.core.problem.tower_pairs import pairs_type
+from cl_geometry.core.scoring.pairs import Pairs
 from cl_geometry.core.solvers.choice import Plan
 from cl_geometry.core.solvers.solution import NO_MINIMISER, STOPPED_EARLY, Job, Solution, Solver
 from cl_geometry.core.weights.zeros import is_connected
@@ -38,7 +38,7 @@ def _first(solvers: list[Solver], job: Job) -> Solution | None:
 def _gap(solution: Solution, job: Job) -> float:
     weights = job.problem.weights
     groups = Groups.of(solution.embedding, weights.class_index)
-    return pairs_type(weights).of_groups(weights, groups, job.problem.similarity).mean(False)
+    return Pairs.of_groups(weights, groups, job.problem.similarity).mean(False)
 
 
 def _with_caveat(solution: Solution, job: Job) -> Solution:

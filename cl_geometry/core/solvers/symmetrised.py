@@ -58,7 +58,7 @@ def _best_similarities(weights: Weights, budget: Budget) -> tuple[TightShape, bo
     from scipy.sparse.csgraph import connected_components
 
     sizes = weights.class_sizes
-    log_pairs = log_or_minus_infinity(weights.candidate_counts())
+    log_pairs = log_or_minus_infinity(weights.sides[0].candidate_counts())
     table = np.where(log_pairs > -np.inf, weights.log_table(), -np.inf)
     probabilities, log_p = log_softmax(table + log_pairs)
     anchor, linked = probabilities.any(axis=1), table > -np.inf

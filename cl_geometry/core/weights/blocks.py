@@ -7,6 +7,7 @@ import numpy as np
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Indices, diagonal_of, members, row_blocks
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.tables import DenseTable
 
@@ -31,7 +32,7 @@ def with_blocks(weights: Weights) -> Weights:
         last = len(twins) - 1 - members(class_index[::-1])
         table = weights.log_table(first, last) - rows.peaks[first, None]
         factor = Factor("matrix", DenseTable(table), np.arange(len(first)), None, weights.precision)
-        merged = Weights((factor,), class_index[weights.class_index])
+        merged = OneTowerWeights((factor,), class_index[weights.class_index])
     return replace(_as_class_scheme(merged, rows.noise) or merged, source=weights.source)
 
 
@@ -145,4 +146,4 @@ def _as_class_scheme(weights: Weights, noise: float) -> Weights | None:
             return None
     ids = np.arange(weights.class_count, dtype=np.float64)[:, None]
     factor = Factor("matrix", SameClass(float(np.exp(log_epsilon))), ids, None, weights.precision)
-    return Weights((factor,), weights.class_index)
+    return OneTowerWeights((factor,), weights.class_index)

@@ -10,6 +10,7 @@ from cl_geometry.base.labels import encode_labels, encode_rows
 from cl_geometry.base.matching import in_order_of
 from cl_geometry.base.source import Source
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.scheme import Scheme
 
 
@@ -43,4 +44,6 @@ def weights_of_vectors(
             stacklevel=3,
         )
     factor = Factor(name, scheme, features, classes, precision_of(table))
-    return Weights((factor,), class_index, source=Source.of(table if labels is None else labels))
+    return OneTowerWeights(
+        (factor,), class_index, source=Source.of(table if labels is None else labels)
+    )

@@ -14,6 +14,7 @@ from cl_geometry.base.labels import encode_labels, encode_rows, object_array
 from cl_geometry.base.source import Source
 from cl_geometry.base.wording import counted, listed, name_rows, quoted, short_label
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.placeholders import refuse_code, unlabelled_measure
 from cl_geometry.core.weights.scheme import LabelKind
 
@@ -49,6 +50,12 @@ def has_classes(weights: Weights) -> bool:
 
 
 def require_labels(weights: Weights, name: str) -> None:
+    """Refuse weights whose scheme cannot be applied to other samples."""
+    if weights.tower_count > 1:
+        raise ValueError(
+            "the optimum of two towers has no place for other pairs; realize the weights of those "
+            "pairs, and compare their embeddings with that geometry"
+        )
     if any(factor.labels is None for factor in weights.factors):
         raise ValueError(
             f"{name} cannot be placed, as the geometry's weights came from a plain matrix, which "
@@ -168,7 +175,7 @@ def _relabelled(factor: Factor, labels: Any, name: str) -> Weights:
     distinct, class_index = encode_rows(rows)
     features = directions(distinct) if kind is LabelKind.DIRECTION else distinct.astype(np.float64)
     own = distinct[:, 0] if factor.labels.ndim == 1 else distinct
-    return Weights((replace(factor, features=features, labels=own),), class_index)
+    return OneTowerWeights((replace(factor, features=features, labels=own),), class_index)
 
 
 def _looked_up(factor: Factor, labels: Any, name: str) -> Weights:
@@ -182,4 +189,4 @@ def _looked_up(factor: Factor, labels: Any, name: str) -> Weights:
         text = unknown_labels(name, distinct[lacked], counts, "that the geometry lacks")
         known = ", ".join(map(_shown, factor.labels[:: max(len(factor.labels) // 2, 1)][:2]))
         raise UnknownLabels(f"{text}. Its own are such as {known}; leave the others' samples out")
-    return Weights((factor.take(rows),), class_index)
+    return OneTowerWeights((factor.take(rows),), class_index)

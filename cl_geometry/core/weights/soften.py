@@ -9,11 +9,12 @@ import numpy as np
 from cl_geometry.base import limits
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.tables import DenseTable
 from cl_geometry.core.weights.towers.smoothing import smoothed
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
-from cl_geometry.core.weights.zeros import as_objective
+from cl_geometry.core.weights.zeros import with_positive_pair
 
 
 def soften(W: Any, epsilon: float = 0.01) -> Weights:
@@ -45,22 +46,24 @@ def soften(W: Any, epsilon: float = 0.01) -> Weights:
     epsilon = SameClass.checked(epsilon=epsilon).epsilon
     if isinstance(W, TwoTowerWeights):
         return smoothed(W, epsilon)
-    weights = with_blocks(as_objective(W))
+    weights = with_blocks(with_positive_pair(W))
     labels, classes = weights.classes if weights.labelled else None, np.arange(weights.class_count)
     if weights.log_epsilon is not None:
         scheme = SameClass(epsilon + (1 - epsilon) * math.exp(weights.log_epsilon))
         factor = Factor("soft_supcon", scheme, classes[:, None].astype(np.float64), labels)
-        return Weights((factor,), weights.class_index, source=weights.source)
+        return OneTowerWeights((factor,), weights.class_index, source=weights.source)
     if weights.class_count > limits.EIGEN_CLASSES:
         raise ValueError(
             f"W has {weights.class_count:,} distinct labels, and soften builds a table of at most "
             f"{limits.EIGEN_CLASSES:,}; pass a subset W[index], or use a scheme that has no zeros"
         )
     table = weights.log_table()
-    table[weights.unpaired(classes)] = -np.inf
+    table[weights.sides[0].unpaired(classes)] = -np.inf
     peaks = table.max(axis=1, keepdims=True)
     table = np.exp(table - np.where(peaks > -np.inf, peaks, 0))
-    table[weights.unpaired(classes)] = 1  # A sample that is drawn twice is its own positive.
+    table[weights.sides[0].unpaired(classes)] = (
+        1  # A sample that is drawn twice is its own positive.
+    )
     logs = np.log(epsilon + (1 - epsilon) * (table + table.T) / 2)
     factor = Factor("softened", DenseTable(logs), classes, labels)
     return replace(weights, factors=(factor,), log_scale=0.0)

@@ -7,14 +7,15 @@ import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.base.arrays import Indices, row_blocks
-from cl_geometry.core.weights.lazy import Weights, as_weights
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.one_tower import as_one_tower
 
 _SAMPLED_ROWS = 1_024
 
 
-def as_objective(W: Any) -> Weights:
-    """Convert W, and check that it defines a loss: it needs three samples and a positive pair."""
-    weights = as_weights(W)
+def with_positive_pair(W: Any) -> Weights:
+    """Convert W to one tower, and check that it has three samples and a positive pair."""
+    weights = as_one_tower(W)
     if len(weights) < 3:
         raise ValueError(f"W must have at least three samples, got {len(weights)}")
     if not has_positive_pair(weights):
@@ -43,7 +44,7 @@ def _support(
     for block in row_blocks(len(classes), weights.class_count, least=4):
         rows = classes[block]
         present = weights.log_table(rows) > -np.inf
-        absent, unpaired = ~present, weights.unpaired(rows)
+        absent, unpaired = ~present, weights.sides[0].unpaired(rows)
         present[unpaired] = absent[unpaired] = False
         yield rows, present, absent
 

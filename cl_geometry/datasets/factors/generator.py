@@ -8,7 +8,8 @@ from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_choice, as_integer, as_numbers, as_positive, as_rows
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.base.wording import name_rows
-from cl_geometry.core.weights.lazy import Weights, from_log
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.one_tower import from_log
 from cl_geometry.datasets.factors import observations
 from cl_geometry.datasets.factors.rejection import nearby, rejection_sample
 from cl_geometry.datasets.factors.scenarios import SCENARIOS

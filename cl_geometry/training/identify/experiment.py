@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_real
 from cl_geometry.base.arrays import Floats
-from cl_geometry.core.compare.recovery import affine_r2, mcc
+from cl_geometry.core.scoring.recovery import affine_r2, mcc
 from cl_geometry.datasets.factors.scenarios import SCENARIOS
 from cl_geometry.datasets.files import Folder
 from cl_geometry.training import processes

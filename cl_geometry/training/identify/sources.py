@@ -11,7 +11,7 @@ from torch import nn
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_positive
 from cl_geometry.base.arrays import Floats, Indices
-from cl_geometry.core.compare.recovery import fewest_rows
+from cl_geometry.core.scoring.recovery import fewest_rows
 from cl_geometry.datasets.factors.generator import FactorGenerator
 from cl_geometry.datasets.factors.ident3d import Ident3D, load_3dident
 from cl_geometry.datasets.factors.kitti import KittiMasks, load_kitti_masks

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.core.problem.similarity import METRICS
-from cl_geometry.core.weights.lazy import as_weights
 from cl_geometry.core.weights.matrix import require_square
+from cl_geometry.core.weights.one_tower import as_one_tower
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.training.losses.embeddings import as_towers, as_views
 from cl_geometry.training.losses.kernel import Batch
@@ -105,7 +105,7 @@ def loss_of_towers(step: Step, W: TwoTowerWeights) -> Tensor:
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _loss_through_the_core(step: Step, W: Any, samples: int, views: int) -> Tensor:
-    weights = as_weights(W)
+    weights = as_one_tower(W)
     if len(weights) not in (samples, samples * views):
         rows = f" in {views} views, so W needs {samples} or {samples * views} rows" * (views > 1)
         raise ValueError(f"z has {samples} samples{rows}, but W has {len(weights)}")

@@ -12,7 +12,8 @@ from torch import Tensor
 from cl_geometry.base.arguments import as_rows
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import encode_labels
-from cl_geometry.core.weights.lazy import Weights, as_weights
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.one_tower import as_one_tower
 from cl_geometry.core.weights.scheme import LabelKind, Scheme
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.schemes.xclr import XCLR
@@ -132,7 +133,7 @@ class Matrix(LogWeights):
         return moved(logs, self.like, self.like.dtype).contiguous()
 
     def check(self) -> None:
-        as_weights(self.entries)
+        as_one_tower(self.entries)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from torch import Tensor
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.base.arrays import Labels
 from cl_geometry.core.problem.similarity import METRICS
-from cl_geometry.core.weights.lazy import Factor, Weights, as_weights
+from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights, as_one_tower
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.training.losses import ranks
@@ -88,7 +89,7 @@ class WeightedInfoNCELoss(KernelLoss):
         def read() -> ranks.LocalBatch:
             nonlocal W
             parts = as_parts(z, W, self.metric)
-            W = W if isinstance(W, Weights) else as_weights(W)
+            W = W if isinstance(W, Weights) else as_one_tower(W)
             return ranks.LocalBatch(parts, note=_RankWeights.of(W, [*parts.values()]))
 
         temperature = self.temperature
@@ -162,7 +163,9 @@ def _joined(W: Weights, notes: list[_RankWeights]) -> Weights:
         else:
             features = np.concatenate(labels)
             index = np.arange(len(features))
-        factors.append(Weights((Factor(factor.name, factor.scheme, features, None),), index))
+        factors.append(
+            OneTowerWeights((Factor(factor.name, factor.scheme, features, None),), index)
+        )
     return functools.reduce(operator.mul, factors)
 
 

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from cl_geometry.base.arguments import as_integer
+from cl_geometry.core.scoring import ranking
 from cl_geometry.datasets.files import Folder
 from cl_geometry.datasets.interactions.loading import load_interactions
 from cl_geometry.datasets.interactions.pairs import Interactions
@@ -16,7 +17,7 @@ from cl_geometry.datasets.interactions.splits import SPLITS, InteractionSplit, s
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import History
 from cl_geometry.training.evaluation import Metrics
-from cl_geometry.training.recommend import baselines, fitting, ranking, shape
+from cl_geometry.training.recommend import baselines, fitting, shape
 from cl_geometry.training.recommend.recommender import Recommender
 from cl_geometry.training.recommend.settings import (
     EaseSettings,

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from cl_geometry.base.arrays import Indices
+from cl_geometry.core.scoring import ranking
 from cl_geometry.training import processes
 from cl_geometry.training.checkpoint import Checkpoint, History
 from cl_geometry.training.loop import ConstantRate, EarlyStopping, Readings, Schedule, fit, seeded
-from cl_geometry.training.recommend import ranking
 from cl_geometry.training.recommend.graph import Graph, pair_matrix
 from cl_geometry.training.recommend.lightgcn import LightGCN
 from cl_geometry.training.recommend.ncl import NCL
@@ -60,8 +60,11 @@ def fit_model(
         return model.loss(terms), {name: term.item() for name, term in terms.items()}
 
     def evaluate() -> Readings:
-        scores = ranking.products(*model.sides(model()))
-        return ranking.means(ranking.metrics_by_user(scores, seen, validation, [k])[1])
+        users, items = model.sides(model())
+        _, by_user = ranking.ranking_scores(
+            lambda rows: users[rows] @ items.T, seen, validation, [k]
+        )
+        return ranking.means(by_user)
 
     kind = ConstantRate if settings.constant_rate else Schedule
     schedule = kind(settings.steps, settings.learning_rate, seed=seed)

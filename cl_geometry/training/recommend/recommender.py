@@ -7,16 +7,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.sparse import csr_array
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_scalar, directions
-from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.arrays import Array, Floats, Indices
 from cl_geometry.base.wording import brief
-from cl_geometry.core.compare.loss import entropic_gap
 from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
+from cl_geometry.core.scoring import ranking
+from cl_geometry.core.scoring.loss import entropic_gap
 from cl_geometry.datasets.interactions.splits import SPLITS, InteractionSplit
-from cl_geometry.training.recommend import ranking
 from cl_geometry.training.recommend.graph import connected_graph, pair_matrix
 from cl_geometry.training.run import Run, load_run
 
@@ -60,8 +59,8 @@ class Recommender(Run):
         seen = csr_array((1, self.split.shape[1]))
         for name in [exclude] if isinstance(exclude, str) else exclude:
             seen += self._matrices[as_choice(name, "split", SPLITS)][user]
-        (top,) = ranking.top_items(lambda _: self._scores(user), np.array([0]), seen, k)
-        return list(self.split.item_ids[top[top != ranking.NO_ITEM]].tolist())
+        (top,) = ranking.nearest(lambda _: self._scores(user), np.array([0]), seen, k)
+        return list(self.split.item_ids[top[top != ranking.NO_CANDIDATE]].tolist())
 
     def evaluate(self, k: int | Sequence[int] = 20, split: str = "test") -> dict[str, float]:
         """Compute Recall@k and NDCG@k, as means over the users who have pairs in a split.
@@ -155,21 +154,19 @@ class Recommender(Run):
             )
         return self._rows[user_id]
 
-    def _scores(self, users: Indices) -> torch.Tensor:
+    def _scores(self, users: Indices) -> Array:
         if "item_weights" in self.arrays:
-            history = self._matrices["train"][users].astype(np.float32)
-            return torch.from_numpy(history @ self.arrays["item_weights"])
+            return self._matrices["train"][users].astype(np.float32) @ self.arrays["item_weights"]
         if "item_scores" in self.arrays:
-            return torch.from_numpy(np.tile(self.arrays["item_scores"], (len(users), 1)))
-        sides = (torch.from_numpy(self.arrays[f"{side}_embeddings"]) for side in ("user", "item"))
-        return ranking.products(*sides)(users)
+            return np.tile(self.arrays["item_scores"], (len(users), 1))
+        return self.arrays["user_embeddings"][users] @ self.arrays["item_embeddings"].T
 
     def _by_user(self, k: Any, split: str) -> tuple[Indices, dict[str, Floats]]:
         seen = self._matrices["train"]
         if as_choice(split, "split", SPLITS[1:]) == "test":
             seen = seen + self._matrices["validation"]
         held_out = getattr(self.split, split)
-        return ranking.metrics_by_user(self._scores, seen, held_out, ranking.as_cutoffs(k))
+        return ranking.ranking_scores(self._scores, seen, held_out, ranking.as_cutoffs(k))
 
 
 def load_recommender(folder: str | os.PathLike[str]) -> Recommender:

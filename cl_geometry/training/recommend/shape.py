@@ -9,7 +9,7 @@ from cl_geometry.base import limits
 from cl_geometry.base.arguments import directions
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.core.compare.most_uniform import most_uniform
-from cl_geometry.core.compare.spread import alignment, effective_rank, uniformity
+from cl_geometry.core.scoring.spread import alignment, effective_rank, uniformity
 from cl_geometry.training.evaluation import Metrics
 
 _PAIRS, _NODES = 100_000, 5_000  # A fixed sample of this size stands in for any more.

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 from cl_geometry.base.arrays import Floats
+from cl_geometry.core.compare.compare import compare
 from cl_geometry.core.compare.comparison import Comparison
-from cl_geometry.core.compare.scoring import compare
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.realize import realize
 from cl_geometry.datasets.imbalance import long_tail

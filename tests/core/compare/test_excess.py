@@ -125,9 +125,9 @@ def test_tiles_score_samples_as_the_exact_sum_does(W, metric, tau, rng):
         geometry = clg.realize(W, metric, tau, dim=3, max_iterations=1)
     exact = clg.compare(Z, geometry)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cl_geometry.core.compare.sample_gaps._EXACT_PAIRS", 0)
-        patch.setattr("cl_geometry.core.compare.sample_gaps._TILE", 3)
-        patch.setattr("cl_geometry.core.compare.sample_gaps._BAND", 2)
+        patch.setattr("cl_geometry.core.scoring.sample_gaps._EXACT_PAIRS", 0)
+        patch.setattr("cl_geometry.core.scoring.class_sums._TILE", 3)
+        patch.setattr("cl_geometry.core.scoring.class_sums._BAND", 2)
         tiled = clg.compare(Z, geometry)
     np.testing.assert_allclose(tiled.by_sample, exact.by_sample, atol=1e-7)
 
@@ -138,7 +138,7 @@ def test_past_the_limit_classes_are_estimated_and_outliers_still_found(monkeypat
     Z = geometry.embedding + 0.1 * (1 + labels[:, None]) * rng.normal(size=(2_000, 4))
     Z[[0, 500]] *= -1
     exact = clg.compare(Z, geometry)
-    monkeypatch.setattr("cl_geometry.core.compare.sample_gaps._EXACT_PAIRS", 0)
+    monkeypatch.setattr("cl_geometry.core.scoring.sample_gaps._EXACT_PAIRS", 0)
     monkeypatch.setattr("cl_geometry.base.limits.SCORED_PAIRS", 10**6)
     found = clg.compare(Z, geometry)
     assert [row.label for row in found.by_class] == [4, 3, 2, 1, 0]
@@ -148,7 +148,8 @@ def test_past_the_limit_classes_are_estimated_and_outliers_still_found(monkeypat
     assert found.by_sample is None
     assert "estimated" in str(found)
     monkeypatch.setattr("cl_geometry.base.limits.SCORED_CLASSES", 4)
-    monkeypatch.setattr("cl_geometry.core.compare.sample_gaps._DRAWN_PAIRS", 0)
+    monkeypatch.setattr("cl_geometry.base.limits.EXACT_PAIRS", 10**6)
+    monkeypatch.setattr("cl_geometry.core.scoring.pairs._SAMPLED_PAIRS", 0)
     found = clg.compare(Z, geometry)
     assert found.by_class is found.worst_samples is None
     assert found.within_class_spread == pytest.approx(exact.within_class_spread)

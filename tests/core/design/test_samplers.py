@@ -13,8 +13,9 @@ from torch.utils import data
 
 import cl_geometry as clg
 from cl_geometry.base import limits
-from cl_geometry.core.design import loss_range as module
-from cl_geometry.core.design.batches import drawn, optimum
+from cl_geometry.core.design.batches import batching, drawn, optimum
+from cl_geometry.core.design.batches.bound import least_gaps
+from cl_geometry.core.problem.problem import Problem
 from tests import oracle
 from tests.strategies import class_sizes, generators, log_uniform
 
@@ -25,7 +26,7 @@ SMALL = clg.weights.supcon(oracle.labels_of([4, 3, 2]))
 @pytest.fixture
 def quick(monkeypatch):
     monkeypatch.setattr(drawn, "_MOST_BATCHES", 300)
-    monkeypatch.setattr(optimum, "FITTED_BATCHES", 600)
+    monkeypatch.setattr(batching, "FITTED_BATCHES", 600)
 
 
 def mean_loss(Z, W, batches, metric="cosine", tau=0.5):
@@ -76,8 +77,8 @@ def test_no_embedding_of_a_batch_beats_its_bound(sizes, dim, tau, queue, rng):
     labels = oracle.labels_of(sizes)
     batch = [0, 0, *rng.integers(len(labels), size=4)]
     W = clg.weights.supcon(labels)
-    problem, rows = module.Problem.checked(W, "cosine", tau, dim), batch + batch[::-1][:queue]
-    bound = module.least_gaps(problem, [drawn.Batch(np.array(rows), 6)], False)[0]
+    problem, rows = Problem.checked(W, "cosine", tau, dim), batch + batch[::-1][:queue]
+    bound = least_gaps(problem, [batching.Batch(np.array(rows), 6)], False)[0]
     same = (labels[rows, None] == labels[rows]) * (np.arange(len(rows)) < 6)[:, None]
     found = minimize(
         lambda z: oracle.loss(z.reshape(-1, dim), same, "cosine", tau),

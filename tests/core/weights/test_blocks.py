@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 import cl_geometry as clg
 from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.core.weights.lazy import as_weights
+from cl_geometry.core.weights.one_tower import as_one_tower
 from tests import oracle
 from tests.strategies import any_weights, class_sizes, generators
 
 
 def blocks_of(W):
-    return with_blocks(as_weights(W))
+    return with_blocks(as_one_tower(W))
 
 
 @given(class_sizes(fewest=3), st.sampled_from([np.float32, np.float64]), generators)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cl_geometry.base.arrays import Floats
-from cl_geometry.core.design.batches.drawn import Batch
+from cl_geometry.core.design.batches.batching import Batch
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.solvers.minorant import tangent
 from cl_geometry.core.solvers.width_bound import Census, least_gap, minorant_for

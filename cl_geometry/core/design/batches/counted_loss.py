@@ -10,7 +10,7 @@ import numpy as np
 
 from cl_geometry.base.arrays import Floats, squared_norms
 from cl_geometry.base.budget import Budget
-from cl_geometry.core.design.batches.drawn import Batch
+from cl_geometry.core.design.batches.batching import Batch
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.descent import Iterate, Stop, descend

@@ -1,68 +1,26 @@
 """Drawn batches as rows of the weights, and their losses at an embedding."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.base.arrays import Floats, Indices, sums_by, unit_rows
 from cl_geometry.base.budget import Budget
-from cl_geometry.core.design.batches.samplers import Sampler, Steps, Uniform
+from cl_geometry.core.design.batches.batching import Batch, Batching
+from cl_geometry.core.design.batches.samplers import Steps
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.problem.pairwise import Pairs
-from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.problem.problem import Problem, collapsed_loss
+from cl_geometry.core.scoring.pairs import Pairs
+from cl_geometry.core.weights.lazy import Weights
 
 _SAMPLED_PAIRS, _FEWEST_BATCHES, _MOST_BATCHES = 5e7, 8, 4_000
+_MOST_PAIR_BATCHES = 1_000  # of two towers, each of whose batches costs more
 _SCORED_PAIRS = 2**21  # of one batch; past this, only some of its anchors are scored
-
-
-class Batch(NamedTuple):
-    rows: Indices  # of the weights with their views: first the anchors, and then the queue
-    anchors: int
-
-    def counts(self, codes: Indices) -> tuple[Indices, Indices, Indices]:
-        """Return the distinct codes of the rows, and how many candidates and anchors have each."""
-        distinct, index, candidates = np.unique(
-            codes[self.rows], return_inverse=True, return_counts=True
-        )
-        return distinct, candidates, np.bincount(index[: self.anchors], minlength=len(distinct))
-
-
-@dataclass(frozen=True)
-class Batching:
-    """A sampler, the views of each sample that it draws, and the rows of a queue."""
-
-    sampler: Sampler
-    views: int
-    queue: int
-
-    @property
-    def rows(self) -> int:
-        return self.sampler.batch_size * self.views + self.queue
-
-    @property
-    def pools_its_queue(self) -> bool:
-        """Whether the anchors are a random part of the batch and queue, all with positives."""
-        weights = self.sampler.weights
-        only_views = weights.class_count == len(weights) and self.views > 1
-        return (
-            only_views
-            and isinstance(self.sampler, Uniform)
-            and self.rows <= len(weights) * self.views
-        )
-
-    def batches(self, steps: Indices, rng: np.random.Generator) -> Iterator[Batch]:
-        offsets, more = (
-            len(self.sampler.weights) * np.arange(self.views),
-            -(-self.queue // self.views),
-        )
-        for step in steps:
-            samples, queued = self.sampler.draw_with_queue(rng, int(step), more)
-            rows = (np.append(samples, queued)[:, None] + offsets).ravel()
-            anchors = len(samples) * self.views
-            yield Batch(rows[: anchors + self.queue], anchors)
 
 
 def random_directions(count: int, dim: int, seed: int | np.random.Generator) -> Floats:
@@ -75,46 +33,54 @@ class ScoredBatches:
 
     problem: Problem
     batches: list[Batch]
-    is_exact: bool  # whether they are all the batches that there are, with every anchor scored
+    are_all: bool  # whether the sampler has no other batches
     rng: np.random.Generator
 
     @classmethod
     def drawn(
         cls, problem: Problem, batching: Batching, steps: Steps, rng: np.random.Generator
-    ) -> "ScoredBatches":
+    ) -> Self:
         groups = min(batching.rows, 4 * problem.weights.class_count)  # a class may spread a little
         pairs = min(batching.rows - batching.queue, groups) * groups + 20 * batching.rows
         count = int(np.clip(_SAMPLED_PAIRS / pairs, _FEWEST_BATCHES, _MOST_BATCHES))
-        few = len(steps.reported) <= count and len(steps.reported) * pairs <= limits.EXACT_PAIRS
-        is_exact = steps.are_all and few
-        chosen = (
-            steps.reported
-            if is_exact
-            else np.resize(
-                steps.reported[:count], max(min(len(steps.reported), count), _FEWEST_BATCHES)
+        listed, most_listed = len(steps.reported), min(count, limits.EXACT_PAIRS / pairs)
+        if (
+            batching.pairs
+        ):  # These are first counted and not scored, so a longer list is read whole.
+            count = int(
+                np.clip(_SAMPLED_PAIRS / batching.rows**2, _FEWEST_BATCHES, _MOST_PAIR_BATCHES)
             )
+            most_listed = _MOST_PAIR_BATCHES
+        are_all = steps.are_all and listed <= most_listed
+        chosen = np.resize(
+            steps.reported, listed if are_all else max(min(listed, count), _FEWEST_BATCHES)
         )
-        return cls(problem, list(batching.batches(chosen, rng)), is_exact, rng)
+        return cls(problem, list(batching.batches(chosen, rng)), are_all, rng)
 
-    def floors(self) -> Floats:
-        """Return each batch's entropic bound, or NaN if it has no anchor."""
-        weights = self.problem.weights
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether a mean has no sampling error, as every anchor of every batch is scored."""
+        most = 4 * self.problem.weights.class_count
+        pairs = sum(min(batch.anchors, most) * min(len(batch.rows), most) for batch in self.batches)
+        return self.are_all and pairs <= limits.EXACT_PAIRS
+
+    def floors(self, weights: Weights | None = None) -> Floats:
+        """Return each batch's floor, or NaN if it has no anchor."""
+        weights = weights or self.problem.weights
 
         def pairs(classes: Indices, sizes: Indices) -> Pairs:
-            return Pairs(weights, classes, sizes, kinds=None if weights.kinds is None else sizes)
+            return Pairs(
+                weights, classes, sizes, kinds=None if weights.log_epsilon is None else sizes
+            )
 
         return self._means(weights.class_index, pairs)
 
     def gaps(self, embedding: BlockEmbedding) -> Floats:
-        weights, sharpness = self.problem.weights, self.problem.similarity.sharpness
+        weights, similarity = self.problem.weights, self.problem.similarity
 
         def pairs(codes: Indices, sizes: Indices) -> Pairs:
             points, classes = np.divmod(codes, weights.class_count)
-
-            def logits(groups: Indices) -> Floats:
-                return -sharpness * embedding.squared_distances(points[groups], points)
-
-            return Pairs(weights, classes, sizes, logits)
+            return Pairs.of_blocks(weights, classes, sizes, embedding, points, similarity)
 
         return self._means(
             weights.class_index + weights.class_count * embedding.point_of_sample, pairs
@@ -130,14 +96,21 @@ class ScoredBatches:
 
         return self._means(weights.class_index, pairs)
 
+    def collapsed_loss(self) -> float:
+        weights, temperature = self.problem.weights, self.problem.similarity.temperature
+        if weights.bias is None:
+            itself = weights.sides[0].leaves_out_itself
+            return float(np.mean([math.log(len(batch.rows) - itself) for batch in self.batches]))
+        parts = (weights[batch.rows[: batch.anchors], batch.rows] for batch in self.batches)
+        return float(np.mean([collapsed_loss(part, temperature) for part in parts]))
+
     def _means(self, codes: Indices, pairs_of: Callable[[Indices, Indices], Pairs]) -> Floats:
         """Average the terms over each batch's anchors. Equal batches are scored only once."""
         known: dict[bytes, float] = {}
-        means = []
+        means, by_tower = [], [codes[tower.samples] for tower in self.problem.weights.towers]
         for batch in self.batches:
-            distinct, sizes, anchors = counts = batch.counts(codes)
-            key = np.concatenate(counts).tobytes()
-            if key not in known or len(distinct) ** 2 > _SCORED_PAIRS:
+            distinct, sizes, anchors = counts = np.hstack([batch.counts(own) for own in by_tower])
+            if (key := counts.tobytes()) not in known or len(distinct) ** 2 > _SCORED_PAIRS:
                 known[key] = self._mean(pairs_of(distinct, sizes), anchors)
             means.append(known[key])
         return np.array(means)
@@ -145,11 +118,12 @@ class ScoredBatches:
     def _mean(self, pairs: Pairs, anchors_by_group: Indices) -> float:
         groups, kind_of_group = pairs.representatives()
         anchors = sums_by(kind_of_group, anchors_by_group)
-        chosen, affordable = np.flatnonzero(anchors), _SCORED_PAIRS // len(pairs.sizes) + 16
+        chosen = np.flatnonzero(anchors)
+        affordable = (_SCORED_PAIRS // len(pairs.sizes) + 16) * len(pairs.spans)
         if len(chosen) > affordable and not self.is_exact:
             if pairs.weights.log_epsilon == -np.inf:  # so that no draw is spent on a lone sample
                 chosen = chosen[pairs.sizes[groups[chosen]] > 1]
             chosen = self.rng.permutation(chosen)[:affordable]
         values, is_anchor = pairs.terms(groups[chosen], Budget())
-        shares = anchors[chosen] * is_anchor
-        return float(shares @ values / shares.sum()) if shares.any() else np.nan
+        shares = pairs.shares(groups[chosen], anchors[chosen] * is_anchor)
+        return float(shares @ values) if shares.any() else np.nan

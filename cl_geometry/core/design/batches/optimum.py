@@ -11,8 +11,10 @@ import numpy as np
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Indices, Singles, members, padded
 from cl_geometry.base.budget import Budget
+from cl_geometry.core.design.batches.batching import Batch, Batching
 from cl_geometry.core.design.batches.counted_loss import CountedLoss
-from cl_geometry.core.design.batches.drawn import Batch, Batching, ScoredBatches
+from cl_geometry.core.design.batches.drawn import ScoredBatches
+from cl_geometry.core.design.batches.pair_descent import descend_on_pairs
 from cl_geometry.core.design.batches.samplers import Listed, Uniform
 from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.geometry.result import Geometry
@@ -22,9 +24,8 @@ from cl_geometry.core.realize import solve
 from cl_geometry.core.solvers.large import targets
 from cl_geometry.core.solvers.large.descents import descend_on_samples, projected, summed_gradient
 from cl_geometry.core.solvers.options import SolveOptions
-from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 
-FITTED_BATCHES = 8_000
 _COUNTED_WORK = 2e9  # batches × classes², for one evaluation of them all
 _FITTED_ROWS = 2e7
 _STREAMED_BATCHES, _STREAMED_WORK = 4_000, 6e11  # the second in pairs × (dim + 40)
@@ -39,6 +40,7 @@ class BatchOptimum(NamedTuple):
     embedding: BlockEmbedding | None  # None stands for random directions
     gaps: Floats  # of each scored batch
     whole_set_bound: float = 0.0  # on the gap, if the one batch is the whole data set
+    has_descended: bool = False
 
 
 def batch_optimum(
@@ -55,7 +57,7 @@ def batch_optimum(
         bound = geometry.lower_bound if problem.dim is None else geometry.lower_bound_in_dim
         return best._replace(whole_set_bound=is_whole * (bound - geometry.entropic_bound))
     # Where the sampler treats all classes alike, symmetry makes a convex optimum that of batches.
-    alike = problem.weights.kinds is not None and not np.ptp(sizes)
+    alike = problem.weights.log_epsilon is not None and not np.ptp(sizes)
     settled = alike and (geometry.certified or len(sizes) > limits.CONVEX_CLASSES)
     if (
         settled and not isinstance(batching.sampler, Listed)
@@ -63,13 +65,13 @@ def batch_optimum(
         return best
     moved = _descend_on_batches(problem, geometry, batching, fitted, scored.rng)
     if moved is not None and (gaps := scored.gaps(moved)).mean() < best.gaps.mean():
-        return BatchOptimum(problem.dim, moved, gaps)
+        return BatchOptimum(problem.dim, moved, gaps, has_descended=True)
     return best
 
 
 def _expected_sizes(problem: Problem, batching: Batching) -> Indices:
     """Return class sizes in the proportions in which the sampler draws the classes."""
-    if isinstance(batching.sampler, Uniform):
+    if isinstance(batching.sampler, Uniform) or problem.weights.log_epsilon is None:
         return problem.weights.class_sizes
     chances = batching.sampler.class_chances()
     sizes = np.round(chances * (len(problem.weights) / chances.sum()) + 1e-6).astype(np.intp)
@@ -88,10 +90,10 @@ def _whole_set_optimum(
 ) -> tuple[Geometry, BlockEmbedding]:
     """Solve the whole data set as one batch, with the classes resized to these sizes."""
     weights = problem.weights
-    if weights.kinds is None or np.array_equal(sizes, weights.class_sizes):
+    if weights.log_epsilon is None or np.array_equal(sizes, weights.class_sizes):
         geometry = solve(problem, analyse(weights), options)
         return geometry, geometry.solution.embedding
-    resized = Weights(weights.factors, np.repeat(np.arange(len(sizes)), sizes))
+    resized = OneTowerWeights(weights.factors, np.repeat(np.arange(len(sizes)), sizes))
     geometry = solve(replace(problem, weights=resized), analyse(resized), options)
     embedding = geometry.solution.embedding
     points = embedding.point_of_sample[members(resized.class_index)]
@@ -106,7 +108,9 @@ def _descend_on_batches(
     if problem.dim == 1 and problem.similarity.spherical:
         return None
     with Budget(progress=start.options.progress) as budget:
-        if count <= limits.CONVEX_CLASSES:
+        if batching.pairs:
+            points = descend_on_pairs(start, batching, steps, budget)
+        elif count <= limits.CONVEX_CLASSES:
             affordable = min(max(_COUNTED_WORK / count**2, 2_000), _FITTED_ROWS / batching.rows + 8)
             loss = CountedLoss.of(problem, list(batching.batches(steps[: int(affordable)], rng)))
             first = _start_points(problem, start, rng)

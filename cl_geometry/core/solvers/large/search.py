@@ -14,8 +14,8 @@ from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Singles, members
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
-from cl_geometry.core.problem.pairwise import Pairs
 from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.scoring.pairs import Pairs
 from cl_geometry.core.solvers.descent import Stop
 from cl_geometry.core.solvers.large import starts, targets
 from cl_geometry.core.solvers.large.descents import (

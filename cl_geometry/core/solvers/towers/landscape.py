@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, padded, unit_rows
-from cl_geometry.core.problem.tower_terms import SoftmaxTerm
 from cl_geometry.core.solvers.block_descent import PointLandscape
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.descent import Stop
@@ -13,6 +12,7 @@ from cl_geometry.core.solvers.scaling import Scaling
 from cl_geometry.core.solvers.towers.certificate import TowerCertificate
 from cl_geometry.core.solvers.towers.loss import TowerLoss
 from cl_geometry.core.solvers.towers.stiff_pairs import StiffPairs
+from cl_geometry.core.solvers.towers.terms import SoftmaxTerm
 from cl_geometry.core.weights.towers.two_towers import COLUMNS
 
 _EXACT_SPECTRUM = 300  # with more blocks in both towers, a random projection finds the axes

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, Indices, members, row_blocks
-from cl_geometry.core.problem.tower_terms import SigmoidTerm, SoftmaxTerm, Term
 from cl_geometry.core.solvers.block_points import BlockPoints
+from cl_geometry.core.solvers.towers.terms import SigmoidTerm, SoftmaxTerm, Term
 from cl_geometry.core.weights.towers.two_towers import COLUMNS, ROWS, TwoTowerWeights
 
 _LARGEST_SHARED_LOGIT, _LEAST_SHARED_ENTROPY = 50.0, 0.2

@@ -14,10 +14,10 @@ from typing import Self
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, Indices
-from cl_geometry.core.problem.tower_terms import SoftmaxTerm
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.scaling import Scaling
 from cl_geometry.core.solvers.towers.loss import TowerLoss
+from cl_geometry.core.solvers.towers.terms import SoftmaxTerm
 
 _SOFT = 4.0  # Λ in units of gap/τ, which allows for the curvature of the negatives
 _STIFF = 10.0  # of too many pairs, only those count whose curvature is this many times Λ

@@ -12,6 +12,7 @@ from cl_geometry.base.arrays import Array, Floats, Indices, Labels, namespace_of
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.base.source import Source
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.placeholders import refuse_code, unlabelled_class
 from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
 
@@ -138,4 +139,4 @@ def _of_labels(name: str, labels: Any, epsilon: float, verbatim: bool) -> Weight
 
 def _class_weights(name: str, classes: Labels, class_index: Indices, epsilon: float) -> Weights:
     ids = np.arange(len(classes), dtype=np.float64)[:, None]
-    return Weights((Factor(name, SameClass(epsilon), ids, classes),), class_index)
+    return OneTowerWeights((Factor(name, SameClass(epsilon), ids, classes),), class_index)

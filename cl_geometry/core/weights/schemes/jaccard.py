@@ -12,6 +12,7 @@ from cl_geometry.base.labels import encode_rows
 from cl_geometry.base.source import Source
 from cl_geometry.base.wording import name_rows
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.scheme import LabelKind, Scheme, Setting, register
 
 
@@ -72,4 +73,4 @@ def jaccard(multi_hot: Any, epsilon: float = 0.0) -> Weights:
     factor = Factor(
         "jaccard", Jaccard.checked(epsilon=epsilon), distinct.astype(np.float64), distinct
     )
-    return Weights((factor,), class_index, source=Source.of(multi_hot))
+    return OneTowerWeights((factor,), class_index, source=Source.of(multi_hot))

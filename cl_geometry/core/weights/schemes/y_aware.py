@@ -14,6 +14,7 @@ from cl_geometry.base.distances import squared_distances
 from cl_geometry.base.labels import encode_rows
 from cl_geometry.base.source import Source
 from cl_geometry.core.weights.lazy import Factor, Weights
+from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.placeholders import refuse_code, unlabelled_measure
 from cl_geometry.core.weights.scheme import LARGEST_LOG_WEIGHT, LabelKind, Scheme, Setting, register
 
@@ -119,7 +120,7 @@ def y_aware(
         require_resolvable(features, scheme.sigma, "sigma")
     classes = distinct[:, 0] if rows.shape[1] == 1 else distinct
     factor = Factor("y_aware", scheme, features, classes, precision_of(y))
-    return Weights((factor,), class_index, source=Source.of(y))
+    return OneTowerWeights((factor,), class_index, source=Source.of(y))
 
 
 def require_resolvable(features: Floats, sigma: tuple[float, ...], name: str) -> None:

@@ -1,30 +1,21 @@
 """``TwoTowerWeights``: the weights between two sets of samples, such as queries and documents."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from cl_geometry.base import limits
-from cl_geometry.base.arrays import EVERY, Floats, Indices, Labels, Selection, members, row_blocks
+from cl_geometry.base.arrays import EVERY, Floats, Indices, Labels, Selection, members
 from cl_geometry.base.labels import encode_labels, object_array
 from cl_geometry.core.weights.lazy import Factor, Weights, as_index
 from cl_geometry.core.weights.schemes.classes import SameClass
+from cl_geometry.core.weights.sides import Side, Tower
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
 
 DIRECTIONS = ("rows", "columns", "both")
 ROWS, COLUMNS = 0, 1
 NO_PARTNER = -1
-
-
-class Tower(NamedTuple):
-    """The samples of one tower. Samples with equal weights form a class, numbered from zero."""
-
-    class_index: Indices
-    class_sizes: Indices
-    samples: slice  # its place among the samples of both towers
-    classes: slice  # its place among the classes of both towers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,38 +28,30 @@ class TwoTowerWeights(Weights):
 
     row_count: int = 0
     direction: str = "both"  # the sigmoid loss has none, and is summed along the rows
-    bias: float | None = None  # a number selects the sigmoid loss
-
-    tower_count = 2
-
-    def __len__(self) -> int:
-        return self.row_count
 
     def __repr__(self) -> str:
         rows, columns = self.shape
         loss = f"direction={self.direction!r}" if self.bias is None else f"bias={self.bias:g}"
         return f"Weights({self.factors[0].name}, {rows:,} rows × {columns:,} columns, {loss})"
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.row_count, len(self.class_index) - self.row_count
-
     @cached_property
     def towers(self) -> tuple[Tower, Tower]:
         """The rows and the columns."""
         rows, columns = slice(0, self.row_count), slice(self.row_count, len(self.class_index))
         split, sizes = int(self.class_index[rows].max()) + 1, self.class_sizes
+        column_index, column_classes = self.class_index[columns] - split, slice(split, len(sizes))
         return (
-            Tower(self.class_index[rows], sizes[:split], rows, slice(0, split)),
-            Tower(
-                self.class_index[columns] - split, sizes[split:], columns, slice(split, len(sizes))
-            ),
+            Tower(ROWS, self.class_index[rows], sizes[:split], rows, slice(0, split)),
+            Tower(COLUMNS, column_index, sizes[split:], columns, column_classes),
         )
 
     @property
-    def table_shape(self) -> tuple[int, int]:
-        """The number of distinct rows and the number of distinct columns."""
-        return len(self.towers[ROWS].class_sizes), len(self.towers[COLUMNS].class_sizes)
+    def sides(self) -> tuple[Side, ...]:
+        towers, share = self.towers, 1 / len(self.anchor_towers)
+        return tuple(
+            Side(towers[own], towers[1 - own], share, partial(self.cross_table, tower=own))
+            for own in self.anchor_towers
+        )
 
     @property
     def anchor_towers(self) -> tuple[int, ...]:
@@ -96,10 +79,6 @@ class TwoTowerWeights(Weights):
                 own[-1] = None
             names += [(name, label) for label in own]
         return object_array(names)
-
-    @property
-    def log_epsilon(self) -> None:
-        return None
 
     @cached_property
     def kinds(self) -> Indices | None:
@@ -160,12 +139,10 @@ class TwoTowerWeights(Weights):
 
     @property
     def total(self) -> float:
-        """The sum of all the weights."""
+        if not (count := self.pair_count):
+            return super().total
         rows, columns = (tower.class_sizes for tower in self.towers)
-        if count := self.pair_count:
-            return float(np.exp(self.log_scale) * (rows[:count] @ columns[:count]))
-        blocks = row_blocks(*self.table_shape)
-        return float(sum(rows[own] @ np.exp(self.cross_table(own)) @ columns for own in blocks))
+        return float(np.exp(self.log_scale) * (rows[:count] @ columns[:count]))
 
     @cached_property
     def known_anchors(self) -> np.ndarray:
@@ -181,15 +158,12 @@ class TwoTowerWeights(Weights):
         self, anchors: Selection = EVERY, others: Selection = EVERY, tower: int = ROWS
     ) -> Floats:
         """Return the log-weights from classes of ``tower`` to classes of the other tower."""
-        factor, chosen = self.factors[0], (others, anchors) if tower else (anchors, others)
-        rows, columns = (
-            factor.features[side.classes][part]
-            for side, part in zip(self.towers, chosen, strict=True)
-        )
+        rows, columns = (others, anchors) if tower else (anchors, others)
         if self.pair_count:  # NumPy alone is asked here, which spares the array API's slow import
-            table = np.where(rows == columns.T, 0.0, -np.inf)
+            row_ids, column_ids = (self.factors[0].features[own.classes] for own in self.towers)
+            table = np.where(row_ids[rows] == column_ids[columns].T, 0.0, -np.inf)
         else:
-            table = factor.scheme.log_weights(rows, columns)
+            table = self.log_table(rows, columns)
         table += self.log_scale
         return np.ascontiguousarray(table.T) if tower else table
 
@@ -211,7 +185,7 @@ class TwoTowerWeights(Weights):
             raise TypeError(f"W is {height:,} × {width:,}, so take a part as W[rows, columns]")
         row_ids = self.towers[ROWS].class_index[rows]
         column_ids = self.towers[COLUMNS].class_index[columns]
-        factor, loss = self.factors[0], (self.direction, self.bias)
+        factor, direction, bias = self.factors[0], self.direction, self.bias
         has_ids = self.source is not None and self.source.ids is not None
         source = self._source_of(np.append(rows, height + columns)) if has_ids else None
         if self.pair_count:
@@ -220,32 +194,22 @@ class TwoTowerWeights(Weights):
             )
             taken = of_matched_ids(factor.name, *ids, labels=factor.labels)
             taken = replace(taken, log_scale=self.log_scale, source=source)
-            return replace(taken, direction=loss[0], bias=loss[1])
+            return replace(taken, direction=direction, bias=bias)
         kept = np.append(row_ids, self.table_shape[0] + column_ids)
         classes, class_index = encode_labels(kept)
         split = np.searchsorted(classes, self.table_shape[0])
         scheme: Any = factor.scheme
         entries = scheme.entries[classes[:split]][:, classes[split:] - self.table_shape[0]]
         table = table_factor(type(scheme)(entries), factor.precision)
-        return TwoTowerWeights((table,), class_index, 0.0, len(rows), *loss, source=source)
+        return TwoTowerWeights(
+            (table,), class_index, 0.0, len(rows), direction, bias=bias, source=source
+        )
 
     def __mul__(self, other: Any) -> "Weights":
         raise TypeError(
             "the weights of two towers form no products; multiply the matrices, and pass the "
             "result to weights.two_tower"
         )
-
-    __rmul__ = __mul__
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
-        if copy is False:
-            raise ValueError("Weights holds no array, so it cannot be viewed without a copy")
-        remedy = "pass W itself, or take a part with W[rows, columns]"
-        limits.require_fits("np.asarray(W)", *self.shape, remedy)
-        dense = np.empty(self.shape)
-        for rows in row_blocks(*self.shape):
-            np.exp(self.log_tile(rows), out=dense[rows])
-        return dense.astype(dtype or np.float64, copy=False)
 
 
 def table_factor(table: DenseTable | SparseTable, precision: float) -> Factor:

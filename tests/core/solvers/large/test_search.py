@@ -13,7 +13,7 @@ from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.large import search, targets
 from cl_geometry.core.solvers.large.sampled_blocks import linear_gradient
 from cl_geometry.core.solvers.large.tiled_loss import tiled_loss
-from cl_geometry.core.weights.lazy import as_weights
+from cl_geometry.core.weights.one_tower import as_one_tower
 from tests import oracle
 
 
@@ -83,7 +83,7 @@ def test_each_path_comes_close_to_the_precise_solver(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["soft supcon", "graph", "flat graph"])
 def test_one_block_of_everything_gives_the_exact_gradient(name):
-    weights, similarity = as_weights(PROBLEMS[name][0]), Similarity(PROBLEMS[name][1], 0.5)
+    weights, similarity = as_one_tower(PROBLEMS[name][0]), Similarity(PROBLEMS[name][1], 0.5)
     sizes, rng = weights.class_sizes, np.random.default_rng(0)
     target = targets.cheap_target(weights, targets.Crowd.of_counts(np.arange(150), sizes, sizes))
     points = oracle.unit(rng.normal(size=(150, 4))).astype(np.float32)

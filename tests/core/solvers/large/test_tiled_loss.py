@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import cl_geometry as clg
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.large import targets, tiled_loss
-from cl_geometry.core.weights.lazy import as_weights
+from cl_geometry.core.weights.one_tower import as_one_tower
 from tests import oracle
 from tests.strategies import any_weights, generators, log_uniform, metrics
 
@@ -22,7 +22,7 @@ FORMS = ["dense", "thinned", "cheap"]
 def test_the_gap_and_its_gradient_follow_the_definition(W, form, metric, tau, rng):
     """Tiles of three points, of which two are kept, reach every branch."""
     is_matrix = isinstance(W, np.ndarray)
-    weights = as_weights(scipy.sparse.csr_array(W) if is_matrix and form == "cheap" else W)
+    weights = as_one_tower(scipy.sparse.csr_array(W) if is_matrix and form == "cheap" else W)
     sizes, index, W = weights.class_sizes, weights.class_index, np.asarray(W)
     crowd = targets.Crowd.of_counts(np.arange(len(sizes)), sizes, sizes)
     points = oracle.unit(rng.normal(size=(len(sizes), 3)))

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, Indices, sums_by
-from cl_geometry.core.design.batches.drawn import Batch
+from cl_geometry.core.design.batches.batching import Batch
 
 _NEGLIGIBLE_CHANCE = 1e-18
 _BISECTIONS = 40

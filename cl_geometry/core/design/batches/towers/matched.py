@@ -1,28 +1,15 @@
 """The expected loss of CLIP and SigLIP, from the copies in a batch and with no table of pairs."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from cl_geometry.base.sigmoid import binary_entropies, constant_sigmoid_loss
+from cl_geometry.core.design.batches.expectation import Expectation
+from cl_geometry.core.design.batches.pair_list import PairList
 from cl_geometry.core.design.batches.towers.copies import Copies
-from cl_geometry.core.design.batches.towers.pair_list import PairList
 from cl_geometry.core.problem.lifted_pairs import Anchors, Cosines, LiftedPairs
-from cl_geometry.core.problem.tower_pairs import constant_sigmoid_loss
-from cl_geometry.core.problem.tower_terms import binary_entropies
 from cl_geometry.core.weights.towers.two_towers import ROWS
-
-
-class Expectation(NamedTuple):
-    """The means over the batches, in nats."""
-
-    floor: float
-    gap: float  # the least that was found
-    least_gap: float  # a proved bound
-    collapsed: float
-    standard_error: float
-    assumed: str  # what has that gap, in words
-    log_positives: float  # the entropy of an anchor's normalised weights, under either loss
 
 
 def of_matched_pairs(
@@ -53,8 +40,8 @@ def of_matched_pairs(
     log_positives = float(chances @ np.log(positives))
     if weights.bias is None:
         collapsed = float(np.mean(np.log(seen) @ chances))
-        return Expectation(log_positives, gap, 0.0, collapsed, 0.0, assumed, log_positives)
+        return Expectation(log_positives, gap, 0.0, collapsed, log_positives, dim, assumed=assumed)
     matches, columns = float(chances @ positives), float(chances @ candidates)
     entropy = matches * float(binary_entropies(np.array(lifted.target)))
     of_a_pair = constant_sigmoid_loss(lifted.target * matches / columns, weights.bias, temperature)
-    return Expectation(entropy, gap, 0.0, columns * of_a_pair, 0.0, assumed, log_positives)
+    return Expectation(entropy, gap, 0.0, columns * of_a_pair, log_positives, dim, assumed=assumed)

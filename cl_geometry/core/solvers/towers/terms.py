@@ -9,9 +9,8 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, log_or_minus_infinity
+from cl_geometry.base.sigmoid import binary_cross_entropies, binary_entropies
 from cl_geometry.base.softmax import NEVER, log_softmax, softmax_in_place
-
-_FARTHEST = 600.0  # past this logit, an exponential would turn subnormal, and slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,16 +83,3 @@ class SigmoidTerm:
 
 
 Term: TypeAlias = SoftmaxTerm | SigmoidTerm
-
-
-def binary_cross_entropies(logits: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """Return each loss and its derivative, with their digits even where they are tiny."""
-    odds = np.exp(-np.minimum(np.abs(logits), _FARTHEST))  # of the less likely answer
-    misses = (logits > 0) - target
-    return np.log1p(odds) + misses * logits, misses + np.where(logits > 0, -odds, odds) / (1 + odds)
-
-
-def binary_entropies(target: Floats) -> Floats:
-    parts = (part * np.log(np.where(part > 0, part, 1)) for part in (target, 1 - target))
-    entropies: Floats = -next(parts) - next(parts)
-    return entropies

@@ -9,8 +9,9 @@ from cl_geometry.base.arguments import directions
 from cl_geometry.base.arrays import Floats, diagonal_of, row_blocks, squared_norms
 from cl_geometry.base.matching import has_same_index, in_order_of, with_same_columns
 from cl_geometry.base.source import Source
-from cl_geometry.core.compare.embeddings import as_points
-from cl_geometry.core.compare.r2 import Moments, Rows
+from cl_geometry.core.scoring.checking import as_points
+from cl_geometry.core.scoring.moments import Moments
+from cl_geometry.core.scoring.rows import Rows
 
 
 def alignment(X: Any, Y: Any) -> float:
@@ -85,5 +86,5 @@ def effective_rank(Z: Any) -> float:
         >>> round(clg.metrics.effective_rank([[1, 0], [-1, 0], [0, 1], [0, -1]]), 9)
         2.0
     """
-    rows = Rows.of(Z, "Z", unit=False)
+    rows = Rows.of(as_points(Z, "Z", nonzero=False), unit=False)
     return Moments.of(rows, rows).effective_rank(0)

@@ -16,8 +16,7 @@ from cl_geometry.base.arrays import (
     sums_by,
     unit_rows,
 )
-from cl_geometry.core.compare.r2 import Rows
-from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.scoring.rows import Rows
 
 _CLASSIFIED_PAIRS, _FEWEST_CLASSIFIED = 10**8, 5_000
 
@@ -36,14 +35,19 @@ class ClassMeans:
             [squared_norms(rows.read(b) - means[class_index[b]]) for b in row_blocks(*rows.shape)]
         )
         spreads = sums_by(class_index, offsets) / np.bincount(class_index)
-        return cls(means, spreads, _as_points(means, rows, class_index, spherical), spherical)
+        return cls.of_moments(means, spreads, rows, class_index, spherical)
 
     @classmethod
-    def of_geometry(cls, geometry: Geometry) -> "ClassMeans":
-        means, spherical = geometry.prototypes, geometry.problem.similarity.spherical
-        rows = Rows.of(geometry, "geometry", False)
-        points = _as_points(means, rows, geometry.weights.class_index, spherical)
-        return cls(means, geometry.groups.class_variances(), points, spherical)
+    def of_moments(
+        cls, means: Floats, spreads: Floats, rows: Rows, class_index: Indices, spherical: bool
+    ) -> "ClassMeans":
+        """A class whose samples cancel has no mean direction, so its first sample stands in."""
+        if not spherical:
+            return cls(means, spreads, means, spherical)
+        points = means.copy()
+        if (central := squared_norms(means) <= tolerances.CONSTANT).any():
+            points[central] = rows.read(members(class_index)[central])
+        return cls(means, spreads, unit_rows(points), spherical)
 
     @cached_property
     def origin(self) -> Floats:
@@ -86,13 +90,3 @@ class ClassMeans:
             table[diagonal_of(block)] = -np.inf
             rivals[block] = table.argmax(axis=1)
         return rivals
-
-
-def _as_points(means: Floats, rows: Rows, class_index: Indices, spherical: bool) -> Floats:
-    """A class whose samples cancel has no mean direction, so its first sample stands in."""
-    if not spherical:
-        return means
-    points = means.copy()
-    if (central := squared_norms(means) <= tolerances.CONSTANT).any():
-        points[central] = rows.read(members(class_index)[central])
-    return unit_rows(points)

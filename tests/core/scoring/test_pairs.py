@@ -5,7 +5,7 @@ import pytest
 
 import cl_geometry as clg
 from cl_geometry.base import limits
-from cl_geometry.core.problem import pairwise
+from cl_geometry.core.scoring import pairs
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def sampled(monkeypatch):
 
     def start():
         monkeypatch.setattr(limits, "EXACT_PAIRS", 1000**2)
-        monkeypatch.setattr(pairwise, "_SAMPLED_PAIRS", 400 * 3000)
+        monkeypatch.setattr(pairs, "_SAMPLED_PAIRS", 400 * 3000)
 
     return start
 

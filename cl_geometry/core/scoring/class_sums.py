@@ -1,7 +1,10 @@
-"""Each sample's own term of the entropic gap, KL(p_i ‖ q_i), as far as their number allows."""
+"""A faster way to each sample's entropic gap, for many samples of one tower and few labels.
+
+The gap is an attraction, which needs only the class means, plus the logarithm of a sum over all
+samples, which needs no weights.
+"""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,73 +21,18 @@ from cl_geometry.base.arrays import (
 )
 from cl_geometry.base.budget import Budget
 from cl_geometry.base.softmax import NEVER, log_softmax
-from cl_geometry.core.compare.class_means import ClassMeans
-from cl_geometry.core.compare.r2 import Rows
-from cl_geometry.core.geometry.result import Geometry
-from cl_geometry.core.problem.pairwise import Pairs
 from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.scoring.class_means import ClassMeans
+from cl_geometry.core.scoring.rows import Rows
 from cl_geometry.core.weights.lazy import Weights
 
-_EXACT_PAIRS = 5_000**2  # Up to here every term keeps the digits of float64, however small.
 _TILE, _BAND = 1_024, 16  # The rows of a tile, and the tiles whose factors are kept.
-_FEWEST_PER_CLASS, _MOST_PER_CLASS = 2, 64
 _SUSPECTS = 200
-_DRAWN_PAIRS, _FEWEST_DRAWN = 10**8, 100
 _FLOAT32_LOGITS = 1e3  # Larger logits would lose more than 1e-4 nats to rounding in float32.
 _LOWEST_LOGIT = -80.0  # The exponential of a lower one is subnormal in float32, and slow.
 
 
-class SampleGaps(NamedTuple):
-    """The terms of all the samples, or of some that stand for the others."""
-
-    rows: Indices
-    gaps: Floats  # NaN for a sample that is no anchor
-    counts: Floats  # the samples that each stands for; 0 for one that was picked as a suspect
-    covers_classes: bool = True  # whether each class has its share, and its outliers are here
-
-    def are_all(self, samples: int) -> bool:
-        return len(self.rows) == samples
-
-
-def sample_gaps(
-    weights: Weights,
-    points: Array,
-    similarity: Similarity,
-    means: ClassMeans | None,
-    budget: Budget,
-) -> SampleGaps:
-    samples, sizes = len(weights), weights.class_sizes
-    per_class = min(limits.SCORED_PAIRS // (samples * len(sizes)), _MOST_PER_CLASS)
-    is_whole = samples**2 <= limits.SCORED_PAIRS
-    is_small = samples**2 <= _EXACT_PAIRS
-    if is_small or means is None or not (is_whole or per_class >= _FEWEST_PER_CLASS):
-        rows = np.arange(samples)
-        if not is_small:
-            drawn = max(_DRAWN_PAIRS // samples, _FEWEST_DRAWN)
-            rows = np.sort(np.random.default_rng(0).permutation(samples)[:drawn])
-        values, is_anchor = Pairs.of_embedding(weights, points, similarity).terms(rows, budget)
-        counts = np.full(len(rows), samples / len(rows))
-        return SampleGaps(rows, np.where(is_anchor, values, np.nan), counts, is_small)
-
-    learned = Rows.of_array(points, similarity.spherical)
-    attraction = _attraction(weights, learned, means, similarity.sharpness)
-    rows, counts = np.arange(samples), np.ones(samples)
-    if not is_whole:
-        rows, counts = _representatives(weights, attraction, per_class)
-    gaps = attraction[rows] + _log_normalisers(points, learned, rows, similarity, means, budget)
-    return SampleGaps(rows, np.maximum(gaps, 0), counts)
-
-
-def gaps_at_optimum(geometry: Geometry, rows: Indices, budget: Budget) -> Floats:
-    """The same terms at a geometry's points, where samples that look alike are summed once."""
-    pairs = geometry.pairs
-    groups, kind_of_group = pairs.representatives()
-    kinds, kind_of_row = np.unique(kind_of_group[geometry.groups.of_sample[rows]], False, True)
-    values: Floats = pairs.terms(groups[kinds], budget)[0][kind_of_row]
-    return values
-
-
-def _attraction(weights: Weights, learned: Rows, means: ClassMeans, sharpness: float) -> Floats:
+def attractions(weights: Weights, learned: Rows, means: ClassMeans, sharpness: float) -> Floats:
     """Σ_j p_ij (log p_ij - s_ij) for each sample, or NaN if it is no anchor.
 
     The logits are quadratic in the points, so this needs only each class's mean and spread.
@@ -109,7 +57,7 @@ def _attraction(weights: Weights, learned: Rows, means: ClassMeans, sharpness: f
     return sharpness * distances - entropies[weights.class_index]
 
 
-def _representatives(weights: Weights, attraction: Floats, most: int) -> tuple[Indices, Floats]:
+def representatives(weights: Weights, attraction: Floats, most: int) -> tuple[Indices, Floats]:
     """Pick samples at even quantiles of each class's attraction, and the furthest outliers."""
     sizes, class_index = weights.class_sizes, weights.class_index
     order, taken = np.lexsort((attraction, class_index)), np.minimum(sizes, most)
@@ -122,8 +70,7 @@ def _representatives(weights: Weights, attraction: Floats, most: int) -> tuple[I
     return rows, counts[rows]
 
 
-def _log_normalisers(
-    points: Array,
+def log_normalisers(
     learned: Rows,
     rows: Indices,
     similarity: Similarity,
@@ -135,7 +82,7 @@ def _log_normalisers(
     If they are all the samples, each tile serves its rows and its columns. Past the limit of
     an exact loss the tiles are in float32.
     """
-    samples, root = len(points), math.sqrt(2 * similarity.sharpness)
+    samples, root = learned.shape[0], math.sqrt(2 * similarity.sharpness)
     reach = similarity.sharpness * (squared_norms(means.means - means.origin) + means.spreads).max()
     may_round = samples**2 > limits.EXACT_PAIRS and reach < _FLOAT32_LOGITS
     dtype = np.float32 if may_round else np.float64

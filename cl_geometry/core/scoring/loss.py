@@ -1,4 +1,4 @@
-"""The weighted InfoNCE loss L, its entropic bound H, and the gap between them.
+"""The weighted InfoNCE loss L, its entropic bound H, and the entropic gap L - H.
 
 Each is exact up to 20,000 samples, or 20,000 distinct labels for H. Past that the float is an
 estimate from sampled anchors, and has a ``standard_error`` attribute.
@@ -6,14 +6,12 @@ estimate from sampled anchors, and has a ``standard_error`` attribute.
 
 from typing import Any
 
-from cl_geometry.core.compare.embeddings import as_embedding, as_towers
-from cl_geometry.core.problem.pairwise import Pairs, total
-from cl_geometry.core.problem.problem import as_tower_objective
+from cl_geometry.core.problem.problem import as_objective
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.problem.tower_pairs import TowerPairs, pairs_type
-from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
-from cl_geometry.core.weights.zeros import as_objective
+from cl_geometry.core.scoring.checking import as_towers
+from cl_geometry.core.scoring.embedding import Embedding
+from cl_geometry.core.scoring.estimate import total
+from cl_geometry.core.scoring.pairs import Pairs
 
 
 def weighted_infonce(Z: Any, W: Any, metric: str = "cosine", temperature: float = 0.1) -> float:
@@ -39,7 +37,7 @@ def weighted_infonce(Z: Any, W: Any, metric: str = "cosine", temperature: float 
         >>> round(clg.weighted_infonce(Z, clg.weights.supcon([0, 0, 1, 1]), temperature=1), 6)
         0.551445
     """
-    weights = _as_defined(W)
+    weights = as_objective(W)
     gap = entropic_gap(Z, weights, metric, temperature)
     return total(entropic_bound(weights), gap)
 
@@ -60,8 +58,7 @@ def entropic_bound(W: Any) -> float:
         >>> round(clg.entropic_bound(clg.weights.supcon(list("aaabbb"))), 4)  # log 2
         0.6931
     """
-    weights = _as_defined(W)
-    return pairs_type(weights).of_weights(weights).mean()
+    return Pairs.of_weights(as_objective(W)).mean()
 
 
 def entropic_gap(Z: Any, W: Any, metric: str = "cosine", temperature: float = 0.1) -> float:
@@ -86,13 +83,5 @@ def entropic_gap(Z: Any, W: Any, metric: str = "cosine", temperature: float = 0.
         0.9163
     """
     similarity = Similarity.checked(metric, temperature)
-    weights = _as_defined(W, similarity)
-    if isinstance(weights, TwoTowerWeights):
-        return TowerPairs.of_towers(weights, as_towers(Z, weights), similarity.temperature).mean()
-    points = as_embedding(Z, weights, similarity.spherical)
-    return Pairs.of_embedding(weights, points, similarity).mean()
-
-
-def _as_defined(W: Any, similarity: Similarity | None = None) -> Weights:
-    """Convert the weights of one tower or of two, and check that they define a loss."""
-    return as_tower_objective(W, similarity) if isinstance(W, TwoTowerWeights) else as_objective(W)
+    weights = as_objective(W, similarity)
+    return Embedding(weights, as_towers(Z, weights, similarity.spherical), similarity).pairs.mean()

@@ -8,9 +8,7 @@ from cl_geometry.base.arguments import as_array, as_rows, is_pandas
 from cl_geometry.base.arrays import Array
 from cl_geometry.base.matching import has_same_index, in_order_of, with_same_columns
 from cl_geometry.base.source import Source
-from cl_geometry.core.problem.tower_pairs import Towers
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.io.notes import Keyword, Message
 
 BYTE_MEANINGS = ("bits", "centred", "values")
@@ -43,17 +41,19 @@ def _doubtful_bytes(name: str, kind: str, unsigned: str) -> ValueError:
     return ValueError(Message(what, *ways))
 
 
-def as_embedding(
+def as_towers(
     Z: Any, weights: Weights, spherical: bool, hint: str = "", name: str = "Z"
-) -> Array:
-    """Return a checked row for each sample of one tower's weights, in their order."""
+) -> tuple[Array, ...]:
+    """Return an array for each tower of the weights, with a checked row for each of its samples."""
+    if weights.tower_count > 1:
+        return _as_pair(Z, weights)
     Z = in_order_of(require_one_tower(Z), weights.source, name, "the labels")
     if len(rows := as_points(Z, name, spherical)) != len(weights):
         raise ValueError(f"{name} has {len(rows):,} rows, but W has {len(weights):,} samples{hint}")
-    return rows
+    return (rows,)
 
 
-def _in_order(U: Any, V: Any, weights: TwoTowerWeights) -> tuple[Any, Any]:
+def _in_order(U: Any, V: Any, weights: Weights) -> tuple[Any, Any]:
     """The partner in a pair may be indexed as its pair is, or by an id that W does not know."""
     rows, columns = (tower.samples for tower in weights.towers)
     is_of_pairs = weights.factors[0].name != "two_tower"
@@ -72,7 +72,7 @@ def _has_ids_of(value: Any, source: Source | None, samples: slice) -> bool:
 
 def require_one_tower(Z: Any) -> Any:
     """Return Z, unless it is the pair of arrays that two towers take."""
-    if isinstance(Z, tuple) and len(Z) == 2 and all(as_array(part, "Z").ndim == 2 for part in Z):
+    if isinstance(Z, tuple) and _is_pair(Z):
         raise TypeError(
             "Z is a pair of arrays, but W has one tower; for two encoders, build W with "
             "weights.clip, weights.siglip or weights.two_tower"
@@ -80,14 +80,10 @@ def require_one_tower(Z: Any) -> Any:
     return Z
 
 
-def as_towers(Z: Any, weights: TwoTowerWeights) -> Towers:
+def _as_pair(Z: Any, weights: Weights) -> tuple[Array, Array]:
     """Check that Z is the pair (U, V) for these weights, and return it without a copy."""
     rows, columns = weights.shape
-    if not (
-        isinstance(Z, tuple | list)
-        and len(Z) == 2
-        and all(as_array(part, "Z").ndim == 2 for part in Z)
-    ):
+    if not _is_pair(Z):
         raise TypeError(
             f"W has two towers, so Z must be a pair (U, V) of arrays with {rows:,} and {columns:,} "
             "rows, and not one array"
@@ -107,3 +103,8 @@ def as_towers(Z: Any, weights: TwoTowerWeights) -> Towers:
             "share one space"
         )
     return U, V
+
+
+def _is_pair(Z: Any) -> bool:
+    is_of_two = isinstance(Z, tuple | list) and len(Z) == 2
+    return is_of_two and all(as_array(part, "Z").ndim == 2 for part in Z)

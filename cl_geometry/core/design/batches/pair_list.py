@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cl_geometry.base import limits
+from cl_geometry.base.wording import counted
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.schemes.classes import supcon
 from cl_geometry.core.weights.towers.two_towers import COLUMNS, TwoTowerWeights
@@ -34,6 +35,14 @@ class PairList(NamedTuple):
         entries = weights.towers[0].class_sizes @ support @ weights.towers[COLUMNS].class_sizes
         limits.require_fits("the list of pairs", int(entries), 8, "pass a part W[rows, columns]")
         return cls(weights[support[rows][:, columns].sorted_indices().nonzero()], 0, True)
+
+    @property
+    def description(self) -> str:
+        """What follows the description of the sampler."""
+        if self.are_entries:
+            return f", from the {len(self.weights):,} positive entries of W"
+        negatives = counted(self.hard_negatives, "hard negative")
+        return f", with {negatives} for each pair" * bool(self.hard_negatives)
 
     def by_document(self) -> Weights:
         """Return one label for each pair, by which a sampler balances or groups them."""

@@ -1,0 +1,1 @@
+"""Scores of any embedding under any weights, which need no optimum."""
