@@ -1,27 +1,41 @@
 """The geometry that a contrastive loss asks for: whether it exists, and the true optimum."""
 
 from cl_geometry import metrics, weights
-from cl_geometry.base.printing import make_results_printable
 from cl_geometry.core.compare.compare import compare
 from cl_geometry.core.compare.comparison import Comparison
+from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
 from cl_geometry.core.compare.r2 import procrustes_r2, similarity_r2
-from cl_geometry.core.design.breakdown import gap_breakdown
-from cl_geometry.core.design.loss_range import loss_range
-from cl_geometry.core.design.positives import calibrate, effective_positives
-from cl_geometry.core.design.sweep import sweep
-from cl_geometry.core.distance.edm import check_edm
+from cl_geometry.core.design.breakdown import GapBreakdown, gap_breakdown
+from cl_geometry.core.design.loss_range import LossRange, loss_range
+from cl_geometry.core.design.positives import Calibration, calibrate, effective_positives
+from cl_geometry.core.design.sweep import Sweep, SweepRow, sweep
+from cl_geometry.core.distance.advice import Remedy
+from cl_geometry.core.distance.edm import EDMCheck, check_edm
 from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.result import Geometry, load
 from cl_geometry.core.realize import realize
+from cl_geometry.core.scoring.estimate import Estimate
 from cl_geometry.core.scoring.loss import entropic_bound, entropic_gap, weighted_infonce
 from cl_geometry.weights import Weights
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "Calibration",
+    "ClassExcess",
     "Comparison",
+    "EDMCheck",
+    "Estimate",
+    "GapBreakdown",
     "Geometry",
+    "LossRange",
+    "QueryExcess",
+    "RangeExcess",
+    "Remedy",
+    "SampleExcess",
+    "Sweep",
+    "SweepRow",
     "Verdict",
     "Weights",
     "calibrate",
@@ -42,5 +56,3 @@ __all__ = [
     "weighted_infonce",
     "weights",
 ]
-
-make_results_printable()

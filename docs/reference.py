@@ -1,7 +1,7 @@
 """For MkDocs: a line ``::: module.*`` becomes the reference of that module's public names.
 
 mkdocstrings renders each name from its docstring. This hook only chooses the names: those in
-``__all__``, and then the classes that they return or hold, wherever those are defined.
+``__all__``. A class that some function returns or holds is a result, and gets no signature.
 """
 
 import json
@@ -18,12 +18,11 @@ EVERY_NAME = re.compile(r"^::: ([\w.]+)\.\*$", re.MULTILINE)
 # A member with no leading underscore is shown if it is a field or has a docstring, but for these.
 SHOWN_ONLY = {"Weights": {"shape", "classes", "class_sizes", "class_index", "class_count"}}
 HIDDEN = {
-    "Comparison": {"class_means", "described", "placed", "target"},
+    "Comparison": {"class_means", "negligible", "placed", "target"},
     "Geometry": {
         "assessment",
         "class_names",
         "collapsed_gap",
-        "described",
         "groups",
         "options",
         "pairs",
@@ -54,10 +53,7 @@ def reference(path: str, config: MkDocsConfig) -> str:
     names = [homes[item.canonical_path] for item in exported(module)]
     own = [item for item in exported(module) if homes[item.canonical_path] is item]
     results = {item.path for item in classes_given_by([*homes.values()], set())}
-    entries = [
-        entry(item, constructor=item.canonical_path not in results)
-        for item in [*own, *classes_given_by(own, set(homes))]
-    ]
+    entries = [entry(item, constructor=item.canonical_path not in results) for item in own]
 
     index = [f"| [`{item.name}`][{item.path}] | {summary(item)} |" for item in names]
     return "\n".join(["| name | purpose |", "|---|---|", *index, *entries])

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from inspect import isfunction, ismodule, signature
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
@@ -173,11 +174,26 @@ def test_the_reference_has_every_public_name(entries):
     assert [path for path, item in PUBLIC.items() if item not in shown] == []
 
 
-def test_the_reference_has_the_results_that_are_not_exported(entries):
-    returned = [item.__annotations__["return"] for item in PUBLIC.values() if isfunction(item)]
-    own = {kind.__name__ for kind in returned if kind.__module__.startswith("cl_geometry.")}
-    assert "LossRange" in own
-    assert own | {"Remedy", "SweepRow"} <= {path.rpartition(".")[2] for path in entries}
+def types_in(annotation):
+    if isinstance(annotation, type) and annotation.__module__.startswith("cl_geometry."):
+        yield annotation
+    for part in get_args(annotation):
+        yield from types_in(part)
+
+
+def test_every_type_that_users_are_handed_can_be_imported(entries):
+    handed = set()
+    for item in PUBLIC.values():
+        if isfunction(item):
+            handed.update(types_in(item.__annotations__["return"]))
+            continue
+        for name, member in (vars(item) | getattr(item, "__annotations__", {})).items():
+            if any(path.endswith(f".{item.__name__}.{name}") for path in entries):
+                function = getattr(member, "fget", getattr(member, "func", member))
+                kind = function.__annotations__.get("return") if isfunction(function) else member
+                handed.update(types_in(kind))
+    assert {clg.LossRange, clg.Remedy, clg.SweepRow, clg.ClassExcess} <= handed
+    assert handed - set(PUBLIC.values()) == set()
 
 
 def test_the_reference_promises_no_internal_member(entries):

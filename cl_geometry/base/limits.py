@@ -76,7 +76,7 @@ FALLBACK_DIM = 128
 """The dimension solved in when ``dim=None`` would pass a limit."""
 
 EXACT_PAIRS = 20_000**2
-"""Pairs summed for an exact loss or bound; past this it is estimated from sampled anchors."""
+"""Pairs summed for an exact loss or entropic bound; past this, anchors are sampled."""
 
 BREAKDOWN_PAIRS = 100_000**2
 """Pairs summed to attribute the gap to every sample."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 CERTIFIED = 1e-6
-"""A loss this close to a proved bound is certified, in nats."""
+"""A loss this close to a proved lower bound is certified, in nats."""
 
 CONVERGED = 1e-6
 """A shape has converged when the net force on each sample is below this, in units of gap / τ."""
@@ -33,7 +33,7 @@ UNIT_LENGTH = 1e-7
 """A factor of the logits is a unit vector if its squared length is this close to 1."""
 
 ATTAINED = 1e-12
-"""Descent has attained the bound of two towers if it ends with a smaller gap, in nats."""
+"""Descent has attained the entropic bound of two towers if it ends with a smaller gap, in nats."""
 
 CONSTANT = 1e-12
 """Values whose variance is below this share of their mean square are constant up to rounding."""

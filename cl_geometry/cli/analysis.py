@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import cl_geometry as clg
+from cl_geometry.base.display import as_text
 from cl_geometry.base.source import Source
 from cl_geometry.base.wording import counted
 from cl_geometry.cli import results
@@ -20,9 +21,11 @@ from cl_geometry.cli.inputs.towers import TowerOptions, read_towers, tower_schem
 from cl_geometry.cli.notes import as_flag, recording_warnings, texts
 from cl_geometry.cli.suggestions import speller, suggested_command
 from cl_geometry.core.compare.compare import compare_samples
+from cl_geometry.core.compare.description import describe_comparison
 from cl_geometry.core.compare.diagnosis import SUGGESTION
 from cl_geometry.core.compare.samples import Samples
 from cl_geometry.core.design.sweep import setting_text
+from cl_geometry.core.geometry.description import describe_geometry
 from cl_geometry.core.geometry.file import KIND as GEOMETRY_FILE
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.io.atomic import FileKind, atomic_write, writable
@@ -49,7 +52,13 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
         command = suggested_command(geometry, file, given)
         _report(report, geometry, file.name, about, notes, command)
         found = results.geometry_fields(geometry) | {"suggestion": command} if json else None
-        _show("realize", f"{file.name}: {about}", geometry.described(command), found, notes)
+        _show(
+            "realize",
+            f"{file.name}: {about}",
+            as_text(describe_geometry(geometry, command)),
+            found,
+            notes,
+        )
 
 
 def compare(embeddings: list[Path], geometry: Path, json: bool = False, **options: Any) -> None:
@@ -67,7 +76,7 @@ def compare(embeddings: list[Path], geometry: Path, json: bool = False, **option
         about, spell = f"{about}; {_similarity(optimum)}", speller(optimum)
         suggestion = spell(Keyword(SUGGESTION)) if optimum.advice else None
         _report(report, optimum, title, about, notes, suggestion, (first.towers, comparison))
-        text = comparison.described(worded(comparison.diagnosis, spell))
+        text = as_text(describe_comparison(comparison, worded(comparison.diagnosis, spell)))
         found = results.comparison_fields(comparison, spell) | {"matched_by": matched_by}
         _show("compare", f"{title}: {about}", text, found if json else None, notes)
 

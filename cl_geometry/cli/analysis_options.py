@@ -119,7 +119,7 @@ def compare_options() -> Options:
         "ids": (
             REPEATED | _FILE,
             "The file that has each row's id, if the embeddings' own file has none. For two "
-            "towers give it twice, and likewise --key if their arrays have different names.",
+            "towers give it twice, and likewise --columns if their arrays have different names.",
         ),
         "labels": (_FILE, "The labels of the embeddings, if those are not the geometry's samples."),
         "held-out": (

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from cl_geometry import __version__
-from cl_geometry.base.printing import spell_out_on
+from cl_geometry.base.spelling import spell_out_on
 from cl_geometry.cli import analysis_options, notes, train
 from cl_geometry.cli.options import OVERWRITE, Options, add_command
 from cl_geometry.core.solvers.reference import SolverFailure

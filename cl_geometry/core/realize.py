@@ -60,13 +60,13 @@ def realize(
 
     Examples:
         >>> labels = [0] * 10 + [1] * 5 + [2] * 3 + [3] * 2
-        >>> clg.realize(clg.weights.soft_supcon(labels, epsilon=0.01), temperature=0.5)
+        >>> geometry = clg.realize(clg.weights.soft_supcon(labels, epsilon=0.01), temperature=0.5)
+        >>> print(geometry.verdict, geometry.reason, sep=": ")
         inconsistent: these weights need τ ≤ 0.289 on the sphere, and τ is 0.5.
-          optimum   1.8985 (certified, 3 dimensions)      entropic bound   1.7840
-          method    Newton's method
-          gap       0.1145, or 9.9% of a collapsed embedding's: large enough to matter
-          to make it realizable: temperature ≤ 0.289, epsilon ≥ 0.07, or metric="euclidean"
-          for example: clg.realize(W, temperature=0.289)
+        >>> round(geometry.loss, 4), round(geometry.entropic_bound, 4), geometry.certified
+        (1.8985, 1.784, True)
+        >>> geometry.suggestion
+        'clg.realize(W, temperature=0.289)'
     """
     options = SolveOptions.checked(seed, method, max_iterations, progress)
     problem = Problem.checked(W, metric, temperature, dim)

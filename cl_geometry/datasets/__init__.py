@@ -1,6 +1,5 @@
 """Real data as arrays. Files are read from ``$CL_GEOMETRY_DATA`` or the user's cache."""
 
-from cl_geometry.base.printing import make_results_printable
 from cl_geometry.datasets.cifar import load_cifar100
 from cl_geometry.datasets.cranfield import RetrievalSet, load_cranfield
 from cl_geometry.datasets.factors.generator import FactorGenerator
@@ -35,5 +34,3 @@ __all__ = [
     "split_interactions",
     "step_imbalance",
 ]
-
-make_results_printable()

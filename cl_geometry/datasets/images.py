@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cl_geometry.base.arrays import Indices
+from cl_geometry.base.spelling import printable
 
 SPLITS = ("train", "test")
 
@@ -27,4 +28,4 @@ class Images:
         return len(self.labels)
 
     def __repr__(self) -> str:
-        return f"Images({len(self):,} of {self.description})"
+        return printable(f"Images({len(self):,} of {self.description})")

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self, TypeVar
 
+from cl_geometry.base.spelling import printable
+
 Opened = TypeVar("Opened", bound=Any)
 
 
@@ -33,8 +35,7 @@ class Message(str):
         return message
 
     def __str__(self) -> str:
-        """``make_results_printable`` spells out symbols only in a class that defines this."""
-        return super().__str__()
+        return printable(super().__str__())
 
 
 def worded(message: object, spell: Callable[[Keyword], str]) -> str:

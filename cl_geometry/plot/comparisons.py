@@ -10,7 +10,7 @@ from matplotlib.ticker import LogFormatter
 
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.base.wording import brief, label_values, short_label
-from cl_geometry.core.compare.comparison import Comparison, negligible
+from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.excess import ClassExcess
 from cl_geometry.core.compare.placing import predicted_means
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, SKY, VERMILION, panels
@@ -118,7 +118,7 @@ def excess_by_size(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
             points[:, 0], points[:, 1], 18, colour, marker=marker, alpha=0.8, lw=0, label=name
         )
     ax.axhline(0, color=GREY, lw=1, zorder=0)
-    _name_worst(ax, rows, points, negligible(found))
+    _name_worst(ax, rows, points, found.negligible)
     if comparison.held_out:
         ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
     return ax
@@ -164,7 +164,7 @@ def excess_by_label(comparison: Comparison, column: int = 0, *, ax: Axes | None 
 
 
 def beside_held_out(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
-    """Draw the parts of the gap as stacked bars, for the training and the held-out samples.
+    """Draw the parts of the entropic gap as stacked bars, for training and held-out samples.
 
     Args:
         comparison: What ``cl_geometry.compare`` returns when it is given ``held_out``.

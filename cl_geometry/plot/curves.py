@@ -15,7 +15,7 @@ _POINTS = 100  # Each point is the mean of a run of steps, as single batches are
 _LOSSES = {
     "loss": (BLUE, "-", "loss"),
     "optimum": (ORANGE, "--", "at the optimum"),
-    "floor": (GREY, ":", "floor (entropic bound)"),
+    "floor": (GREY, ":", "floor"),
 }
 _SCORES = {  # The keys are axis labels. A recommender's names end in "@k".
     "r² of training samples": {"procrustes_r2": "Procrustes", "similarity_r2": "similarity"},
@@ -44,7 +44,7 @@ def training_curves(history: Any, *, axes: Any = None) -> Sequence[Axes]:
         >>> history = {"loss": [3.0, 2.2, 2.1], "floor": [2.0, 2.0, 2.0]}
         >>> (ax,) = training_curves(history, axes=Figure().subplots())
         >>> [line.get_label() for line in ax.lines]
-        ['loss', 'floor (entropic bound)']
+        ['loss', 'floor']
     """
     history = history if hasattr(history, "keys") else _as_history(history)
     if "loss" not in history:

@@ -4,19 +4,19 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from cl_geometry.core.compare.comparison import (
-    Comparison,
-    Measure,
-    agreement,
-    blame,
+from cl_geometry.base.display import add, add_html
+from cl_geometry.core.compare.comparison import Comparison
+from cl_geometry.core.compare.description import (
     caveats,
+    diagnosis_blocks,
     listings,
+    loss_table,
+    shape_table,
 )
-from cl_geometry.core.distance.verdict import dimensions
-from cl_geometry.core.geometry.result import Geometry, nats
+from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.plot import comparisons, towers
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
-from cl_geometry.report.page import Page, add
+from cl_geometry.report.page import Page
 
 _LISTED_ROWS, _DRAWN_COLUMNS = 12, 3
 _HEADLINES = {
@@ -30,60 +30,25 @@ _HEADLINES = {
     "collapse": "The embedding has collapsed",
     "nothing": "The embedding is near the optimum",
 }
-_MEANINGS = {
-    "from the objective": "only another objective removes it",
-    "from the dimension": "a wider encoder removes it",
-    "from training": "a closer fit removes it, and so does overfitting",
-    "from the encoder": "training and generalisation together",
-    "from generalisation": "what the held-out samples lose beyond the training ones",
-    "excess from spread": "it goes when each class is moved onto its mean",
-    "excess from placement": "it is due to where the class means lie",
-}
 
 
 def opening(page: Page, found: Comparison, diagnosis: str) -> None:
     box = add(page.body, "section", kind=f"verdict {found.limited_by}")
-    sentences, *calls = diagnosis.split("\n")
     add(box, "strong", _HEADLINES[found.limited_by])
-    add(box, "p", sentences)
-    for call in calls:
-        add(add(box, "p"), "code", call)
+    add_html(box, diagnosis_blocks(diagnosis), heading="h2")
 
 
 def details(page: Page, points: Sequence[Any], found: Comparison) -> None:
-    _parts_of_the_loss(page, found)
+    page.show(loss_table(found))
+    if found.held_out:
+        caption = "Training beside held-out samples. Each bar is the entropic gap."
+        page.figure(caption, 1, lambda ax: comparisons.beside_held_out(found, ax=ax))
     _carriers(page, found)
     _shape(page, points, found)
 
 
-def _table(page: Page, found: Comparison, subject: str, measures: list[Measure]) -> None:
-    columns = ["training", "held out"] if found.held_out else ["value"]
-    rows = (
-        (one.name, *one.cells, "; ".join(filter(None, [_MEANINGS.get(one.name), one.remark])))
-        for one in measures
-    )
-    page.table((subject, *columns, ""), rows, range(1, 1 + len(columns)))
-
-
-def _parts_of_the_loss(page: Page, found: Comparison) -> None:
-    page.heading("How close the embedding came")
-    sets = [one for one in (found, found.held_out) if one]
-    bound = [nats(one.entropic_bound) for one in sets]
-    measures = [
-        Measure("loss", [nats(one.loss) for one in sets]),
-        Measure("entropic bound", bound, "no embedding goes below it"),
-        *blame(found),
-    ]
-    _table(page, found, "in nats", measures)
-    if found.held_out:
-        caption = "Training beside held-out samples. Each bar is the loss above the bound."
-        page.figure(caption, 1, lambda ax: comparisons.beside_held_out(found, ax=ax))
-
-
 def _carriers(page: Page, found: Comparison) -> None:
-    for listing in listings(found, _LISTED_ROWS):
-        page.heading(listing.title.capitalize())
-        page.table(listing.header, listing.rows, listing.numeric)
+    page.show(*listings(found, _LISTED_ROWS))
     if found.by_range:
         for column in range(min(found.by_range[-1].column + 1, _DRAWN_COLUMNS)):
             page.figure(
@@ -109,16 +74,13 @@ def _draw_column(found: Comparison, column: int, ax: Any) -> None:
 
 
 def _shape(page: Page, points: Sequence[Any], found: Comparison) -> None:
-    Z = points if points[1:] else points[0]
-    page.heading(f"Against the optimum in {dimensions(found.optimum.dim)}")
-    _table(page, found, "measure", list(agreement(found)))
-    for caveat in caveats(found):
-        page.paragraph(caveat)
-    if found.modality_gap is not None:
-        _towers(page, Z, found.optimum)
+    page.show(shape_table(found), *caveats(found))
+    if len(points) > 1:
+        _towers(page, points, found.optimum)
         return
     if not found.shape_is_pinned:  # Pictures of one shape among many would mislead as its r² does.
         return
+    (Z,) = points
     caption = "Similarities between samples, learned and predicted, on one scale."
     page.figure(caption, 2, lambda axes: similarity_maps(Z, found.target, axes=axes))
     page.figure(

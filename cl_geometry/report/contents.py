@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import tolerances
+from cl_geometry.base.display import Table, add, add_html, number
 from cl_geometry.base.wording import counted, label_text, shortened
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.design.breakdown import gap_breakdown
-from cl_geometry.core.distance.verdict import Verdict, dimensions
-from cl_geometry.core.geometry.result import Geometry, gap_text, interval_text, nats
+from cl_geometry.core.distance.verdict import Verdict
+from cl_geometry.core.geometry.description import advice, optimum_table, remarks
+from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.io.notes import Keyword, worded
 from cl_geometry.plot import towers
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
 from cl_geometry.report import comparison
-from cl_geometry.report.page import Page, add
+from cl_geometry.report.page import Page
 
 _TABULATED_CLASSES, _SHOWN_CLASSES = 1_000, 30
 _EXPECTED = {
@@ -46,7 +48,7 @@ def html_report(
     """
     page = Page(f"{title}: {geometry.verdict}")
     add(page.body, "h1", title)
-    page.paragraph(about, "quiet")
+    add(page.body, "p", about, "quiet")
     if compared:
         comparison.opening(page, compared[1], worded(compared[1].diagnosis, spell))
     else:
@@ -68,36 +70,19 @@ def _objective(page: Page, geometry: Geometry, dim: str, suggestion: str | None)
     add(verdict, "p", geometry.reason[:1].upper() + geometry.reason[1:])
     expected = _EXPECTED | (_OF_TWO_TOWERS if geometry.weights.tower_count > 1 else {})
     add(verdict, "p", expected[geometry.verdict].format(dim=dim))
-    if geometry.relative_gap:
-        add(verdict, "p", f"Its own gap is {gap_text(geometry)}.")
-    if geometry.advice:
-        page.heading("To make it realizable")
-        page.paragraph("Any one of these is enough." if geometry.advice[1:] else "Use:")
-        page.items(map(str, geometry.advice))
-        add(add(page.body, "p", "For example: "), "code", suggestion or "")
+    add_html(verdict, advice(geometry, suggestion), heading="h2")
 
 
 def _optimum(page: Page, geometry: Geometry) -> None:
-    page.heading("The optimum")
     words = {True: "yes", False: "no", None: "unknown"}
     rows = [
-        ("loss", nats(geometry.loss), f"in {dimensions(geometry.dim)}, by {geometry.method}"),
-        ("entropic bound", nats(geometry.entropic_bound), "the loss if every weight were met"),
-        ("gap", nats(geometry.gap), "what this objective leaves at best"),
-        ("lower bound", nats(geometry.lower_bound), "proved, for any dimension"),
-        ("certified", words[geometry.certified], "the loss is within 1e-6 of that bound"),
+        *optimum_table(geometry).rows,
         ("converged", words[geometry.converged], "the shape meets the optimality conditions"),
-        ("unique", words[geometry.unique], "every optimum in this dimension has this shape"),
+        ("unique", words[geometry.unique], "every optimum of this width has this shape"),
     ]
-    if not geometry.certified:
-        within = "the loss is within 1e-6 of the bound at this width"
-        rows.insert(
-            5, ("bound at this width", nats(geometry.lower_bound_in_dim), interval_text(geometry))
-        )
-        rows.insert(6, ("certified at this width", words[geometry.certified_in_dim], within))
     if geometry.modality_gap is not None:
-        rows.append(("modality gap", nats(geometry.modality_gap), "between the towers' means"))
-    page.table(("field", "value", ""), rows, range(1, 2))
+        rows.append(("modality gap", number(geometry.modality_gap), "between the towers' means"))
+    page.show(Table(rows, {1}, title="The optimum"), *remarks(geometry))
     is_one_tower = geometry.weights.tower_count == 1
     beside = asked_beside_attained if is_one_tower else towers.weights_beside_cosines
     draw_map = optimum_map if is_one_tower else towers.tower_map
@@ -119,8 +104,8 @@ def _classes(page: Page, geometry: Geometry) -> None:
     page.heading("Labels")
     if len(sizes) > _SHOWN_CLASSES:
         by = "largest share of the gap" if has_gap else "most samples"
-        page.paragraph(f"The {_SHOWN_CLASSES} of {counted(len(sizes), 'label')} with the {by}.")
-    rows = (
+        page.show(f"The {_SHOWN_CLASSES} of {counted(len(sizes), 'label')} with the {by}.")
+    rows = [
         (
             shortened(label_text(geometry.class_names[k]), 200),
             f"{sizes[k]:,}",
@@ -128,5 +113,5 @@ def _classes(page: Page, geometry: Geometry) -> None:
             f"{shares[k]:.1%}" if has_gap else "",
         )
         for k in np.lexsort((-sizes, -shares))[:_SHOWN_CLASSES]
-    )
-    page.table(("label", "samples", "cosine within", "share of the gap"), rows, range(1, 4))
+    ]
+    page.show(Table(rows, {1, 2, 3}, ("label", "samples", "cosine within", "share of the gap")))

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from importlib import resources
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -11,14 +11,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from cl_geometry.base.display import Block, add, add_html
+
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _DOTS_PER_INCH = 140
-
-
-def add(parent: Element, tag: str, text: str = "", kind: str | None = None) -> Element:
-    child = SubElement(parent, tag, {"class": kind} if kind else {})
-    child.text = text
-    return child
 
 
 class Page:
@@ -36,20 +32,13 @@ class Page:
     def heading(self, text: str) -> None:
         add(self.body, "h2", text)
 
-    def paragraph(self, text: str, kind: str | None = None) -> None:
-        add(self.body, "p", text, kind)
+    def show(self, *blocks: Block) -> None:
+        add_html(self.body, blocks, heading="h2")
 
     def items(self, texts: Iterable[str]) -> None:
         listing = add(self.body, "ul")
         for text in texts:
             add(listing, "li", text)
-
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], numeric: range) -> None:
-        table = add(add(self.body, "div", kind="scroll"), "table")
-        for tag, cells in [("th", header), *(("td", row) for row in rows)]:
-            row = add(table, "tr")
-            for place, cell in enumerate(cells):
-                add(row, tag, cell, "number" if place in numeric else None)
 
     def figure(
         self,

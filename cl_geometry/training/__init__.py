@@ -8,11 +8,11 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-from cl_geometry.base.printing import make_results_printable
 from cl_geometry.training.experiment import train_encoder
 from cl_geometry.training.features import frozen_features
 from cl_geometry.training.losses.functional import weighted_infonce
 from cl_geometry.training.losses.modules import (
+    ContrastiveLoss,
     NTXentLoss,
     SoftSupConLoss,
     SupConLoss,
@@ -31,11 +31,12 @@ from cl_geometry.training.losses.tower_modules import CLIPLoss, SigLIPLoss
 from cl_geometry.training.losses.weighted_module import WeightedInfoNCELoss
 from cl_geometry.training.objective import Objective
 from cl_geometry.training.run import Run, load_run
-from cl_geometry.training.summary import summarise
+from cl_geometry.training.summary import Summary, summarise
 
 __all__ = [
     "BatchReport",
     "CLIPLoss",
+    "ContrastiveLoss",
     "DeltaINCELoss",
     "DeltaNCELoss",
     "DeltaNWJLoss",
@@ -46,6 +47,7 @@ __all__ = [
     "SigLIPLoss",
     "SoftSupConLoss",
     "SpectralLoss",
+    "Summary",
     "SupConLoss",
     "WeightedInfoNCELoss",
     "XCLRLoss",
@@ -56,5 +58,3 @@ __all__ = [
     "train_encoder",
     "weighted_infonce",
 ]
-
-make_results_printable()

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from cl_geometry.base.display import Block, Result, Table, number
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.io.atomic import FileKind, atomic_write, writable
 from cl_geometry.io.numpy_files import NpzArchive
@@ -43,7 +44,7 @@ _PACKAGES = ("torch", "numpy", "scipy", "scikit-learn")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
+class Run(Result):
     """A finished training run: what was trained, and how close it came to the predicted geometry.
 
     Printing a run shows its settings and a table of its metrics.
@@ -72,19 +73,16 @@ class Run:
     encoder: nn.Module | None = None
     """The trained encoder, or None in a run that ``load_run`` read."""
 
-    def __repr__(self) -> str:
+    def _blocks(self) -> Iterator[Block]:
         settings = self.settings
         given = (form.format(settings[n]) for n, form in _TITLE_FORMATS.items() if n in settings)
-        data = f" on {settings['data']}" if "data" in settings else ""
-        lines = [", ".join(given) + data]
-        lines += [f"  verdict: {self.prediction['verdict']}"] if self.prediction else []
-        width = max(10, 2 + max(map(len, self.metrics)))
-        lines.append(" " * 24 + "".join(split.rjust(width) for split in self.metrics))
-        for name in {name: None for found in self.metrics.values() for name in found}:
-            values = [found.get(name) for found in self.metrics.values()]
-            cells = ("-" if value is None else f"{value:.4f}" for value in values)
-            lines.append(f"  {name:<22}" + "".join(cell.rjust(width) for cell in cells))
-        return "\n".join(lines)
+        yield ", ".join(given) + (f" on {settings['data']}" if "data" in settings else "")
+        if self.prediction:
+            yield f"Verdict: {self.prediction['verdict']}."
+        splits = self.metrics.values()
+        names = {name: None for found in splits for name in found}
+        rows = [(name, *(number(found.get(name)) for found in splits)) for name in names]
+        yield Table(rows, range(1, 1 + len(splits)), ("", *self.metrics))
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the run's files, of which result.json is last and marks the run as finished.

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from cl_geometry.base.arguments import as_choice
+from cl_geometry.base.display import Result, Table, as_markdown
+from cl_geometry.base.spelling import printable
 from cl_geometry.training.run import Run
 
 
 @dataclass(frozen=True, repr=False)
-class Summary:
-    """The metrics of several experiments, which print as a Markdown table, also in a notebook."""
+class Summary(Result):
+    """The metrics of several experiments, which print as a Markdown table to paste."""
 
     metrics: tuple[str, ...]
     """The names of the metrics, in the order of the table's columns."""
@@ -21,17 +23,16 @@ class Summary:
     The deviation of a single run is NaN.
     """
 
-    def __repr__(self) -> str:
-        rows = [["experiment", "split", *self.metrics], ["---"] * (2 + len(self.metrics))]
-        for key, found in self.cells.items():
-            cells = [_cell(*found[name]) if name in found else "" for name in self.metrics]
-            rows.append([*key, *cells])
-        return "\n".join(
-            "| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows
-        )
+    def _blocks(self) -> list[Table]:
+        rows = [
+            [*key, *(_cell(*found[name]) if name in found else "" for name in self.metrics)]
+            for key, found in self.cells.items()
+        ]
+        header = "experiment", "split", *self.metrics
+        return [Table(rows, range(2, len(header)), header)]
 
-    def _repr_markdown_(self) -> str:
-        return repr(self)
+    def __repr__(self) -> str:
+        return printable(as_markdown(*self._blocks()))
 
 
 def summarise(

@@ -178,7 +178,7 @@ def test_other_mistakes_name_their_fix(program, loss):
     np.savez("two.npz", train=Z, test=-Z[::-1])
     assert "may be transposed" in program.error("compare turned.npy g.npz")
     assert "shape (24, 2, 4)" in program.error("compare views.npy g.npz")
-    assert "--key: its arrays are 'train', 'test'" in program.error("compare two.npz g.npz")
+    assert "--columns: its arrays are 'train', 'test'" in program.error("compare two.npz g.npz")
     assert program.json("compare two.npz g.npz --key train")["loss"] == loss
     assert "two.npz is not a readable geometry" in program.error("compare g.npz two.npz")
     assert "it is a saved geometry" in program.error("realize g.npz")

@@ -87,7 +87,7 @@ def test_a_validation_set_is_told_which_option_it_needs(program, visitors):
 def test_the_suggested_command_runs_as_printed(options, program, people):
     people.assign(old=people.age > 50, **{"a b": people.age < 60}).to_csv("my file.csv")
     text = program.text(shlex.split(f"realize 'my file.csv' {options} --max-iterations 5"))
-    name, *words = shlex.split(re.search("for example: (.*)", text)[1])
+    name, *words = shlex.split(re.search(r"example:\n  (.*)", text)[1])
     assert (name, program.json(words)["verdict"]) == ("cl-geometry", "realizable")
     assert "--out" not in words
 

@@ -30,8 +30,8 @@ def test_the_json_has_the_fields_of_the_geometry(program, people):
 def test_the_text_is_what_python_prints(program, people):
     printed = program.text(f"{SITE} --scheme supcon")
     assert printed.splitlines()[0] == "people.csv: 24 samples; supcon on site; cosine, τ = 0.1"
-    text, _, call = str(clg.realize(weights.supcon(people.site))).partition("for example: ")
-    assert f"{text}for example: cl-geometry realize people.csv" in printed
+    text, _, call = str(clg.realize(weights.supcon(people.site))).partition("example:\n  ")
+    assert f"{text}example:\n  cl-geometry realize people.csv" in printed
     assert call.startswith("clg.realize(")
     assert program.stderr == ""
 

@@ -51,7 +51,11 @@ def test_the_page_has_the_verdict_the_advice_and_the_pictures(program, people, s
     found, page = program.json(line), show("r.html")
     assert page.locator(".verdict strong").inner_text() == "The objective is inconsistent"
     assert "τ ≤ 0.325" in page.locator(".verdict").inner_text()
-    assert page.locator("li").all_inner_texts() == [remedy["text"] for remedy in found["advice"]]
+    assert len(found["advice"]) == 3
+    assert all(
+        remedy["text"] in page.locator(".verdict").inner_text() for remedy in found["advice"]
+    )
+    assert page.locator(".verdict code").inner_text() == found["suggestion"]
     assert f"{found['loss']:.4f}" in page.locator("table").first.inner_text()
     assert page.locator("img").count() == 2
 
@@ -61,7 +65,7 @@ def test_a_comparison_adds_the_blame(program, people, show):
     program.text("realize people.csv --label age --scheme y-aware --sigma 20 --dim 3 --out g.npz")
     np.save("z.npy", np.c_[people.age - 50, np.full(24, 30)])
     found, page = program.json("compare z.npy g.npz --report r.html"), show("r.html")
-    row = page.locator("tr", has_text="from training").inner_text()
+    row = page.locator("tr", has_text="due to the encoder").inner_text()
     assert f"{found['excess']:.4f}" in row
     assert page.locator(".verdict p").first.inner_text() == found["diagnosis"].split("\n")[0]
     assert page.locator("img").count() == 5

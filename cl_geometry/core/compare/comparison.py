@@ -1,27 +1,19 @@
-"""``Comparison``: what ``compare`` found, and how it prints."""
+"""``Comparison``: what ``compare`` found."""
 
-import math
-import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from cl_geometry.base import limits, tolerances
+from cl_geometry.base import tolerances
 from cl_geometry.base.arrays import Floats
-from cl_geometry.base.wording import short_label
+from cl_geometry.base.display import Block, Result
+from cl_geometry.core.compare.description import describe_comparison
 from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
-from cl_geometry.core.compare.shape import fixes_cosines
-from cl_geometry.core.distance.verdict import dimensions
-from cl_geometry.core.geometry.result import Geometry, interval_text, nats
+from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.scoring.class_means import ClassMeans
-from cl_geometry.core.weights.other_labels import has_classes
-
-_PRINTED_ROWS = 5
-_VISIBLE = 5e-5  # A smaller excess would print as 0.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """A learned embedding beside the optimum: ``entropic_gap = gap + dimension_cost + excess``.
 
     An r² against the optimum is None where that has no variance to explain, or where its shape is
@@ -142,241 +134,10 @@ class Comparison:
         """The geometry that has a point for each row of Z."""
         return self.placed or self.optimum
 
-    def __repr__(self) -> str:
-        return self.described(self.diagnosis)
+    @property
+    def negligible(self) -> float:
+        """The nats up to which a part of this loss is too small to act on."""
+        return tolerances.SMALL_GAP * self.target.collapsed_gap + tolerances.CERTIFIED
 
-    def described(self, diagnosis: str) -> str:
-        """The text of the result, with the diagnosis as its reader would write its settings."""
-        sentences = diagnosis.split("\n")  # A call has a line to itself, so that it can be pasted.
-        lines = [*map(_wrapped, sentences[:1]), *(f"  {call}" for call in sentences[1:])]
-        lines.append(
-            f"loss {nats(self.loss)} = entropic bound {nats(self.entropic_bound)}"
-            f" + gap {nats(self.entropic_gap)}"
-        )
-        header = [Measure("", ["training", "held out"])] if self.held_out else []
-        measures = [*header, *blame(self), *agreement(self)]
-        for line, one in zip(
-            _aligned([(m.name, *m.cells) for m in measures]), measures, strict=True
-        ):
-            lines.append(f"{line} ({one.remark})" if one.remark else line)
-        lines += [_wrapped(f"  {remark}") for remark in caveats(self)]
-        for listing in listings(self, _PRINTED_ROWS):
-            lines += [f"{listing.title}:", *_aligned([listing.header, *listing.rows])]
-        return "\n".join(lines)
-
-
-class Measure(NamedTuple):
-    """A line of a table, with a cell for Z and one for the held-out set if there is one."""
-
-    name: str
-    cells: list[str]
-    remark: str = ""
-
-
-class Listing(NamedTuple):
-    title: str
-    header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    numeric: range  # the columns that hold numbers
-
-
-def _measure(
-    found: Comparison, name: str, cell: Callable[[Comparison], str], remark: str = ""
-) -> Measure:
-    return Measure(name, [cell(one) for one in (found, found.held_out) if one], remark)
-
-
-def _number(value: float | None, style: str = ".4f") -> str:
-    return "-" if value is None else f"{value:z{style}}"
-
-
-def blame(found: Comparison) -> Iterator[Measure]:
-    """The parts of the gap, and then those of the excess."""
-    width = f"optimum in {dimensions(found.optimum.dim)}"
-    proof = "" if found.optimum.certified_in_dim else "against an uncertified optimum"
-    culprit = "the encoder" if found.placed and not found.held_out else "training"
-    yield _measure(found, "from the objective", lambda one: nats(one.gap))
-    yield _measure(found, "from the dimension", lambda one: nats(one.dimension_cost), width)
-    yield _measure(found, f"from {culprit}", lambda _: nats(found.excess), proof)
-    if found.generalisation is not None:
-        yield Measure("from generalisation", ["-", nats(found.generalisation)])
-    if found.excess_from_spread is not None:
-        yield _measure(found, "excess from spread", lambda one: _number(one.excess_from_spread))
-        placement = "excess from placement"
-        yield _measure(found, placement, lambda one: _number(one.excess_from_placement))
-
-
-def agreement(found: Comparison) -> Iterator[Measure]:
-    """The measures of shape. Those that would mislead are left out."""
-
-    def beside(name: str, field: str, other: str, style: str = ".4f") -> Measure:
-        def cell(one: Comparison) -> str:
-            value, level = getattr(one, field), getattr(one, f"{other}_{field}")
-            return "-" if value is None else f"{value:z{style}} ({other} {_number(level, style)})"
-
-        return _measure(found, name, cell)
-
-    if found.accuracy is not None:
-        rule = "by the nearest class mean"
-        yield _measure(found, "accuracy", lambda one: _number(one.accuracy, ".1%"), rule)
-    if found.modality_gap is not None:
-        if found.similarity_r2 is not None:
-            yield beside("similarity r²", "similarity_r2", "chance")
-        if found.shape_is_pinned:
-            yield Measure("Procrustes r²", [_number(found.procrustes_r2)], "one rotation for both")
-            yield beside("modality gap", "modality_gap", "predicted")
-        else:
-            yield Measure("modality gap", [_number(found.modality_gap)])
-    elif found.procrustes_r2 is not None:
-        yield beside("similarity r²", "similarity_r2", "chance")
-        yield beside("Procrustes r²", "procrustes_r2", "chance")
-        if found.class_mean_r2 is not None:
-            yield beside("class means' r²", "class_mean_r2", "chance")
-    if found.modality_gap is None and has_classes(found.target.weights):
-        yield beside("within-class spread", "within_class_spread", "predicted")
-    yield beside("effective rank", "effective_rank", "predicted", ".2f")
-    yield _measure(found, "best temperature", lambda one: _temperature(one.best_temperature))
-
-
-def _temperature(value: float | None) -> str:
-    words = {None: "-", 0.0: "the lower the better", math.inf: "the higher the better"}
-    return words.get(value) or f"{value:.3g}"
-
-
-def caveats(found: Comparison) -> Iterator[str]:
-    """What a reader must know of the numbers, in sentences."""
-    optimum = found.optimum
-    if not optimum.certified:
-        yield f"{interval_text(optimum).capitalize()}."
-    if found.modality_gap is not None:
-        yield from _tower_caveats(found)
-        return
-    if not found.predicted_effective_rank:
-        yield "Each r² is undefined, as the optimum is constant."
-    elif found.procrustes_r2 is None:
-        yield (
-            "The shape is not pinned: many unlike shapes are as good as this optimum, so an r² "
-            "against it says nothing. Judge by the excess."
-        )
-    elif found.procrustes_r2 < tolerances.ALIKE and found.excess < negligible(found) / 5:
-        yield (
-            "The loss is flat here: Z is nearly as good as the optimum with another shape, so "
-            "the low r² is no fault."
-        )
-    if found.nearest_procrustes_r2 is not None and found.nearest_similarity_r2 is not None:
-        yield (
-            f"Against the nearest optimum, which descent reaches from Z, the two r² are "
-            f"{found.nearest_similarity_r2:.4f} and {found.nearest_procrustes_r2:.4f}."
-        )
-    if found.worst_samples is None:
-        yield (
-            "There are too many samples to score each one. To list the worst, compare up to "
-            f"{math.isqrt(limits.EXACT_PAIRS):,} of them, with their labels."
-        )
-    elif found.by_sample is None:
-        yield "The excess of each class or range is estimated from some of its samples."
-
-
-def _tower_caveats(found: Comparison) -> Iterator[str]:
-    if not fixes_cosines(found.optimum):
-        yield "The modality gap and both r² have no target, as unlike shapes may be as good here."
-    elif not found.shape_is_pinned:
-        yield (
-            "The modality gap and the Procrustes r² have no target, as only the cosines between "
-            "the towers are fixed."
-        )
-    if found.worst_queries is None:
-        yield "There are too many pairs to score each query. To list the worst, compare a part."
-
-
-def listings(found: Comparison, most: int) -> Iterator[Listing]:
-    """The classes, ranges and samples that carry the excess, of the held-out set if any."""
-    last, which = found.held_out or found, "held-out " * bool(found.held_out)
-    if last.by_class and (last.by_class[0].excess or 0) >= _VISIBLE:
-        trained = {_key(row): row.excess for row in found.by_class or ()}
-        header = "class", "samples", "excess", "in training", "spread", "cosine", "predicted"
-        rows = [
-            (
-                short_label(row.label),
-                f"{row.samples:,}",
-                *map(_number, (row.excess, trained.get(_key(row)), row.spread)),
-                *(_number(cosine, ".2f") for cosine in (row.rival_cosine, row.predicted_cosine)),
-                "-" if row.rival_cosine is None else short_label(row.rival),
-            )
-            for row in last.by_class[:most]
-        ]
-        table = [row if which else row[:3] + row[4:] for row in [(*header, "rival"), *rows]]
-        title = f"{which}classes with the largest excess"
-        yield Listing(title, table[0], table[1:], range(1, len(table[0]) - 1))
-    if last.by_range and max(abs(part.excess or 0) for part in last.by_range) >= _VISIBLE:
-        yield _ranges(last.by_range, which, most)
-    for one, name in ((found, "training " * bool(which)), (found.held_out, which)):
-        if one and (samples := _outliers(one)[:most]):
-            yield _samples(samples, name)
-    if queries := [one for one in found.worst_queries or () if one.excess >= _VISIBLE][:most]:
-        yield _queries(queries, found.optimum.problem.tower_weights.direction == "columns")
-
-
-def _key(row: ClassExcess) -> str:
-    return repr(row.label)  # A label that is a vector is a list, which has no hash.
-
-
-def _ranges(ranges: Sequence[RangeExcess], which: str, most: int) -> Listing:
-    several = ranges[-1].column > 0
-    if several:
-        ranges = sorted(ranges, key=lambda part: -(part.excess or 0))[: 2 * most]
-    rows: list[tuple[str, ...]] = [
-        (
-            f"column {part.column}: " * several + f"{part.low:.6g} to {part.high:.6g}",
-            f"{part.samples:,}",
-            _number(part.excess),
-        )
-        for part in ranges
-    ]
-    title = "ranges of the labels with the largest excess" if several else "excess along the label"
-    return Listing(which + title, ("label", "samples", "excess"), rows, range(1, 3))
-
-
-def negligible(found: Comparison) -> float:
-    """The nats up to which a part of this loss is too small to act on."""
-    return tolerances.SMALL_GAP * found.target.collapsed_gap + tolerances.CERTIFIED
-
-
-def _outliers(found: Comparison) -> list[SampleExcess]:
-    least = max(found.excess, 0) + negligible(found)
-    return [sample for sample in found.worst_samples or () if sample.excess > least]
-
-
-def _samples(samples: Sequence[SampleExcess], which: str) -> Listing:
-    header = "row" if samples[0].id is None else "id", "excess", "label", "nearest class"
-    rows = [
-        (short_label(one.id or one.row), _number(one.excess), *map(short_label, one[2::2]))
-        for one in samples
-    ]
-    columns = 3 if samples[0].nearest is None else 4
-    title = f"{which}samples with the largest excess, whose labels are worth checking"
-    return Listing(title, header[:columns], [row[:columns] for row in rows], range(1, 2))
-
-
-def _queries(queries: Sequence[QueryExcess], are_columns: bool) -> Listing:
-    own, other = ("document", "query") if are_columns else ("query", "document")
-    rows: list[tuple[str, ...]] = [
-        (
-            short_label(one.id or one.row),
-            _number(one.excess),
-            short_label(one.rival_id or one.rival),
-        )
-        for one in queries
-    ]
-    title = f"{'documents' if are_columns else 'queries'} with the largest excess"
-    by = "row" if queries[0].id is None else "id"
-    return Listing(title, (f"{own} {by}", "excess", f"most overrated {other}"), rows, range(1, 2))
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False)
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [f"  {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows]
+    def _blocks(self) -> Iterable[Block]:
+        return describe_comparison(self, self.diagnosis)

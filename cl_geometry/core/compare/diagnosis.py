@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cl_geometry.base import tolerances
 from cl_geometry.base.wording import counted, short_label
-from cl_geometry.core.compare.comparison import Comparison, negligible
+from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.excess import ClassExcess
 from cl_geometry.core.distance.verdict import dimensions
 from cl_geometry.core.geometry.result import Geometry
@@ -18,7 +18,7 @@ SUGGESTION = "suggestion"
 _HELD_OUT = Keyword("held_out", in_python="held_out=(Z2, labels2)")
 _OVERFITTING = 0.5  # Generalisation that costs this share of the training excess is overfitting.
 _STANDS_OUT = 2  # A class is named if it has this many times the mean excess.
-_EXPLAINED = 0.9  # Another temperature explains the gap if it removes this share of it.
+_EXPLAINED = 0.9  # Another temperature explains the entropic gap if it removes this share of it.
 
 
 class Diagnosis(NamedTuple):
@@ -28,7 +28,7 @@ class Diagnosis(NamedTuple):
 
 def diagnose(found: Comparison, geometry: Geometry, best: BestTemperature | None) -> Diagnosis:
     """``geometry`` is the one that the user passed, which may be wider than the embedding."""
-    small = negligible(found)
+    small = found.negligible
     parts = {"objective": found.gap, "dimension": found.dimension_cost, "training": found.excess}
     parts["generalisation"] = generalisation = found.generalisation or 0.0
     largest = max(parts, key=parts.__getitem__)
@@ -41,7 +41,7 @@ def diagnose(found: Comparison, geometry: Geometry, best: BestTemperature | None
     if largest == "training" and best and _explains(best, found):
         return _diagnosis("temperature", _temperature(found, best.temperature))
 
-    share = f"{parts[largest]:.3g} of the gap of {found.entropic_gap:.3g} nats"
+    share = f"{parts[largest]:.3g} of the entropic gap of {found.entropic_gap:.3g} nats"
     also = f", and generalisation adds {generalisation:.3g}" * (generalisation > small)
     if largest == "objective":
         return _diagnosis(largest, _objective(found, geometry, share + also))
@@ -66,7 +66,7 @@ def _explains(best: BestTemperature, found: Comparison) -> bool:
 
 def _collapse(found: Comparison) -> str:
     plateau = found.target.problem.collapsed_loss
-    if found.modality_gap is not None:
+    if found.optimum.weights.tower_count > 1:
         return (
             f"Each tower has collapsed to a point, which scores {plateau:.4f} at best. Lower the "
             "learning rate, and check that the two sides of each pair reach the loss in one order."
@@ -81,19 +81,15 @@ def _nearly_done(found: Comparison, small: float) -> Diagnosis:
     last = found.held_out or found
     strays = [row for row in last.by_class or () if (row.excess or 0) > small]
     if not strays:
-        unseen = Message("Pass ", _HELD_OUT, " to see whether it generalises.")
         which = "training samples and held-out ones" if found.held_out else "these samples"
+        text = (
+            f"Little limits this model on {which}: no part of the entropic gap is over "
+            f"{tolerances.SMALL_GAP:.0%} of a collapsed embedding's."
+        )
+        if found.held_out or found.placed or found.optimum.weights.tower_count > 1:
+            return _diagnosis("nothing", text)
         return _diagnosis(
-            "nothing",
-            Message(
-                f"Little limits this model on {which}: no part of the gap is over "
-                f"{tolerances.SMALL_GAP:.0%} of a collapsed embedding's.",
-                *(
-                    []
-                    if found.held_out or found.placed or found.modality_gap is not None
-                    else [" ", unseen]
-                ),
-            ),
+            "nothing", Message(text, " Pass ", _HELD_OUT, " to see whether it generalises.")
         )
     which = "held-out " * bool(found.held_out)
     return _diagnosis(
@@ -124,8 +120,8 @@ def _temperature(found: Comparison, temperature: float) -> Message:
     tau = f"{temperature:.3g}"
     return Message(
         f"The embedding has the right shape for another temperature: at τ = {tau}, not "
-        f"{found.optimum.temperature:g}, its gap of {found.entropic_gap:.3g} nats all but "
-        "vanishes. If it was trained at that τ, realize again with ",
+        f"{found.optimum.temperature:g}, its entropic gap of {found.entropic_gap:.3g} nats "
+        "all but vanishes. If it was trained at that τ, realize again with ",
         Keyword("temperature", tau, in_python=f"temperature={tau}"),
         ".",
     )
@@ -136,10 +132,10 @@ def _objective(found: Comparison, geometry: Geometry, share: str) -> Message:
     width, weights = found.optimum.dim, geometry.weights
     needed = (geometry.advice[0].dim or 0) if geometry.advice else 0
     if weights.log_epsilon is not None and found.optimum is not geometry:
-        needed = weights.class_count  # Class weights attain their bound only on a simplex.
+        needed = weights.class_count  # Class weights attain their entropic bound only on a simplex.
     if geometry.suggestion and needed <= width:
         call = Keyword(SUGGESTION, in_python=geometry.suggestion)
-        return Message(cause, "Train with one that can attain its bound, such as this:\n", call)
+        return Message(cause, "Train with one that is realizable, such as this:\n", call)
     remedy = "Widen the embedding"
     if needed > width:
         remedy += f" from {dimensions(width)} towards {needed:,}"
@@ -163,7 +159,7 @@ def _training(found: Comparison, share: str, also: str) -> Diagnosis:
             ),
         )
     cause = f"Training limits this model most: it leaves {share}{also}. "
-    if found.modality_gap is not None:
+    if found.optimum.weights.tower_count > 1:
         advice = "Overfitting lowers that number too, so train on only while held-out recall rises."
         return _diagnosis("training", cause + advice)
     if found.generalisation is None:

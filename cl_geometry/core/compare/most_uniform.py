@@ -22,7 +22,7 @@ class MostUniform:
     uniformity: float
     """The uniformity of ``points``, which is the least that was found."""
     lower_bound: float
-    """A proved bound on the uniformity of any arrangement of as many points."""
+    """A proved lower bound on the uniformity of any arrangement of as many points."""
     points: Floats = field(repr=False)
     """The points, as unit rows of shape (count, dim)."""
 
@@ -39,7 +39,7 @@ def most_uniform(count: int, dim: int, seed: int = 0) -> MostUniform:
         seed: The seed of the random starting points.
 
     Returns:
-        The best points that were found, their uniformity, and a proved bound on it.
+        The best points that were found, their uniformity, and a proved lower bound on it.
 
     Examples:
         >>> round(clg.metrics.most_uniform(3, 2).uniformity, 9)

@@ -111,7 +111,7 @@ def _from_nearest(
 ) -> Floats:
     """Step from the nearest known label along the best affine map from labels to points.
 
-    That is exact where a Gaussian scheme attains the bound, and close where labels are dense.
+    That is exact where a Gaussian scheme is realizable, and close where labels are dense.
     """
     parts = [(one.scheme.coordinates(one.features), one.features) for one in both.factors]
     labels = np.hstack([features if own is None else own for own, features in parts])

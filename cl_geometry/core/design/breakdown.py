@@ -1,6 +1,7 @@
 """Which samples and classes carry an objective's gap."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Indices, Labels, sums_by
 from cl_geometry.base.budget import Budget
-from cl_geometry.base.wording import label_text
+from cl_geometry.base.display import Block, Result, Table
+from cl_geometry.base.wording import short_label
 from cl_geometry.core.geometry.result import Geometry, as_geometry
 
 _SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GapBreakdown:
+class GapBreakdown(Result):
     """The gap of an optimum, divided among the anchors whose softmax misses their weights."""
 
     gap: float
@@ -31,15 +33,15 @@ class GapBreakdown:
     class_sizes: Indices
     """The number of samples in each class."""
 
-    def __repr__(self) -> str:
-        lines = [f"gap {self.gap:.4g}, which is {self.relative_gap:.2%} of a collapsed embedding's"]
+    def _blocks(self) -> Iterator[Block]:
+        yield f"The gap is {self.gap:.4g} nats, and the relative gap is {self.relative_gap:.2%}."
         if self.gap > tolerances.INFIMUM:
-            lines.append("  of the gap  of the samples  label")
-            for k in np.argsort(-self.by_class, kind="stable")[:_SHOWN]:
-                shares = self.by_class[k] / self.gap, self.class_sizes[k] / len(self.by_sample)
-                text = label_text(self.classes[k])
-                lines.append(f"  {shares[0]:>10.1%}  {shares[1]:>14.1%}  {text}")
-        return "\n".join(lines)
+            shares = self.by_class / self.gap, self.class_sizes / len(self.by_sample)
+            rows = [
+                (short_label(self.classes[k]), f"{shares[0][k]:.1%}", f"{shares[1][k]:.1%}")
+                for k in np.argsort(-self.by_class, kind="stable")[:_SHOWN]
+            ]
+            yield Table(rows, {1, 2}, ("label", "share of the gap", "share of the samples"))
 
 
 def gap_breakdown(geometry: Geometry) -> GapBreakdown:

@@ -2,11 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from cl_geometry.base.arrays import Floats
+from cl_geometry.base.display import Block, Result, Table, number
 from cl_geometry.base.wording import counted
 from cl_geometry.core.design.batches.batching import checked_batches
 from cl_geometry.core.design.batches.expectation import of_drawn_batches
@@ -19,7 +20,7 @@ from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 
 @dataclass(frozen=True, repr=False)
-class LossRange:
+class LossRange(Result):
     """The expected loss of a batch, in nats, over the batches that have an anchor.
 
     ``floor <= lower_bound <= optimum``. All three are means over the same sampled batches, on
@@ -42,7 +43,7 @@ class LossRange:
     """How many positives an anchor effectively has: the exponential of the mean entropy of its
     normalised weights. Under a softmax that entropy is ``floor``."""
     lower_bound: float
-    """The mean of a bound that is proved for each batch, for every encoder of this width.
+    """A loss that no encoder of this width goes below. It is proved for each batch.
 
     It lies above ``floor`` only for SupCon and NT-Xent under cosine, and for CLIP and SigLIP.
     """
@@ -61,57 +62,34 @@ class LossRange:
         """The point of each of ``W.classes`` at ``optimum``; None if some class spreads there."""
         return self._build_prototypes() if self._build_prototypes else None
 
-    def __repr__(self) -> str:
-        return self._of_two_towers() if self.assumed else self._of_one_tower()
-
-    def _of_two_towers(self) -> str:
-        def number(value: float) -> str:  # a retriever's loss is often far below 1e-4
-            return f"{value:.2e}" if 0 < value < 1e-3 else f"{value:.4f}"
-
+    def _blocks(self) -> Iterator[Block]:
         rows = [
-            ("floor", self.floor, "no encoder goes below this"),
-            ("bound", self.lower_bound, "nor below this, as is proved for any width"),
-            ("optimum", self.optimum, self.assumed),
-            ("collapsed", self.collapsed, "each tower is one point"),
-        ]
-        if number(self.lower_bound) == number(self.floor):
-            del rows[1]
-        error = f" (± {number(self.standard_error)})" if self.standard_error else ""
-        return "\n".join(
-            [
-                f"expected loss of a batch of {counted(self.batch_size, 'pair')}{error}:",
-                *(f"  {name:<11}{number(value):<10} {meaning}" for name, value, meaning in rows),
-                *self._settings(),
-            ]
-        )
-
-    def _settings(self) -> list[str]:
-        queue = f", with a queue of {counted(self.queue, 'row')}" if self.queue else ""
-        width = "no limit" if self.dim is None else counted(self.dim, "dimension")
-        return [f"  batches    {self.batches}{queue}", f"  width      {width}"]
-
-    def _of_one_tower(self) -> str:
-        rows = [
-            ("floor", self.floor, "no encoder goes below this"),
-            ("bound", self.lower_bound, "nor below this, as is proved for each batch"),
-            ("optimum", self.optimum, "the least found: training is done when it gets here"),
+            ("floor", _nats(self.floor), "the entropic bound of a batch"),
             (
-                "collapsed",
-                self.collapsed,
-                f"log({math.exp(self.collapsed):.0f}): every row looks the same",
+                "lower bound",
+                _nats(self.lower_bound),
+                "it is proved that no encoder goes below this",
             ),
+            ("optimum", _nats(self.optimum), "the lowest loss that was found"),
+            ("collapsed", _nats(self.collapsed), "the loss if an encoder gives one point for all"),
+            ("positives", f"{self.positives:.1f}", "the number that an anchor effectively has"),
         ]
-        if self.lower_bound < self.floor + 5e-5:  # it would print as the floor does
+        if rows[1][1] == rows[0][1]:
             del rows[1]
-        return "\n".join(
-            [
-                f"expected loss of a batch of {counted(self.batch_size, 'sample')} in "
-                f"{counted(self.views, 'view')} (± {self.standard_error:.4f}):",
-                *(f"  {name:<11}{value:.4f}   {meaning}" for name, value, meaning in rows),
-                f"  positives  {self.positives:.1f} for an anchor, in effect",
-                *self._settings(),
-            ]
-        )
+        size = f"{counted(self.batch_size, 'sample')} in {counted(self.views, 'view')}"
+        size = counted(self.batch_size, "pair") if self.assumed else size
+        error = f" (± {_nats(self.standard_error)})" if self.standard_error else ""
+        yield Table(rows, {1}, title=f"The expected loss of a batch of {size}{error}")
+        queue = f", with a queue of {counted(self.queue, 'row')}" if self.queue else ""
+        yield f"Batches: {self.batches}{queue}."
+        yield f"Width: {'no limit' if self.dim is None else counted(self.dim, 'dimension')}."
+        if self.assumed:
+            yield f"The lowest loss is that of {self.assumed}."
+
+
+def _nats(value: float) -> str:
+    """A retriever's loss is often too small for four decimals."""
+    return f"{value:.2e}" if 0 < value < 1e-3 else number(float(value))
 
 
 def loss_range(
@@ -160,7 +138,7 @@ def loss_range(
             anchors. They are taken to lie where the encoder puts them now.
 
     Returns:
-        The losses, with a proved bound and what was assumed. Print it to read them.
+        The losses, with a proved lower bound and what was assumed. Print it to read them.
 
     Examples:
         >>> round(clg.loss_range(clg.weights.ntxent(50_000), batch_size=128).collapsed, 2)

@@ -1,7 +1,7 @@
 """How many positives an anchor has in a batch, and the setting that gives a wanted number."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base.arguments import as_choice, as_integer, as_positive
+from cl_geometry.base.display import Block, Result
 from cl_geometry.core.design.batches.batching import checked_batches
 from cl_geometry.core.design.batches.drawn import ScoredBatches
 from cl_geometry.core.problem.problem import Problem
@@ -23,7 +24,7 @@ _DIGITS = 3
 
 
 @dataclass(frozen=True, repr=False)
-class Calibration:
+class Calibration(Result):
     """The setting under which an anchor has the wanted number of positives."""
 
     setting: str
@@ -35,8 +36,8 @@ class Calibration:
     weights: Weights = field(compare=False)
     """W with that value."""
 
-    def __repr__(self) -> str:
-        return f"{self.setting}={self.value!r} gives an anchor {self.positives:.3g} positives"
+    def _blocks(self) -> Iterator[Block]:
+        yield f"{self.setting}={self.value!r} gives an anchor {self.positives:.3g} positives"
 
 
 def effective_positives(
@@ -51,7 +52,7 @@ def effective_positives(
 ) -> float:
     """Estimate how many positives an anchor effectively has in a batch.
 
-        positives = exp(the mean entropic bound of a batch)
+        positives = exp(the floor of a batch, which is its entropic bound)
 
     An anchor with m equal positives counts m. Near 1, each anchor is drawn to its nearest label
     alone, whichever that happens to be. Near the size of the batch, the labels hardly matter.

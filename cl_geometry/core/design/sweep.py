@@ -11,6 +11,7 @@ import numpy as np
 from cl_geometry.base.arguments import is_tensor
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.budget import Budget
+from cl_geometry.base.display import Block, Result, Table, number
 from cl_geometry.core.design.positives import positives_counter
 from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.verdict import Verdict
@@ -56,7 +57,7 @@ class SweepRow(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep:
+class Sweep(Result):
     """A table with a row, and a geometry, for each setting. ``pandas.DataFrame(rows)`` reads it."""
 
     rows: tuple[SweepRow, ...]
@@ -76,20 +77,22 @@ class Sweep:
     def __getitem__(self, index: int) -> SweepRow:
         return self.rows[index]
 
-    def __repr__(self) -> str:
-        layout = "{:>11}  {:>6}  {:<12}  {:>8}  {:>8}  {:>10}  {}".format
-        lines = [layout(*_PRINTED)]
-        for row in self.rows:
-            distortion = "-" if row.distortion is None else f"{row.distortion:.4f}"
-            numbers = f"{row.loss:.4f}", f"{row.gap:.4f}", distortion
-            certified = "yes" if row.certified else "no"
-            lines.append(layout(f"{row.temperature:g}", row.dim, row.verdict, *numbers, certified))
-        more = [name for name in self.varied if name not in _PRINTED]
-        for name in ["positives", *more[::-1]] if self._prints_positives else ():
-            cells = [name, *(setting_text(getattr(row, name)) for row in self.rows)]
-            cells = [cell.rjust(max(map(len, cells))) for cell in cells]
-            lines = [f"{cell}  {line}" for cell, line in zip(cells, lines, strict=True)]
-        return "\n".join(lines)
+    def _blocks(self) -> Iterator[Block]:
+        more = [*(name for name in self.varied if name not in _PRINTED), "positives"]
+        names = [*more * self._prints_positives, *_PRINTED]
+        rows = [[_cell(name, getattr(row, name)) for name in names] for row in self.rows]
+        words = "metric", "verdict", "certified"
+        yield Table(rows, {k for k, name in enumerate(names) if name not in words}, names)
+
+
+def _cell(name: str, value: Any) -> str:
+    if name == "certified":
+        return "yes" if value else "no"
+    return (
+        number(value and float(value))
+        if name in ("loss", "gap", "distortion")
+        else setting_text(value)
+    )
 
 
 def setting_text(value: Any) -> str:
@@ -134,9 +137,9 @@ def sweep(
     Examples:
         >>> W = clg.weights.soft_supcon([0] * 10 + [1] * 5 + [2] * 3 + [3] * 2)
         >>> clg.sweep(W, temperature=[0.2, 0.5])
-        temperature     dim  verdict           loss       gap  distortion  certified
-                0.2       4  realizable      1.7840    0.0000      0.0000  yes
-                0.5       3  inconsistent    1.8985    0.1145      0.0153  yes
+          temperature  dim  verdict         loss     gap  distortion  certified
+                  0.2    4  realizable    1.7840  0.0000      0.0000  yes
+                  0.5    3  inconsistent  1.8985  0.1145      0.0153  yes
     """
     changes = {"sigma": sigma, "label_temperature": label_temperature, "epsilon": epsilon}
     changes = {name: _listed(one, name) for name, one in changes.items() if one is not None}

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cl_geometry.base import limits
+from cl_geometry.base.spelling import printable
 from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.tight_shape import TightShape
 from cl_geometry.core.distance.verdict import Verdict, rounded, verdict_of
@@ -30,11 +31,11 @@ class Remedy:
     """The metric to use."""
     symmetrise: bool = False
     """Whether W must be replaced by positive symmetric weights, such as ``weights.soften(W)``."""
-    text: str = ""
+    text: str = field(default="", repr=False)
     """The change in words, as a geometry prints it."""
 
     def __str__(self) -> str:
-        return self.text
+        return printable(self.text)
 
 
 def advise(analysis: WeightAnalysis, similarity: Similarity, dim: int | None) -> tuple[Remedy, ...]:

@@ -36,7 +36,7 @@ class WeightAnalysis:
     sample_shape: TightShape | None = None  # of some rows only, which can rule a fit out but not in
     non_anchors: int = 0  # samples with an empty row, where ``zero`` is None
     has_epsilon: bool = False  # whether these are class weights, which an ε can soften
-    logits: TightLogits | None = None  # what two towers need to attain the bound
+    logits: TightLogits | None = None  # what two towers need to attain the entropic bound
 
     @property
     def sees_every_pair(self) -> bool:
@@ -44,7 +44,7 @@ class WeightAnalysis:
         return self.non_anchors < 2
 
     def fit(self, similarity: Similarity) -> Fit | None:
-        """Return how the shape attains the bound under this similarity, or None if none does."""
+        """Return how the shape attains the entropic bound under this similarity, if it does."""
         return None if self.shape is None else self.shape.fit(similarity)
 
 

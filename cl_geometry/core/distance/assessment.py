@@ -1,4 +1,4 @@
-"""Everything that a geometry says about the bound: the verdict, its reason, and the advice."""
+"""What a geometry says of the entropic bound: the verdict, its reason, and the advice."""
 
 import math
 from dataclasses import dataclass
@@ -31,7 +31,9 @@ def assess(
     similarity, shape, fit = problem.similarity, analysis.shape, analysis.fit(problem.similarity)
     warmest = None if shape is None else shape.max_temperature if similarity.spherical else math.inf
     if uses_free_pairs:
-        reason = "the bound is attained, and the rows with no weights leave their samples free."
+        reason = (
+            "the entropic bound is attained, and the rows with no weights leave their samples free."
+        )
         return Assessment(Verdict.DEGENERATE, reason, (), None, warmest)
     verdict, reason = judge(problem, analysis)
     advice = () if verdict is Verdict.REALIZABLE else advise(analysis, similarity, asked_dim)

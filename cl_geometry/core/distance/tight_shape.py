@@ -1,7 +1,7 @@
 """The tight shape of a weighting, and how it fits a metric at a temperature.
 
-The bound is attained when squared distances are -log w + t, for any shift t. The tight shape has
-the least t that any points allow. Each larger shift gives a shape in n - 1 dimensions.
+The entropic bound is attained when squared distances are -log w + t, for any shift t. The tight
+shape has the least t that any points allow. Each larger shift gives a shape in n - 1 dimensions.
 """
 
 import math
@@ -20,7 +20,7 @@ from cl_geometry.core.problem.similarity import Similarity
 
 @dataclass(frozen=True)
 class Fit:
-    """How a shape attains the bound in the fewest dimensions."""
+    """How a shape attains the entropic bound in the fewest dimensions."""
 
     dim: int
     tight: bool  # whether the tight shape itself fits

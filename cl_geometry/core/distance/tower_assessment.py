@@ -21,7 +21,7 @@ _DEFAULT_EPSILON = 0.01
 
 
 def is_open(problem: Problem, analysis: WeightAnalysis) -> bool:
-    """Say whether the analysis neither attains the bound nor rules it out, so a solve may."""
+    """Say whether the analysis leaves it to a solve whether the entropic bound is attained."""
     logits, temperature = analysis.logits, problem.similarity.temperature
     if logits is None or logits.rules_out(temperature):
         return False
@@ -36,7 +36,7 @@ def assess_towers(
     remarks: list[str],
     attained_in: int | None,
 ) -> Assessment:
-    """Judge a solved problem. ``attained_in`` is a width in which descent attained the bound."""
+    """Judge a solved problem. ``attained_in`` is a width in which descent reached a gap of 0."""
     temperature, logits = problem.similarity.temperature, analysis.logits
     if logits is None:
         advice = _smoothing(problem.tower_weights, temperature, asked_dim)
@@ -57,7 +57,8 @@ def _saturated_reason(weights: TwoTowerWeights, analysis: WeightAnalysis) -> str
     row, column = analysis.zero
     is_zero = weights.log_tile(np.array([row]), np.array([column])).item() == -np.inf
     what = "no weight" if weights.bias is None else f"a target of {int(not is_zero)}"
-    return f"row {row} and column {column} have {what}, so the bound would need an infinite logit."
+    pair = f"row {row} and column {column}"
+    return f"{pair} have {what}, so the entropic bound would need an infinite logit."
 
 
 def _of_logits(
@@ -71,7 +72,7 @@ def _of_logits(
         reason = f"these weights need τ ≤ {limit:g} on the sphere, and τ is {temperature:g}."
         if (ceiling := 1 / logits.least_norm) > warmest * (1 + 1e-4):
             reason = (
-                f"the highest τ that attains the bound lies between {limit:g} and "
+                f"the highest τ that attains the entropic bound lies between {limit:g} and "
                 f"{rounded(ceiling, 3, up=True):g}, and τ is {temperature:g}."
             )
         return Assessment(Verdict.INCONSISTENT, reason, _cooling(logits, limit, dim), None, warmest)
@@ -83,11 +84,11 @@ def _of_logits(
         advice = () if logits.is_constant else (Remedy(dim=needed, text=f"dim ≥ {needed}"),)
         return Assessment(Verdict.INCONSISTENT, reason, advice, needed, warmest)
     if logits.is_constant:
-        reason = "every pair has the same weight, so one point for each tower attains the bound."
+        reason = "all weights are equal, so one point for each tower attains the entropic bound."
         return Assessment(Verdict.DEGENERATE, reason, (), needed, warmest)
     reason = (
-        f"the bound is attained in {dimensions(needed)} at τ = {temperature:g}, and in some "
-        f"width at any τ ≤ {limit:g}. It fixes only the cosines between the towers"
+        f"the entropic bound is attained in {dimensions(needed)} at τ = {temperature:g}, "
+        f"and in some width at any τ ≤ {limit:g}. It fixes only the cosines between the towers"
         f"{'' if logits.shift == 'none' else ', up to a shift'}."
     )
     return Assessment(Verdict.REALIZABLE, reason, (), needed, warmest)

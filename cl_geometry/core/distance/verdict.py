@@ -15,13 +15,13 @@ class Verdict(StrEnum):
     """Whether the geometry that a loss asks for can exist. Each member equals its string."""
 
     REALIZABLE = "realizable"
-    """The bound is attained in ``dim`` dimensions, by one shape."""
+    """The entropic bound is attained in ``dim`` dimensions, by one shape."""
     DEGENERATE = "degenerate"
     """It is attained by shapes of n - 1 dimensions or more, or the weights are constant."""
     INCONSISTENT = "inconsistent"
     """It cannot be attained in ``dim`` dimensions at this temperature."""
     SATURATED = "saturated"
-    """An anchor has a zero weight, so the bound would need a pair infinitely far apart."""
+    """An anchor has a zero weight, so the entropic bound would need a pair infinitely far apart."""
 
 
 def verdict_of(shape: TightShape, fit: Fit | None, dim: int | None) -> Verdict:
@@ -43,7 +43,7 @@ def require_decidable(problem: Problem, analysis: WeightAnalysis) -> None:
 
 
 def hinges_on_free_pairs(problem: Problem, analysis: WeightAnalysis) -> bool:
-    """Say whether only a solve can tell if the bound is attained.
+    """Say whether only a solve can tell if the entropic bound is attained.
 
     The analysis fills in the pairs that no anchor sees. If its filling does not fit, another may.
     """
@@ -56,13 +56,13 @@ def judge(problem: Problem, analysis: WeightAnalysis) -> tuple[Verdict, str]:
     if analysis.zero is not None:
         anchor, other = analysis.zero
         return Verdict.SATURATED, (
-            f"sample {anchor} gives sample {other} no weight, so the bound would need them "
-            "infinitely far apart."
+            f"sample {anchor} gives sample {other} no weight, so the entropic bound would need "
+            "them infinitely far apart."
         )
     if analysis.asymmetric:
         return Verdict.INCONSISTENT, (
-            "no scaling of its rows makes W symmetric, as similarities are, so the bound is out "
-            "of reach in any dimension."
+            "no scaling of its rows makes W symmetric, as similarities are, so the entropic "
+            "bound is out of reach at any width."
         )
     if analysis.shape is None:
         return Verdict.INCONSISTENT, _sample_reason(analysis, similarity, dim)
@@ -89,16 +89,20 @@ def _fit_reason(
     shape: TightShape, fit: Fit, verdict: Verdict, similarity: Similarity, dim: int | None
 ) -> str:
     if not shape.rank:
-        return "every pair has the same weight, so collapsing to one point attains the bound."
+        return (
+            "every pair has the same weight, so collapsing to one point attains the entropic bound."
+        )
     if verdict is Verdict.REALIZABLE:
-        reason = f"one shape attains the bound, in {dimensions(fit.dim)}"
+        reason = f"one shape attains the entropic bound, in {dimensions(fit.dim)}"
         if not similarity.spherical:
             return f"{reason}, at any temperature."
         limit = rounded(shape.max_temperature or math.inf, 3, up=False)
         return f"{reason}, at any τ ≤ {limit:g} (τ is {similarity.temperature:g})."
     loose = f"n - 1 = {dimensions(shape.samples - 1)}"
     if verdict is Verdict.DEGENERATE:
-        return f"the bound is attained, but in {loose} or more, where many shapes attain it."
+        return (
+            f"the entropic bound is attained, but in {loose} or more, where many shapes attain it."
+        )
     needed = dimensions(fit.dim) if fit.tight else loose
     at = f" at τ = {similarity.temperature:g}" if similarity.spherical else ""
     return f"these weights need {needed}{at}, and dim is {dim:,}."
@@ -110,8 +114,8 @@ def _sphere_reason(shape: TightShape, temperature: float) -> str:
         return f"these weights need τ ≤ {limit:g} on the sphere, and τ is {temperature:g}."
     return (
         f"the shape that these weights describe, in {dimensions(shape.rank)}, lies on no sphere. "
-        f"Only at τ ≤ {rounded(shape.max_loose_temperature, 3, up=False):g} is the bound attained, "
-        f"in n - 1 dimensions, and τ is {temperature:g}."
+        f"Only at τ ≤ {rounded(shape.max_loose_temperature, 3, up=False):g} is the entropic "
+        f"bound attained, in n - 1 dimensions, and τ is {temperature:g}."
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-import textwrap
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,12 +10,14 @@ import numpy as np
 
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Indices, Labels, members, squared_norms
+from cl_geometry.base.display import Block, Result
 from cl_geometry.base.labels import object_array
 from cl_geometry.core.distance.advice import Remedy
 from cl_geometry.core.distance.assessment import Assessment
 from cl_geometry.core.distance.suggestion import as_call
-from cl_geometry.core.distance.verdict import Verdict, dimensions
+from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry import file
+from cl_geometry.core.geometry.description import describe_geometry
 from cl_geometry.core.problem.block_embedding import Groups
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.scoring.estimate import Estimate, standard_error_of, total
@@ -33,8 +35,8 @@ def _frozen(array: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Geometry:
-    """The optimum of a weighted InfoNCE loss, with a verdict on whether it attains the bound.
+class Geometry(Result):
+    """The optimum of a weighted InfoNCE loss, and whether it attains the entropic bound.
 
     Print it to read what was found, why, and what would change it. Arrays and losses are
     computed on first use, and the arrays are read-only.
@@ -67,7 +69,7 @@ class Geometry:
 
     @property
     def min_dim(self) -> int | None:
-        """The least dimension that attains the bound at this temperature, if one is known to."""
+        """The least width that is known to attain the entropic bound at this temperature."""
         return self.assessment.min_dim
 
     @property
@@ -196,7 +198,7 @@ class Geometry:
 
     @cached_property
     def gap(self) -> float:
-        """The loss less the entropic bound, in nats."""
+        """The optimum's loss less the entropic bound, in nats. No training can remove it."""
         return self.pairs.mean(self.options.progress)
 
     @property
@@ -216,7 +218,7 @@ class Geometry:
 
     @property
     def lower_bound(self) -> float:
-        """A proved bound: no embedding, of any dimension, has a lower loss."""
+        """It is proved that no embedding, of any width, has a lower loss than this."""
         return total(self.entropic_bound, min(self.solution.gap_bound, float(self.gap)))
 
     @property
@@ -228,7 +230,7 @@ class Geometry:
 
     @property
     def lower_bound_in_dim(self) -> float:
-        """A proved bound on the loss of every embedding of at most ``dim`` columns.
+        """A proved lower bound on the loss of every embedding of at most ``dim`` columns.
 
         It is never below ``lower_bound``, and above it only for SupCon and NT-Xent under cosine.
         """
@@ -275,38 +277,8 @@ class Geometry:
         parts = self.problem, self.assessment, self.solution, self.options
         file.write(path, file.Contents(*parts, self.entropic_bound, self.gap))
 
-    def __repr__(self) -> str:
-        return self.described(self.suggestion)
-
-    def described(self, suggestion: str | None) -> str:
-        """Write the result as text, with the suggestion as its reader would write it."""
-        proof = "certified" if self.certified else "not certified"
-        if self.certified_in_dim and not self.certified:
-            proof = "certified at this width"
-        lines = [
-            textwrap.fill(f"{self.verdict}: {self.reason}", 100, subsequent_indent="  "),
-            f"  optimum   {nats(self.loss)} ({proof}, {dimensions(self.dim)})"
-            f"      entropic bound   {nats(self.entropic_bound)}",
-        ]
-        if not self.certified:
-            lines.append(f"  {interval_text(self)}")
-        if not self.certified and self.solution.gap_bound > tolerances.CERTIFIED:
-            lines.append(f"  no embedding of any dimension is below {nats(self.lower_bound)}")
-        lines.append(f"  method    {self.method}")
-        if self.relative_gap:
-            lines.append(f"  gap       {gap_text(self)}")
-        is_supcon = [factor.name for factor in self.weights.factors] == ["supcon"]
-        is_uneven = np.ptp(self.weights.class_sizes) > 0  # as in the trials of docs/experiments.md
-        if is_supcon and is_uneven and self.relative_gap >= tolerances.SMALL_GAP:
-            lines.append(
-                f"{'':12}on long tails, a lower τ regained as much accuracy as an epsilon did"
-            )
-        if self.advice:
-            *others, last = map(str, self.advice)
-            options = f"{', '.join(others)}, or {last}" if others else last
-            lines.append(f"  to make it realizable: {options}")
-            lines.append(f"  for example: {suggestion}")
-        return "\n".join(lines)
+    def _blocks(self) -> Iterable[Block]:
+        return describe_geometry(self, self.suggestion)
 
     @cached_property
     def groups(self) -> Groups:
@@ -351,30 +323,7 @@ def load(path: str | os.PathLike[str]) -> Geometry:
     return geometry
 
 
-def interval_text(geometry: Geometry) -> str:
-    """Describe the interval that the optimum lies in, with each proved end rounded outwards."""
-    low = math.floor(1e4 * geometry.lower_bound_in_dim + 1e-6) / 1e4
-    high = math.ceil(1e4 * geometry.upper_bound_in_dim - 1e-6) / 1e4
-    ends = f"{low:.4f} and {high:.4f} (proved)"
-    if geometry.upper_bound_in_dim >= geometry.problem.collapsed_loss and geometry.standard_error:
-        ends = f"{low:.4f} and {geometry.loss:.4f} (estimated)"  # only collapse is proved
-    return f"in {dimensions(geometry.dim)} the optimum lies between {ends}"
-
-
-def gap_text(geometry: Geometry) -> str:
-    """Describe the objective's own gap, and say whether it is worth removing."""
-    share = geometry.relative_gap
-    size = "small enough to ignore" if share < tolerances.SMALL_GAP else "large enough to matter"
-    percent = f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
-    return f"{nats(geometry.gap)}, or {percent} of a collapsed embedding's: {size}"
-
-
 def as_geometry(geometry: object) -> Geometry:
     if not isinstance(geometry, Geometry):
         raise TypeError(f"geometry must come from realize or load, got {type(geometry).__name__}")
     return geometry
-
-
-def nats(value: float) -> str:
-    error = f" ± {value.standard_error:.4f}" if isinstance(value, Estimate) else ""
-    return f"{round(value, 4) + 0.0:.4f}{error}"

@@ -6,15 +6,17 @@ from collections.abc import Callable
 import numpy as np
 
 from cl_geometry.base.arrays import Floats, Indices, ranks_within
+from cl_geometry.base.spelling import printable
 
 _FIRST_DRAWS = 100, 400  # These few anchors are tried first, as they are often enough.
 _INVISIBLE_ERROR = 2e-5  # a standard error that hardly shows in the printed digits of a loss
 
 
 class Estimate(float):
-    """A float that was estimated from sampled anchors, with its ``standard_error``."""
+    """A float that was estimated from sampled anchors, as a loss is past 20,000 samples."""
 
     standard_error: float
+    """The standard error that the sampling leaves."""
 
     def __new__(cls, value: float, standard_error: float = 0.0) -> "Estimate":
         estimate = super().__new__(cls, value)
@@ -22,7 +24,7 @@ class Estimate(float):
         return estimate
 
     def __repr__(self) -> str:
-        return f"{float(self):.6g} ± {self.standard_error:.2g}"
+        return printable(f"{float(self):.6g} ± {self.standard_error:.2g}")
 
 
 def standard_error_of(*values: float) -> float:

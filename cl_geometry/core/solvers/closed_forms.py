@@ -11,7 +11,7 @@ from cl_geometry.core.solvers.solution import NO_MINIMISER, Job, Solution
 
 
 def tight_shape(job: Job) -> Solution | None:
-    """Return the shape that attains the bound, if it fits the metric at this temperature."""
+    """Return the shape that attains the entropic bound, if it fits this metric and τ."""
     analysis, similarity = job.analysis, job.problem.similarity
     if analysis.shape is None or (fit := analysis.shape.fit(similarity)) is None:
         return None

@@ -1,7 +1,7 @@
 """A primal-dual interior-point method on the Gram matrix, for small and ill-conditioned problems.
 
-When the bound is nearly attained, the curvature of the loss spans ten orders of magnitude and
-descent crawls. Exact Newton steps do not care, but each solves for all B²/2 cosines at once.
+When the entropic bound is nearly attained, the curvature of the loss spans ten orders of magnitude
+and descent crawls. Exact Newton steps do not care, but each solves for all B²/2 cosines at once.
 
 The unknown is the Gram matrix X of the block centres. It is positive semidefinite, and its
 diagonal is 1 for a single point and at most 1 for a block that can spread.

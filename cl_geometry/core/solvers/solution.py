@@ -42,7 +42,7 @@ class Solution:
     loose: bool = False  # whether other optima appear from n - 1 dimensions on
     caveat: str = ""  # a sentence for the user
     limited: bool = False  # whether the dimension constrained the search
-    uses_free_pairs: bool = False  # whether it attains the bound through pairs that no anchor sees
+    uses_free_pairs: bool = False  # whether its gap is 0 through pairs that no anchor sees
     attained_in: int | None = None  # a width where two towers attain it, unknown to the analysis
 
 

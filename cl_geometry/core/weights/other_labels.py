@@ -42,7 +42,7 @@ def label_kind(factor: Factor) -> LabelKind:
 def has_classes(weights: Weights) -> bool:
     """Say whether the distinct labels are classes, and not points in a continuous range."""
     repeat = 2 * weights.class_count <= len(weights)
-    return all(
+    return weights.tower_count == 1 and all(
         factor.name != "y_aware"
         and (repeat or (label_kind(factor) is LabelKind.CLASS and factor.features.ndim == 2))
         for factor in weights.factors

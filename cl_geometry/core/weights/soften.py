@@ -23,8 +23,8 @@ def soften(W: Any, epsilon: float = 0.01) -> Weights:
         w′_ij = ε + (1 - ε) (v_ij + v_ji) / 2,   where v is W with each row scaled to a peak of 1
 
     It does to any weights what Soft SupCon does to SupCon. No pair is then asked to be infinitely
-    far apart, so the bound can be attained under euclidean. Soft SupCon stays Soft SupCon, with a
-    larger ε.
+    far apart, so the entropic bound can be attained under euclidean. Soft SupCon stays Soft
+    SupCon, with a larger ε.
 
     For two towers this is label smoothing: w′ = ε + (1 - ε) w / max(w), and under the sigmoid loss
     w′ = ε + (1 - 2ε) w.

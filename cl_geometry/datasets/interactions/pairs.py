@@ -12,6 +12,7 @@ from cl_geometry.base.arguments import as_integer, as_real
 from cl_geometry.base.arrays import Floats, Indices, Labels
 from cl_geometry.base.coded_labels import CodedLabels
 from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.spelling import printable
 from cl_geometry.base.wording import counted
 from cl_geometry.io.notes import Keyword, Message, log
 
@@ -56,7 +57,7 @@ class Interactions:
 
     def __repr__(self) -> str:
         merged = f" (repeats merged: {self.duplicates:,})" if self.duplicates else ""
-        return (
+        return printable(
             f"{self.description}: {counted(len(self.user_ids), 'user')}, "
             f"{counted(len(self.item_ids), 'item')}, {counted(len(self), 'pair')}{merged}"
         )

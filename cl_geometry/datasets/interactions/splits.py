@@ -8,6 +8,7 @@ import numpy as np
 
 from cl_geometry.base.arguments import as_choice, as_integer
 from cl_geometry.base.arrays import Indices, Labels, ranks_within
+from cl_geometry.base.spelling import printable
 from cl_geometry.datasets.interactions.pairs import Interactions, required
 
 SPLITS = ("train", "validation", "test")
@@ -60,7 +61,8 @@ class InteractionSplit:
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(getattr(self, name)):,} {name}" for name in SPLITS)
-        return f"{self.description}: {self.shape[0]:,} users, {self.shape[1]:,} items; {sizes}"
+        users, items = self.shape
+        return printable(f"{self.description}: {users:,} users, {items:,} items; {sizes}")
 
     def fingerprints(self) -> dict[str, str]:
         """Return digests of the pairs and the ids, so that a run resumes only on its own data."""

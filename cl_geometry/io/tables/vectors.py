@@ -35,7 +35,7 @@ from cl_geometry.io.tables.table import ReadOptions, Table, matches, name_matche
 from cl_geometry.io.tables.written_vectors import has_written_vectors, parsed_vectors
 
 _USUAL_ARRAYS = ("embeddings", "embedding", "z", "weights", "w")
-_KEY = Keyword("key", in_python="arrays[key] after loading the file")
+_KEY = Keyword("columns", in_python="arrays[key] after loading the file")
 _COLUMNS = Keyword("columns", in_python="table[columns] after loading the file")
 
 

@@ -28,7 +28,7 @@ class BatchReport(NamedTuple):
     floor: float
     """The batch's entropic bound, which no embedding goes below."""
     gap: float
-    """The difference ``loss - floor``, which training reduces. It compares across batch sizes."""
+    """The batch's entropic gap, ``loss - floor``. It compares across batch sizes."""
     collapsed: float
     """The loss if every row were the same point, which is log(rows - 1) for one tower. For the
     sigmoid loss it is taken at the best bias."""

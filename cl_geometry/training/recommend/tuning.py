@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cl_geometry.base.arguments import as_integer
+from cl_geometry.base.display import Block, Result, Table, number
 from cl_geometry.datasets.interactions.splits import InteractionSplit
 from cl_geometry.training.headers import differences
 from cl_geometry.training.recommend.experiment import train_recommender
@@ -18,7 +19,7 @@ from cl_geometry.training.run import stored_settings
 
 
 @dataclass(frozen=True, repr=False)
-class Tuning:
+class Tuning(Result):
     """The result of ``tune_recommender``. It prints each trial's score, and stars the best."""
 
     trials: list[tuple[dict[str, Any], float]]
@@ -28,12 +29,12 @@ class Tuning:
     runs: list[Recommender]
     """A run with the ``best`` settings for each seed."""
 
-    def __repr__(self) -> str:
-        return "\n".join(
-            f"{'*' if settings is self.best else ' '} {score:.4f}  "
-            + ", ".join(f"{name}={value}" for name, value in settings.items())
-            for settings, score in self.trials
-        )
+    def _blocks(self) -> Iterator[Block]:
+        rows = [
+            ("*" * (own is self.best), number(score), ", ".join(f"{k}={v}" for k, v in own.items()))
+            for own, score in self.trials
+        ]
+        yield Table(rows, {1}, ("", "validation NDCG", "settings"))
 
 
 def tune_recommender(

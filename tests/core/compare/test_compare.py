@@ -46,7 +46,7 @@ def test_a_loss_that_is_not_zero_can_be_the_optimum():
     result = clg.compare([[1, 0]] * 3 + [[-1, 0]] * 3, geometry)
     assert (result.loss, result.entropic_bound) == pytest.approx((0.877968, np.log(2)), abs=1e-6)
     assert result.excess == pytest.approx(0, abs=1e-12)
-    assert "0.8780 = entropic bound 0.6931" in str(result)
+    assert "loss 0.8780 entropic bound 0.6931" in " ".join(str(result).split())
 
 
 @pytest.mark.parametrize("noise", [0, 1e-3])

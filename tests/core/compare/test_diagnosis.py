@@ -52,7 +52,7 @@ def test_chance_is_the_mean_score_of_shuffled_rows():
         scores = [measure(Z[order], GEOMETRY) for order in orders]
         chance = getattr(found, f"chance_{measure.__name__}")
         assert chance == pytest.approx(np.mean(scores), abs=np.std(scores))
-        assert f"{getattr(found, measure.__name__):.4f} (chance {chance:.4f})" in str(found)
+        assert f"{getattr(found, measure.__name__):.4f}  chance {chance:.4f}" in str(found)
     dealt = [[Z[order][k == LABELS].mean(axis=0) for k in range(4)] for order in orders]
     scores = [clg.procrustes_r2(means, GEOMETRY.prototypes) for means in dealt]
     assert min(scores) <= found.chance_class_mean_r2 <= max(scores) < found.class_mean_r2

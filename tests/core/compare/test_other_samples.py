@@ -26,7 +26,7 @@ def test_classes_are_scored_against_their_trained_prototypes():
     assert found.excess == pytest.approx(found.loss - at_prototypes)
     assert found.entropic_gap == pytest.approx(found.gap + found.dimension_cost + found.excess)
     assert found.optimum is GEOMETRY
-    assert "from training" not in str(found)
+    assert "due to the encoder" in str(found)
 
 
 def test_the_geometrys_own_labels_in_any_order_change_nothing():

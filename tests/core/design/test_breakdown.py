@@ -27,5 +27,5 @@ def test_a_corrupted_sample_stands_out():
     geometry = clg.realize(W, temperature=0.5, dim=3)
     breakdown = clg.gap_breakdown(geometry)
     assert breakdown.by_sample.argmax() == 17
-    assert str(breakdown).splitlines()[2].endswith(" 17")
+    assert str(breakdown).splitlines()[2].startswith("  17 ")
     assert breakdown.relative_gap == pytest.approx(geometry.gap / (np.log(39) - oracle.bound(W)))

@@ -24,7 +24,7 @@ def test_positives_are_the_exponential_of_the_mean_floor_of_every_batch():
     assert clg.effective_positives(W, 4) == pytest.approx(exact, rel=0.02)
     found = clg.loss_range(W, 4, metric="euclidean", sampler=batches)
     assert found.positives == pytest.approx(exact)
-    assert f"positives  {exact:.1f}" in str(found)
+    assert f"positives {exact:.1f}" in " ".join(str(found).split())
 
 
 @pytest.mark.parametrize(

@@ -181,3 +181,8 @@ def test_many_classes_are_moved_by_streamed_batches(quick, monkeypatch):
 def test_a_bad_sampler_is_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         clg.loss_range(SMALL, 4, **options)
+
+
+def test_a_lone_sample_that_is_drawn_twice_is_an_anchor():
+    W, batches = clg.weights.supcon([0, 0, 0, 1]), [[0, 1, 2, 3, 3]]
+    assert clg.loss_range(W, 5, sampler=batches).floor == pytest.approx(3 / 5 * np.log(2))

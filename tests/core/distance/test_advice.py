@@ -16,7 +16,9 @@ dims = st.sampled_from([None, 2, 3, 6, 50])
 
 
 def printed_options(geometry):
-    line = re.search(r"to make it realizable: (.*)", str(geometry))
+    line = re.search(
+        r"To make it realizable, use (.*)\. For example", " ".join(str(geometry).split())
+    )
     return re.split(r", (?:or )?", line[1]) if line else []
 
 
@@ -50,7 +52,7 @@ def check(W, **settings):
         loss = oracle.loss(result.embedding, changed, result.metric, result.temperature)
         assert loss == pytest.approx(oracle.bound(changed), abs=1e-9)
     if options:
-        call = re.search(r"for example: (.*)", str(geometry))[1]
+        call = re.search(r"example:\n  (.*)", str(geometry))[1]
         labels = W.classes[W.class_index] if isinstance(W, clg.Weights) else None
         assert call == geometry.suggestion
         assert eval(call, {"clg": clg, "W": W, "labels": labels}).verdict == "realizable", call
@@ -114,8 +116,8 @@ def test_the_text_says_whether_the_gap_matters():
     for geometry in (cold, warm):
         collapsed = clg.entropic_gap(np.ones((len(W), 1)), W)
         assert geometry.relative_gap == pytest.approx(geometry.gap / collapsed)
-    assert "0.1% of a collapsed embedding's: small enough to ignore" in str(cold)
-    assert f"{warm.relative_gap:.1%} of a collapsed embedding's: large enough" in str(warm)
+    assert "0.1%, small enough to ignore" in str(cold)
+    assert f"relative gap of {warm.relative_gap:.1%}, large enough" in str(warm)
     soft = clg.realize(clg.weights.soft_supcon(list("aabbcc")), temperature=2)
     assert ["a lower τ regained" in str(one) for one in (cold, warm, soft)] == [False, True, False]
     assert "gap" not in str(clg.realize(clg.weights.soft_supcon(list("aabbcc"))))

@@ -126,4 +126,4 @@ def test_other_weights_keep_the_bound_of_any_dimension():
     geometry = clg.realize(clg.weights.y_aware(np.arange(9.0)), temperature=0.5, dim=2)
     assert geometry.lower_bound_in_dim == geometry.lower_bound < geometry.upper_bound_in_dim
     assert not geometry.certified_in_dim
-    assert "in 2 dimensions the optimum lies between" in str(geometry)
+    assert "In 2 dimensions the optimum lies between" in str(geometry)

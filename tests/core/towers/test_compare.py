@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from scipy.linalg import orthogonal_procrustes
+from scipy.optimize import minimize_scalar
 from scipy.stats import ortho_group
 
 import cl_geometry as clg
@@ -110,3 +111,17 @@ def test_an_optimum_with_its_pairs_renamed_gets_no_r2(temperature, tmp_path):
     assert found.excess == pytest.approx(0, abs=1e-9)
     assert (found.similarity_r2, found.procrustes_r2, found.chance_similarity_r2) == (None,) * 3
     assert "similarity r²" not in str(found)
+
+
+@pytest.mark.parametrize(
+    "W", [clg.weights.clip(40), clg.weights.clip(40, "columns"), clg.weights.siglip(40, -4.0)]
+)
+def test_the_best_temperature_is_that_of_a_plain_search(W):
+    rng = np.random.default_rng(0)
+    U = rng.normal(size=(40, 5))
+    Z = U, U + 0.7 * rng.normal(size=U.shape)
+    plain = minimize_scalar(
+        lambda tau: clg.weighted_infonce(Z, W, temperature=tau), bounds=(0.01, 2)
+    )
+    found = clg.compare(Z, clg.realize(W, temperature=0.5))
+    assert found.best_temperature == pytest.approx(plain.x, rel=1e-3)

@@ -25,7 +25,8 @@ def test_a_million_pairs_need_no_table():
     assert found.lower_bound == pytest.approx(np.log1p(4_095 * np.exp(-20 / (1 - 1e-6))), rel=1e-8)
     jensen = np.log1p(4_095 * np.exp(-20) * hyp0f1(192, 100))
     assert jensen * (1 - 1e-6) < found.optimum <= jensen
-    assert "optimum    1.42e-05   uniformly random directions, so an estimate" in repr(found)
+    assert "optimum      1.42e-05" in repr(found)
+    assert "uniformly random directions, so an estimate" in repr(found)
 
 
 def test_repeated_documents_raise_the_floor_and_hard_negatives_the_collapsed_loss():

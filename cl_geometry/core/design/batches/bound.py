@@ -1,4 +1,4 @@
-"""A proved bound on the gap of each batch. Their mean bounds the expected gap."""
+"""A proved lower bound on the gap of each batch. Their mean bounds the expected gap."""
 
 import math
 

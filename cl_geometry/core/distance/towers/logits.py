@@ -1,4 +1,4 @@
-"""The logits at which two towers attain their bound, and the unit vectors that have them."""
+"""The logits at which two towers attain their entropic bound, and unit vectors that have them."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -14,7 +14,7 @@ from cl_geometry.core.weights.towers.two_towers import COLUMNS, TwoTowerWeights
 
 @dataclass(frozen=True, eq=False)
 class TightLogits:
-    """The logits that attain the bound: log W up to a shift, or logit W less the bias.
+    """The logits that attain the entropic bound: log W up to a shift, or logit W less the bias.
 
     The factors have a row for each class. Their first side is that of the anchors.
     """
@@ -48,21 +48,21 @@ class TightLogits:
 
     @property
     def rank(self) -> int:
-        """The least rank of the logits. No embedding with fewer dimensions attains the bound."""
+        """The least rank of the logits. No narrower embedding attains the entropic bound."""
         return max(min(factors.rank for factors in self.candidates), 1)
 
     @property
     def max_temperature(self) -> float:
-        """The highest τ at which the bound is proved to be attained."""
+        """The highest τ at which the entropic bound is proved to be attained."""
         norm = min(factors.norm for factors in self.candidates)
         return 1 / norm if norm else np.inf
 
     def rules_out(self, temperature: float) -> bool:
-        """Say whether the bound is proved to be out of reach at this τ."""
+        """Say whether the entropic bound is proved to be out of reach at this τ."""
         return temperature * self.least_norm > 1 + self._tolerance(temperature)
 
     def points(self, temperature: float) -> Floats | None:
-        """Return the narrowest unit vectors found to attain the bound, one for each class."""
+        """Return the narrowest unit vectors found to attain the entropic bound, by class."""
         if temperature not in self._found:
             found = None if self.rules_out(temperature) else self._narrowest(temperature)
             sides = found and (found[::-1] if self.transposed else found)

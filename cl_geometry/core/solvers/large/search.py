@@ -97,7 +97,7 @@ class LargeSearch:
         if similarity.spherical and self.dim == 1:  # the sphere is two points, with no gradient
             return min(points, np.abs(points), key=self._sampled_gap), "a choice of signs"
         if asked is None and self._random_points_are_near_the_bound():
-            return points, "whitened random directions, which are near the bound"
+            return points, "whitened random directions, which are near the entropic bound"
         steps, stages = self._affordable_steps, []
         if self._samples:
             points = self._descend_on_samples(points, None if steps else asked)

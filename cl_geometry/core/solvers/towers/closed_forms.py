@@ -11,7 +11,7 @@ from cl_geometry.core.solvers.towers.loss import TowerLoss
 
 
 def factored_logits(job: Job) -> Solution | None:
-    """Return the unit vectors that attain the bound, if some are found at this temperature."""
+    """Return the unit vectors that attain the entropic bound, if some are found at this τ."""
     logits, temperature = job.analysis.logits, job.problem.similarity.temperature
     if logits is None or (points := logits.points(temperature)) is None:
         return None

@@ -41,7 +41,7 @@ class SoftmaxTerm:
         return np.maximum(residuals + self.target[rows], 0)
 
     def curvature_at_target(self) -> Floats:
-        """Return that diagonal for logits that attain the bound."""
+        """Return that diagonal for logits that attain the entropic bound."""
         return self.target
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from cl_geometry.base.arrays import EVERY, Floats, Indices, Labels, Selection, members
 from cl_geometry.base.labels import encode_labels, object_array
+from cl_geometry.base.spelling import printable
 from cl_geometry.core.weights.lazy import Factor, Weights, as_index
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.sides import Side, Tower
@@ -32,7 +33,8 @@ class TwoTowerWeights(Weights):
     def __repr__(self) -> str:
         rows, columns = self.shape
         loss = f"direction={self.direction!r}" if self.bias is None else f"bias={self.bias:g}"
-        return f"Weights({self.factors[0].name}, {rows:,} rows × {columns:,} columns, {loss})"
+        size = printable(f"{rows:,} rows × {columns:,} columns")
+        return f"Weights({self.factors[0].name}, {size}, {loss})"
 
     @cached_property
     def towers(self) -> tuple[Tower, Tower]:

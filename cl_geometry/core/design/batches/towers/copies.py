@@ -52,7 +52,7 @@ class Copies(NamedTuple):
         )
 
     def least_gap(self, temperature: float) -> float:
-        """Return a proved bound on the expected gap of a softmax, in any dimension.
+        """Return a proved lower bound on the expected gap of a softmax, in any dimension.
 
         By Jensen's inequality an anchor does no better than if all other pairs sat at their mean.
         Its margin over that mean is at most y / others, where y is the distance from its positive

@@ -1,16 +1,13 @@
 """Let results print where the output has no τ, as on Windows when it goes to a file or a pipe."""
 
 import codecs
-import functools
 import io
 import re
 import sys
 import unicodedata
-from collections.abc import Callable
 from typing import Any
 
 _SPELL_OUT = "cl_geometry.spell_out"
-_PRINTABLE: set[type] = set()
 _SIGNS = {
     **{"≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "±": "+/-", "×": "x", "·": "*", "−": "-"},
     **{"√": "sqrt", "∞": "inf", "½": "1/2", "‖": "|", "′": "'", "→": "->", "←": "<-"},
@@ -44,26 +41,9 @@ def spell_out_on(*streams: object) -> None:
             stream.reconfigure(errors=_SPELL_OUT)
 
 
-def make_results_printable() -> None:
-    """Make the text of each class that this package has loaded fit the encoding of stdout.
-
-    A library must leave its caller's streams as they are, so the text gives way instead. Each
-    public package that has results calls this last, and so a new result needs no code of its own.
-    """
-    for name, module in list(sys.modules.items()):
-        for kind in vars(module).values() if name.startswith("cl_geometry.") else ():
-            if isinstance(kind, type) and kind.__module__ == name and kind not in _PRINTABLE:
-                _PRINTABLE.add(kind)
-                for method in vars(kind).keys() & {"__repr__", "__str__"}:
-                    setattr(kind, method, _printable(getattr(kind, method)))
-
-
-def _printable(describe: Callable[[Any], str]) -> Callable[[Any], str]:
-    @functools.wraps(describe)
-    def described(result: Any) -> str:
-        text, encoding = describe(result), getattr(sys.stdout, "encoding", None)
-        if text.isascii() or not encoding or getattr(sys.stdout, "errors", None) == _SPELL_OUT:
-            return text
-        return text.encode(encoding, _SPELL_OUT).decode(encoding)
-
-    return described
+def printable(text: str) -> str:
+    """Spell out what stdout cannot encode, as a library must leave its caller's streams alone."""
+    encoding = getattr(sys.stdout, "encoding", None)
+    if text.isascii() or not encoding or getattr(sys.stdout, "errors", None) == _SPELL_OUT:
+        return text
+    return text.encode(encoding, _SPELL_OUT).decode(encoding)

@@ -1,0 +1,223 @@
+"""What a ``Comparison`` says of itself, in print, in a notebook and in the report."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from cl_geometry.base import limits, tolerances
+from cl_geometry.base.display import Block, Code, Table, number
+from cl_geometry.base.wording import short_label
+from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
+from cl_geometry.core.compare.shape import fixes_cosines
+from cl_geometry.core.distance.verdict import dimensions
+from cl_geometry.core.geometry.description import IF_ALL_WERE_MET, interval_text
+from cl_geometry.core.weights.other_labels import has_classes
+
+if TYPE_CHECKING:
+    from cl_geometry.core.compare.comparison import Comparison
+
+_PRINTED_ROWS = 5
+_VISIBLE = 5e-5  # A smaller excess would print as 0.
+
+
+def describe_comparison(found: "Comparison", diagnosis: str) -> Iterator[Block]:
+    """``diagnosis`` is the comparison's, with its settings as the reader would write them."""
+    yield from diagnosis_blocks(diagnosis)
+    yield loss_table(found)
+    yield shape_table(found)
+    yield from caveats(found)
+    yield from listings(found, _PRINTED_ROWS)
+
+
+def diagnosis_blocks(diagnosis: str) -> list[Block]:
+    sentences, *calls = diagnosis.split("\n")
+    return [sentences, *map(Code, calls)]
+
+
+def _sets(found: "Comparison") -> list["Comparison"]:
+    return [found, found.held_out] if found.held_out else [found]
+
+
+def _cells(found: "Comparison", field: str, style: str = ".4f") -> list[str]:
+    return [number(getattr(one, field), style) for one in _sets(found)]
+
+
+def _by_set(found: "Comparison", title: str, rows: list[tuple[str, ...]]) -> Table:
+    """Each row has a name, a cell for Z and one for any held-out set, and a remark."""
+    header = ("", "training", "held out", "") if found.held_out else ()
+    return Table(rows, range(1, 1 + len(_sets(found))), header, title)
+
+
+def loss_table(found: "Comparison") -> Table:
+    """The loss and its parts. Each row has the name of its field."""
+    culprit = "due to the encoder"
+    if not found.optimum.certified_in_dim:
+        culprit += ", against an uncertified optimum"
+    meanings = {
+        "loss": "",
+        "entropic_bound": IF_ALL_WERE_MET,
+        "entropic_gap": "their difference, which the next three add up to",
+        "gap": "due to the objective",
+        "dimension_cost": f"due to the width, with the optimum in {dimensions(found.optimum.dim)}",
+        "excess": culprit,
+    }
+    if found.excess_from_spread is not None:
+        meanings["excess_from_spread"] = "due to the spread within each class"
+        meanings["excess_from_placement"] = "due to where the class means lie"
+    rows = [
+        (field.replace("_", " "), *_cells(found, field), why) for field, why in meanings.items()
+    ]
+    if found.held_out:
+        meaning = "the held-out excess less the training excess"
+        rows.append(("generalisation", "", number(found.generalisation), meaning))
+    return _by_set(found, "The loss and its parts, in nats", rows)
+
+
+def shape_table(found: "Comparison") -> Table:
+    """The measures of shape. Those that would mislead are None, and are left out."""
+    rows = []
+    for name, field, style, reference in [
+        ("accuracy", "accuracy", ".1%", "by the nearest class mean"),
+        ("similarity r²", "similarity_r2", ".4f", "chance"),
+        ("Procrustes r²", "procrustes_r2", ".4f", "chance"),
+        ("class mean r²", "class_mean_r2", ".4f", "chance"),
+        ("modality gap", "modality_gap", ".4f", "predicted"),
+        ("within-class spread", "within_class_spread", ".4f", "predicted"),
+        ("effective rank", "effective_rank", ".2f", "predicted"),
+    ]:
+        is_moot = field == "within_class_spread" and not has_classes(found.target.weights)
+        if getattr(found, field) is None or is_moot:
+            continue
+        if hasattr(found, level := f"{reference}_{field}"):
+            levels = " and ".join(_cells(found, level, style))
+            reference = "" if getattr(found, level) is None else f"{reference} {levels}"
+        rows.append((name, *_cells(found, field, style), reference))
+    best = [one.best_temperature for one in _sets(found)]
+    ends = {0.0: "the lower the better", math.inf: "the higher the better", None: ""}
+    rows.append(("best temperature", *(number(tau, ".3g") for tau in best), ends.get(best[0], "")))
+    return _by_set(found, "The shape, against the optimum's", rows)
+
+
+def caveats(found: "Comparison") -> Iterator[str]:
+    """What a reader must know of the numbers, in sentences."""
+    optimum = found.optimum
+    if not optimum.certified:
+        yield interval_text(optimum)
+    if optimum.weights.tower_count > 1:
+        yield from _tower_caveats(found)
+        return
+    if not found.predicted_effective_rank:
+        yield "Each r² is undefined, as the optimum is constant."
+    elif found.procrustes_r2 is None:
+        yield (
+            "The shape is not pinned: many unlike shapes are as good as this optimum, so an r² "
+            "against it says nothing. Judge by the excess."
+        )
+    elif found.procrustes_r2 < tolerances.ALIKE and found.excess < found.negligible / 5:
+        yield (
+            "The loss is flat here: Z is nearly as good as the optimum with another shape, so "
+            "the low r² is no fault."
+        )
+    if found.nearest_procrustes_r2 is not None and found.nearest_similarity_r2 is not None:
+        yield (
+            f"Against the nearest optimum, which descent reaches from Z, the two r² are "
+            f"{found.nearest_similarity_r2:.4f} and {found.nearest_procrustes_r2:.4f}."
+        )
+    if found.worst_samples is None:
+        yield (
+            "There are too many samples to score each one. To list the worst, compare up to "
+            f"{math.isqrt(limits.EXACT_PAIRS):,} of them, with their labels."
+        )
+    elif found.by_sample is None:
+        yield "The excess of each class or range is estimated from some of its samples."
+
+
+def _tower_caveats(found: "Comparison") -> Iterator[str]:
+    if not fixes_cosines(found.optimum):
+        yield "The modality gap and both r² have no target, as unlike shapes may be as good here."
+    elif not found.shape_is_pinned:
+        yield (
+            "The modality gap and the Procrustes r² have no target, as only the cosines between "
+            "the towers are fixed."
+        )
+    if found.worst_queries is None:
+        yield "There are too many pairs to score each query. To list the worst, compare a part."
+
+
+def listings(found: "Comparison", most: int) -> Iterator[Table]:
+    """The classes, ranges and samples that carry the excess, of the held-out set if any."""
+    last, which = found.held_out or found, "held-out " * bool(found.held_out)
+    if last.by_class and (last.by_class[0].excess or 0) >= _VISIBLE:
+        trained = {_key(row): row.excess for row in found.by_class or ()}
+        header = "class", "samples", "excess", "in training", "spread", "cosine", "predicted"
+        rows = [
+            (
+                short_label(row.label),
+                f"{row.samples:,}",
+                *map(number, (row.excess, trained.get(_key(row)), row.spread)),
+                *(number(cosine, ".2f") for cosine in (row.rival_cosine, row.predicted_cosine)),
+                "-" if row.rival_cosine is None else short_label(row.rival),
+            )
+            for row in last.by_class[:most]
+        ]
+        table = [row if which else row[:3] + row[4:] for row in [(*header, "rival"), *rows]]
+        title = f"The {which}classes with the largest excess"
+        yield Table(table[1:], range(1, len(table[0]) - 1), table[0], title)
+    if last.by_range and max(abs(part.excess or 0) for part in last.by_range) >= _VISIBLE:
+        yield _ranges(last.by_range, which, most)
+    for one, name in ((found, "training " * bool(which)), (found.held_out, which)):
+        if one and (samples := _outliers(one)[:most]):
+            yield _samples(samples, name)
+    if queries := [one for one in found.worst_queries or () if one.excess >= _VISIBLE][:most]:
+        yield _queries(queries, found.optimum.weights.sides[0].anchors.number > 0)
+
+
+def _key(row: ClassExcess) -> str:
+    return repr(row.label)  # A label that is a vector is a list, which has no hash.
+
+
+def _ranges(ranges: Sequence[RangeExcess], which: str, most: int) -> Table:
+    several = ranges[-1].column > 0
+    if several:
+        ranges = sorted(ranges, key=lambda part: -(part.excess or 0))[: 2 * most]
+    rows: list[tuple[str, ...]] = [
+        (
+            f"column {part.column}: " * several + f"{part.low:.6g} to {part.high:.6g}",
+            f"{part.samples:,}",
+            number(part.excess),
+        )
+        for part in ranges
+    ]
+    title = "ranges of the labels with the largest excess" if several else "excess along the label"
+    return Table(rows, {1, 2}, ("label", "samples", "excess"), f"The {which}{title}")
+
+
+def _outliers(found: "Comparison") -> list[SampleExcess]:
+    least = max(found.excess, 0) + found.negligible
+    return [sample for sample in found.worst_samples or () if sample.excess > least]
+
+
+def _samples(samples: Sequence[SampleExcess], which: str) -> Table:
+    header = "row" if samples[0].id is None else "id", "excess", "label", "nearest class"
+    rows = [
+        (short_label(one.id or one.row), number(one.excess), *map(short_label, one[2::2]))
+        for one in samples
+    ]
+    columns = 3 if samples[0].nearest is None else 4
+    title = f"The {which}samples with the largest excess, whose labels are worth checking"
+    return Table([row[:columns] for row in rows], {1}, header[:columns], title)
+
+
+def _queries(queries: Sequence[QueryExcess], are_columns: bool) -> Table:
+    own, other = ("document", "query") if are_columns else ("query", "document")
+    rows: list[tuple[str, ...]] = [
+        (
+            short_label(one.id or one.row),
+            number(one.excess),
+            short_label(one.rival_id or one.rival),
+        )
+        for one in queries
+    ]
+    title = f"The {'documents' if are_columns else 'queries'} with the largest excess"
+    by = "row" if queries[0].id is None else "id"
+    return Table(rows, {1}, (f"{own} {by}", "excess", f"most overrated {other}"), title)
