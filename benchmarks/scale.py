@@ -1,12 +1,8 @@
 """The optimum at a given width, its interval, batches and ``compare``, at the largest sizes."""
 
 import multiprocessing
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,23 +11,16 @@ import cl_geometry as clg
 from benchmarks.measure import Row, duration, long_tail, mebibytes, timed
 from benchmarks.width_problems import DIM, graph, xclr
 
-FIRST_RELEASE = "9d47489"
-AGES = """
-import sys, time, numpy as np, cl_geometry as clg
-W = clg.weights.y_aware(np.random.default_rng(0).uniform(18, 90, 60_000))
-start = time.perf_counter()
-geometry = clg.realize(W, progress=False)
-str(geometry)
-print(time.perf_counter() - start)
-geometry.save(sys.argv[1])
-"""
+
+def ages(samples: int) -> clg.Weights:
+    return clg.weights.y_aware(np.random.default_rng(0).uniform(18, 90, samples))
 
 
 def long_tailed(classes: int) -> clg.Weights:
     return clg.weights.supcon(long_tail(classes, 200, 2))
 
 
-def _solve(build: Callable[[int], Any], size: int, dim: int) -> tuple[float, str]:
+def _solve(build: Callable[[int], Any], size: int, dim: int | None) -> tuple[float, str]:
     W = build(size)
 
     def printed() -> clg.Geometry:
@@ -46,7 +35,7 @@ def _solve(build: Callable[[int], Any], size: int, dim: int) -> tuple[float, str
         )
         text += (
             f" ± {found.standard_error:.4f}, which is {estimated:.4f} "
-            f"({estimated / found.gap:.2%}) above the bound; a proved interval of "
+            f"({estimated / found.gap:.2%}) above the lower bound; a proved interval of "
             f"{proved:.4f} ({proved / found.gap:.2%})"
         )
     return seconds, f"{text}; {duration(seconds)}, {mebibytes('VmHWM'):,.0f} MiB"
@@ -68,29 +57,6 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.apply(function, arguments)
 
 
-def ages() -> str:
-    """Both gaps are summed over the same 3,000 anchors, so that sampling cannot decide."""
-    from cl_geometry.base.budget import Budget
-
-    root, seconds, terms = Path(__file__).parents[1], [], []
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(
-            ["git", "archive", FIRST_RELEASE, "cl_geometry"], cwd=root
-        )
-        subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
-        for tree in root, folder:
-            saved = Path(folder, "ages.npz")
-            seconds.append(
-                float(subprocess.check_output([sys.executable, "-c", AGES, saved], cwd=tree))
-            )
-            terms.append(clg.load(saved).pairs.terms(np.arange(10, 60_000, 20), Budget())[0].mean())
-    return (
-        f"{seconds[1] / seconds[0]:.1f}× faster than the first release "
-        f"({duration(seconds[0])} against {duration(seconds[1])}); "
-        f"gap {terms[0]:.7f} against {terms[1]:.7f}"
-    )
-
-
 def run() -> Iterator[Row]:
     gaps = [clg.realize(xclr(labels), dim=DIM, progress=False).gap for labels in (2_500, 2_501)]
     yield "X-CLR, 2,500 and 2,501 labels", f"gaps {gaps[0]:.5f} and {gaps[1]:.5f}"
@@ -103,7 +69,10 @@ def run() -> Iterator[Row]:
         "SupCon, 100,000 classes of 200 down to 2, d = 512",
         in_new_process(_solve, long_tailed, 100_000, 512)[1],
     )
-    yield "y-Aware defaults, 60,000 all-different ages", ages()
+    yield (
+        "y-Aware defaults, 60,000 all-different ages",
+        in_new_process(_solve, ages, 60_000, None)[1],
+    )
     few, many = (
         timed(partial(clg.loss_range, clg.weights.ntxent(n), 4_096, dim=DIM), repeats=3)[0]
         for n in (50_000, 1_280_000)
