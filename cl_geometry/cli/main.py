@@ -24,7 +24,7 @@ _DEMO: Options = {
 _PURPOSES = {
     "realize": "Say whether the geometry that an objective asks for exists, and find its optimum.",
     "compare": "Say how close embeddings came to the optimum, and what is to blame for the rest.",
-    "loss-range": "Give the floor, the optimum and the collapsed value of a batch loss.",
+    "loss-range": "Give the floor, the optimum and the collapsed loss of a batch.",
     "demo": "Predict and then train SupCon and Soft SupCon on a long tail of digits.",
     "train": "Train a model, and compare it with the prediction.",
 }

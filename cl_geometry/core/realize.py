@@ -95,17 +95,16 @@ def solve(
                 f"{asked.weights.class_count:,} distinct labels are too many to solve with no "
                 f"limit on dimension, so this is the answer in {problem.dim} dimensions."
             )
-    if problem.weights.tower_count == 1:
-        require_decidable(problem, analysis)
+    require_decidable(problem, analysis)
     with Budget(options.max_iterations, options.progress, problem.dim) as budget:
         solution = find_optimum(plan, Job(problem, analysis, options.seed, budget, starts), wider)
-    remarks.append(solution.caveat)
     if problem.weights.tower_count == 1:
-        assessment = assess(problem, analysis, asked.dim, remarks, solution.uses_free_pairs)
+        assessment = assess(problem, analysis, asked.dim, solution.uses_free_pairs)
     else:
-        assessment = assess_towers(problem, analysis, asked.dim, remarks, solution.attained_in)
+        assessment = assess_towers(problem, analysis, asked.dim, solution.attained_in)
+    reason = " ".join(filter(None, [assessment.reason, *remarks, solution.caveat]))
     solved = replace(problem, dim=problem.dim or max(solution.embedding.dim, 1))
-    return Geometry(solved, assessment, solution, options)
+    return Geometry(solved, replace(assessment, reason=reason), solution, options)
 
 
 def at_width(geometry: Geometry, width: int) -> Geometry:

@@ -12,7 +12,6 @@ from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.base.wording import brief, label_values, short_label
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.excess import ClassExcess
-from cl_geometry.core.compare.placing import predicted_means
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, SKY, VERMILION, panels
 from cl_geometry.plot.sample import NAME_LENGTH
 
@@ -52,7 +51,7 @@ def class_map(comparison: Comparison, *, predicted: bool = False, ax: Axes | Non
     wanted = (repr(label) for row in rows for label in (row.label, row.rival))
     shown = np.sort([place[key] for key in dict.fromkeys(wanted) if key in place][:MAPPED_CLASSES])
     shown = shown[_grouped(means.directions[shown])]
-    unit = (predicted_means(comparison.target) if predicted else means).directions[shown]
+    unit = (comparison.target.class_means if predicted else means).directions[shown]
 
     (ax,) = panels(ax, 1, *map_size(len(shown)))
     cosines = np.ma.masked_array(unit @ unit.T, np.eye(len(shown), dtype=bool))
@@ -111,7 +110,7 @@ def excess_by_size(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     ax.set(xscale="log", xlabel="samples in the class", ylabel="excess (nats)")
     ax.xaxis.set_major_formatter(LogFormatter())
     ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
-    for (name, found), (colour, marker) in zip(_sets(comparison).items(), SERIES, strict=False):
+    for (name, found), (colour, marker) in zip(comparison.sets.items(), SERIES, strict=False):
         rows = [row for row in _scored(found) if repr(row.label) in sizes]
         points = np.reshape([(sizes[repr(row.label)], row.excess) for row in rows], (-1, 2))
         ax.scatter(
@@ -150,7 +149,7 @@ def excess_by_label(comparison: Comparison, column: int = 0, *, ax: Axes | None 
     if column not in range(ranges[-1].column + 1):
         raise ValueError(f"column must be from 0 to {ranges[-1].column}, got {brief(column)}")
     (ax,) = panels(ax, 1, width=6)
-    for (name, found), (colour, marker) in zip(_sets(comparison).items(), SERIES, strict=False):
+    for (name, found), (colour, marker) in zip(comparison.sets.items(), SERIES, strict=False):
         own = [(p.low, p.high, p.excess) for p in found.by_range or () if p.column == column]
         low, high, excess = np.array(own, float).T
         ax.errorbar(
@@ -196,7 +195,7 @@ def beside_held_out(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     }
     names = [
         name if found.accuracy is None else f"{name}\naccuracy {found.accuracy:.1%}"
-        for name, found in _sets(comparison).items()
+        for name, found in comparison.sets.items()
     ]
     (ax,), below = panels(ax, 1), np.zeros(2)
     for name, (colour, heights) in parts.items():
@@ -224,11 +223,6 @@ def _classes(comparison: Comparison) -> Sequence[ClassExcess]:
 
 def _scored(comparison: Comparison) -> list[ClassExcess]:
     return [row for row in comparison.by_class or () if row.excess is not None]
-
-
-def _sets(comparison: Comparison) -> dict[str, Comparison]:
-    sets = {"training": comparison, "held out": comparison.held_out}
-    return {name: found for name, found in sets.items() if found}
 
 
 def _name_worst(ax: Axes, rows: Sequence[ClassExcess], points: Floats, least: float) -> None:

@@ -1,6 +1,5 @@
 """The part of the page that says how close an embedding came, and who carries the excess."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +13,9 @@ from cl_geometry.core.compare.description import (
     shape_table,
 )
 from cl_geometry.core.geometry.result import Geometry
-from cl_geometry.plot import comparisons, towers
+from cl_geometry.plot import comparisons
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
+from cl_geometry.plot.optimum import cosine_histograms, optimum_map
 from cl_geometry.report.page import Page
 
 _LISTED_ROWS, _DRAWN_COLUMNS = 12, 3
@@ -51,10 +51,9 @@ def _carriers(page: Page, found: Comparison) -> None:
     page.show(*listings(found, _LISTED_ROWS))
     if found.by_range:
         for column in range(min(found.by_range[-1].column + 1, _DRAWN_COLUMNS)):
+            caption = "The excess along the label. Each bar spans about a tenth of the samples."
             page.figure(
-                "The excess along the label. Each bar spans about a tenth of the samples.",
-                1,
-                functools.partial(_draw_column, found, column),
+                caption, 1, lambda ax, k=column: comparisons.excess_by_label(found, k, ax=ax)
             )
     if found.by_class and len(found.by_class) > 1:
         page.heading("Every class")
@@ -67,10 +66,6 @@ def _carriers(page: Page, found: Comparison) -> None:
             lambda ax: comparisons.class_map(found, ax=ax),
             comparisons.map_size(len(found.by_class)),
         )
-
-
-def _draw_column(found: Comparison, column: int, ax: Any) -> None:
-    comparisons.excess_by_label(found, column, ax=ax)
 
 
 def _shape(page: Page, points: Sequence[Any], found: Comparison) -> None:
@@ -99,13 +94,13 @@ def _towers(page: Page, Z: Any, optimum: Geometry) -> None:
         "The cosines between the towers, learned and at the optimum. The loss falls as the two "
         "kinds of pair move apart.",
         2,
-        lambda axes: towers.cosine_histograms(optimum, Z, axes),
+        lambda axes: cosine_histograms(optimum, Z, axes),
     )
     page.figure(
         "Each embedding on its own two main axes. A modality gap shows as two separate clouds.",
         2,
         lambda axes: (
-            towers.tower_map(optimum, Z, axes[0]),
-            towers.tower_map(optimum, None, axes[1]),
+            optimum_map(optimum, Z, axes[0]),
+            optimum_map(optimum, None, axes[1]),
         ),
     )

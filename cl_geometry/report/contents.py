@@ -14,21 +14,16 @@ from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.description import advice, optimum_table, remarks
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.io.notes import Keyword, worded
-from cl_geometry.plot import towers
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
 from cl_geometry.report import comparison
 from cl_geometry.report.page import Page
 
 _TABULATED_CLASSES, _SHOWN_CLASSES = 1_000, 30
 _EXPECTED = {
-    Verdict.REALIZABLE: "Training can reach the entropic bound, and only with this shape.",
+    Verdict.REALIZABLE: "Training can reach the entropic bound, with the shape shown below.",
     Verdict.DEGENERATE: "The loss does not settle the shape. Pass your encoder's width as {dim}.",
     Verdict.INCONSISTENT: "Training can at best reach a distorted shape, which is shown below.",
     Verdict.SATURATED: "The loss keeps pushing those pairs apart. Its best shape is shown below.",
-}
-_OF_TWO_TOWERS = {
-    Verdict.REALIZABLE: "Training can reach the entropic bound. One such shape is shown below.",
-    Verdict.DEGENERATE: "These weights leave the encoders nothing to learn.",
 }
 
 
@@ -68,8 +63,7 @@ def _objective(page: Page, geometry: Geometry, dim: str, suggestion: str | None)
     verdict = add(page.body, "section", kind=f"verdict {geometry.verdict}")
     add(verdict, "strong", f"The objective is {geometry.verdict}")
     add(verdict, "p", geometry.reason[:1].upper() + geometry.reason[1:])
-    expected = _EXPECTED | (_OF_TWO_TOWERS if geometry.weights.tower_count > 1 else {})
-    add(verdict, "p", expected[geometry.verdict].format(dim=dim))
+    add(verdict, "p", _EXPECTED[geometry.verdict].format(dim=dim))
     add_html(verdict, advice(geometry, suggestion), heading="h2")
 
 
@@ -83,17 +77,14 @@ def _optimum(page: Page, geometry: Geometry) -> None:
     if geometry.modality_gap is not None:
         rows.append(("modality gap", number(geometry.modality_gap), "between the towers' means"))
     page.show(Table(rows, {1}, title="The optimum"), *remarks(geometry))
-    is_one_tower = geometry.weights.tower_count == 1
-    beside = asked_beside_attained if is_one_tower else towers.weights_beside_cosines
-    draw_map = optimum_map if is_one_tower else towers.tower_map
     page.figure(
         "The weights beside the optimum's similarities. Under a realizable objective the two "
         "patterns are the same. Grey is no weight.",
         2,
-        lambda axes: beside(geometry, axes=axes),
+        lambda axes: asked_beside_attained(geometry, axes),
     )
     caption = "The optimum on its two main axes. Points that meet here may lie apart on other axes."
-    page.figure(caption, 1, lambda ax: draw_map(geometry, ax=ax))
+    page.figure(caption, 1, lambda ax: optimum_map(geometry, ax=ax))
     if geometry.weights.class_count <= _TABULATED_CLASSES:
         _classes(page, geometry)
 

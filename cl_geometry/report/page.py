@@ -5,7 +5,6 @@ import io
 import warnings
 from collections.abc import Callable, Iterable
 from importlib import resources
-from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from matplotlib import style
@@ -44,7 +43,7 @@ class Page:
         self,
         caption: str,
         panels: int,
-        draw: Callable[[Any], object],
+        draw: Callable[..., object],
         size: tuple[float, float] | None = None,
     ) -> None:
         """``draw`` is given one axes, or several in a row. The picture is pixels, not markup."""

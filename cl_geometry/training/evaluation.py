@@ -1,5 +1,6 @@
 """Learned embeddings beside what ``realize`` predicts from the labels alone."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,21 +10,13 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arrays import (
-    Array,
-    Floats,
-    Indices,
-    means_by,
-    row_blocks,
-    unit_rows,
-)
+from cl_geometry.base.arrays import Array, Floats, Indices, means_by, row_blocks, unit_rows
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.compare.placing import at_labels, moved
-from cl_geometry.core.compare.r2 import procrustes_r2
 from cl_geometry.core.compare.shape import is_pinned
 from cl_geometry.core.compare.unsquared import kruskal_similarity, unsquared_procrustes_r2
 from cl_geometry.core.design.batches.batching import Batching
-from cl_geometry.core.design.batches.expectation import of_drawn_batches
+from cl_geometry.core.design.batches.expectation import expected_loss
 from cl_geometry.core.design.batches.samplers import Sampler, Uniform
 from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.geometry.result import Geometry
@@ -69,7 +62,7 @@ class Prediction:
             max_iterations=_SOLVER_STEPS if is_small and not objective.for_classes else None,
             progress=progress,
         )
-        return cls(objective, split, geometry, _rows_of(geometry))
+        return cls(objective, split, geometry, _whole(geometry.rows))
 
     def for_batches(self, sampler: Sampler) -> "Prediction":
         """The optimum for a sampler's batches. Uniform ones keep that of the whole split."""
@@ -77,13 +70,13 @@ class Prediction:
             return self
         problem = replace(self.geometry.problem, weights=self.split.weights)
         options = replace(self.geometry.options, max_iterations=None)
-        prototypes = of_drawn_batches(problem, Batching(sampler, 1, 0), options).prototypes()
+        prototypes = expected_loss(problem, Batching(sampler, 1, 0), options).prototypes()
         if prototypes is None:  # the whole split's optimum was the better
             return self
         geometry = moved(
             self.geometry, BlockEmbedding.of_points(prototypes, problem.weights.class_index)
         )
-        return replace(self, geometry=geometry, optimum=_rows_of(geometry))
+        return replace(self, geometry=geometry, optimum=_whole(geometry.rows))
 
     def for_held_out(self, split: Split, progress: bool) -> "Prediction":
         """Predict a held-out split from the training optimum, as ``compare`` does.
@@ -95,7 +88,7 @@ class Prediction:
             placed = at_labels(self.geometry, weights, "test")
         except UnknownLabels:
             return self.solve(self.objective, split, self.geometry.dim, progress)
-        return replace(self, split=split, optimum=_rows_of(placed))
+        return replace(self, split=split, optimum=_whole(placed.rows))
 
     def sample(self, size: int) -> Indices:
         return np.random.default_rng(0).permutation(len(self.split))[:size]
@@ -107,7 +100,7 @@ class Prediction:
 
     def agreement(self, embeddings: Floats, rows: Indices) -> Metrics:
         z = points(embeddings, self.objective)
-        return self._if_pinned(_both_r2(z, self.optimum[rows], scale=False))
+        return self._if_pinned(_moments(z, self.optimum[rows]).both_r2())
 
     @cached_property
     def _is_pinned(self) -> bool:
@@ -123,7 +116,7 @@ class Prediction:
         floor = Pairs.of_weights(self.split.weights[rows]).mean(progress=False)
         losses = {"loss": floor + learned, "entropic_gap": learned, "excess": learned - best}
         z = points(embeddings, self.objective)
-        found = _both_r2(z, self.optimum, scale=False)
+        found = _moments(z, self.optimum).both_r2()
         used_axes = self.optimum.any(axis=0)  # nidl's target has no columns of padding
         target = self.optimum if used_axes.all() else self.optimum[:, used_axes]
         found["unsquared_r2"] = _r2(unsquared_procrustes_r2, z, target)
@@ -132,7 +125,7 @@ class Prediction:
         if self.split.classes is not None:
             _, index = np.unique(self.split.classes, return_inverse=True)
             means = means_by(index, z), means_by(index, self.optimum)
-            found["class_mean_r2"] = _r2(procrustes_r2, *means)
+            found["class_mean_r2"] = _moments(*means).procrustes_r2()
         against = self._against_simplex if self.objective.for_classes else self._against_labels
         return losses | self._if_pinned(found) | against(z)
 
@@ -143,8 +136,10 @@ class Prediction:
         simplex = regular_simplex(count)
         rows = self.sample(len(z) if count <= z.shape[1] + 1 else LOSS_SAMPLES)
         return {
-            "simplex_r2": _r2(procrustes_r2, z[rows], simplex[index[rows]], scale=True),
-            "class_mean_simplex_r2": _r2(procrustes_r2, means_by(index, z), simplex, scale=True),
+            "simplex_r2": _moments(z[rows], simplex[index[rows]]).procrustes_r2(scale=True),
+            "class_mean_simplex_r2": _moments(means_by(index, z), simplex).procrustes_r2(
+                scale=True
+            ),
         }
 
     def _against_labels(self, z: Floats) -> Metrics:
@@ -152,29 +147,20 @@ class Prediction:
         sigma = np.ravel(self.objective.settings().get("sigma", 1.0))
         are_directions = self.objective.label_kind is LabelKind.DIRECTION
         labels = unit_rows(labels) if are_directions else labels / sigma
-        return {f"label_{name}": r2 for name, r2 in _both_r2(z, labels, scale=True).items()}
+        return {f"label_{name}": r2 for name, r2 in _moments(z, labels).both_r2(True).items()}
 
 
-def _rows_of(geometry: Geometry) -> Array:
-    shape = len(geometry.weights), geometry.dim
-    rows = np.empty(shape, _precision(shape[0] * shape[1]))
-    for block in row_blocks(*shape):
-        rows[block] = geometry.rows(block)
-    return rows
+def _whole(rows: Rows) -> Array:
+    is_small = math.prod(rows.shape) <= _FLOAT64_ENTRIES
+    array = np.empty(rows.shape, np.float64 if is_small else np.float32)
+    for block in row_blocks(*rows.shape):
+        array[block] = rows.read(block)
+    return array
 
 
-def points(embeddings: Floats, objective: Objective) -> Floats:
+def points(embeddings: Floats, objective: Objective) -> Array:
     """Return the embeddings as the loss sees them, which under cosine is at unit length."""
-    wide = embeddings.astype(_precision(embeddings.size))
-    if objective.metric != "cosine":
-        return wide
-    lengths = np.linalg.norm(wide, axis=1, keepdims=True)
-    wide /= np.where(lengths == 0, 1, lengths)
-    return wide
-
-
-def _precision(entries: int) -> Any:
-    return np.float64 if entries <= _FLOAT64_ENTRIES else np.float32
+    return _whole(Rows.of(embeddings, objective.metric == "cosine"))
 
 
 def linear_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], float]:
@@ -209,9 +195,8 @@ def _nearest_mean_probe(z: Floats, classes: Any) -> Callable[[Floats, Any], floa
     return accuracy
 
 
-def _both_r2(z: Floats, target: Floats, scale: bool) -> Metrics:
-    """Score z by both r². On a sphere, the Euclidean similarity r² equals the cosine one."""
-    return Moments.of(Rows.of(z, False), Rows.of(target, False)).both_r2(scale)
+def _moments(z: Floats, target: Floats) -> Moments:
+    return Moments.of(Rows.of(z, False), Rows.of(target, False))
 
 
 def _r2(measure: Callable[..., float], z: Floats, target: Floats, **options: Any) -> float | None:

@@ -12,7 +12,7 @@ from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.diagnosis import diagnose
 from cl_geometry.core.compare.excess import Excesses, ranged_columns
 from cl_geometry.core.compare.likeness import likeness, means_by_chance
-from cl_geometry.core.compare.placing import at_labels, predicted_means
+from cl_geometry.core.compare.placing import at_labels
 from cl_geometry.core.compare.samples import Samples
 from cl_geometry.core.geometry.result import Geometry, as_geometry
 from cl_geometry.core.realize import at_width
@@ -24,11 +24,7 @@ from cl_geometry.core.scoring.pairs import Pairs
 from cl_geometry.core.scoring.rows import Rows
 from cl_geometry.core.scoring.sample_gaps import SampleGaps, drawn_gaps, sample_gaps
 from cl_geometry.core.scoring.temperature import best_temperature
-from cl_geometry.core.weights.other_labels import (
-    has_classes,
-    known_classes,
-    require_labels,
-)
+from cl_geometry.core.weights.other_labels import has_classes, known_classes, require_labels
 
 
 def compare(
@@ -133,9 +129,8 @@ class _ScoredSet:
         with Budget(progress=progress) as budget:
             scored = sample_gaps(embedding, budget)
             if scored and scored.are_all:
-                entropic_gap = float(
-                    scored.gaps @ embedding.pairs.shares(scored.rows, scored.counts)
-                )
+                shares = embedding.pairs.shares(scored.rows, scored.counts)
+                entropic_gap = float(shares @ scored.gaps)
                 ranked = scored.rows[np.argsort(scored.gaps)]
             else:
                 entropic_gap = embedding.pairs.mean(progress)
@@ -167,17 +162,14 @@ class _ScoredSet:
         self, scored: SampleGaps | None, entropic_gap: float, trained: Self, budget: Budget
     ) -> dict[str, Any]:
         """Return the fields that name the samples, classes and ranges that carry the excess."""
-        embedding, samples = self.embedding, self.samples
-        if scored is None:
-            if not ranged_columns(embedding.weights):
-                return {}
-            drawn = Excesses.of(embedding, drawn_gaps(embedding, budget), self.target, budget)
-            return {"by_range": drawn.by_range()}
-        excesses = Excesses.of(embedding, scored, self.target, budget)
-        fields: dict[str, Any] = {
-            "by_range": excesses.by_range(),
-            "by_sample": excesses.by_sample(),
-        }
+        embedding, samples, target = self.embedding, self.samples, self.target
+        if scored is None and not ranged_columns(embedding.weights):
+            return {}
+        excesses = Excesses.of(embedding, scored or drawn_gaps(embedding, budget), target, budget)
+        fields: dict[str, Any] = {"by_range": excesses.by_range()}
+        if scored is None:  # Past the limits, a few random anchors can only fill in the ranges.
+            return fields
+        fields["by_sample"] = excesses.by_sample()
         if embedding.weights.tower_count > 1:
             return fields | {"worst_queries": excesses.worst_queries(samples.ids)}
         means = embedding.means if has_classes(self.geometry.weights) else None
@@ -189,13 +181,8 @@ class _ScoredSet:
         self, means: ClassMeans, excesses: Excesses, entropic_gap: float, trained: Self
     ) -> dict[str, Any]:
         """Return the fields that only classes have."""
-        weights, similarity, rows = (
-            self.embedding.weights,
-            self.embedding.similarity,
-            self.embedding.rows,
-        )
-        predicted, classes = predicted_means(self.target), np.arange(weights.class_count)
-        on_means = Pairs.of_points(weights, classes, weights.class_sizes, means.points, similarity)
+        weights, predicted = self.target.weights, self.target.class_means
+        on_means = Pairs.of_weights(weights).at_rows(means.points, self.embedding.similarity)
         placement = on_means.mean(self.target.options.progress) - self.target.gap
         pair = Rows.of(means.means, False), Rows.of(predicted.means, False)
         return {
@@ -203,7 +190,7 @@ class _ScoredSet:
             "excess_from_spread": entropic_gap - self.target.gap - placement,
             "excess_from_placement": placement,
             "class_mean_r2": Moments.of(*pair).procrustes_r2(),
-            "chance_class_mean_r2": means_by_chance(rows, weights.class_index, pair[1]),
+            "chance_class_mean_r2": means_by_chance(self.embedding, pair[1]),
             "accuracy": self._accuracy(trained.embedding),
             "class_means": means,
         }

@@ -24,11 +24,11 @@ class Comparison(Result):
     loss: float
     """The loss of the embedding, in nats."""
     entropic_bound: float
-    """H, which no embedding goes below."""
+    """The loss if every weight were met. No embedding goes below it."""
     entropic_gap: float
     """The loss less the entropic bound."""
     gap: float
-    """The objective's own gap, which is left even at its optimum."""
+    """The optimum less the entropic bound, which is due to the objective."""
     dimension_cost: float
     """What the optimum loses by being no wider than the embedding."""
     excess: float
@@ -133,6 +133,11 @@ class Comparison(Result):
     def target(self) -> Geometry:
         """The geometry that has a point for each row of Z."""
         return self.placed or self.optimum
+
+    @property
+    def sets(self) -> dict[str, "Comparison"]:
+        """This comparison and any held-out one, by the names that tables and figures give them."""
+        return {"training": self} | ({"held out": self.held_out} if self.held_out else {})
 
     @property
     def negligible(self) -> float:

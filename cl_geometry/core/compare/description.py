@@ -8,7 +8,6 @@ from cl_geometry.base import limits, tolerances
 from cl_geometry.base.display import Block, Code, Table, number
 from cl_geometry.base.wording import short_label
 from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
-from cl_geometry.core.compare.shape import fixes_cosines
 from cl_geometry.core.distance.verdict import dimensions
 from cl_geometry.core.geometry.description import IF_ALL_WERE_MET, interval_text
 from cl_geometry.core.weights.other_labels import has_classes
@@ -34,18 +33,14 @@ def diagnosis_blocks(diagnosis: str) -> list[Block]:
     return [sentences, *map(Code, calls)]
 
 
-def _sets(found: "Comparison") -> list["Comparison"]:
-    return [found, found.held_out] if found.held_out else [found]
-
-
 def _cells(found: "Comparison", field: str, style: str = ".4f") -> list[str]:
-    return [number(getattr(one, field), style) for one in _sets(found)]
+    return [number(getattr(one, field), style) for one in found.sets.values()]
 
 
 def _by_set(found: "Comparison", title: str, rows: list[tuple[str, ...]]) -> Table:
     """Each row has a name, a cell for Z and one for any held-out set, and a remark."""
-    header = ("", "training", "held out", "") if found.held_out else ()
-    return Table(rows, range(1, 1 + len(_sets(found))), header, title)
+    header = ("", *found.sets, "") if found.held_out else ()
+    return Table(rows, range(1, 1 + len(found.sets)), header, title)
 
 
 def loss_table(found: "Comparison") -> Table:
@@ -92,7 +87,7 @@ def shape_table(found: "Comparison") -> Table:
             levels = " and ".join(_cells(found, level, style))
             reference = "" if getattr(found, level) is None else f"{reference} {levels}"
         rows.append((name, *_cells(found, field, style), reference))
-    best = [one.best_temperature for one in _sets(found)]
+    best = [one.best_temperature for one in found.sets.values()]
     ends = {0.0: "the lower the better", math.inf: "the higher the better", None: ""}
     rows.append(("best temperature", *(number(tau, ".3g") for tau in best), ends.get(best[0], "")))
     return _by_set(found, "The shape, against the optimum's", rows)
@@ -100,17 +95,18 @@ def shape_table(found: "Comparison") -> Table:
 
 def caveats(found: "Comparison") -> Iterator[str]:
     """What a reader must know of the numbers, in sentences."""
-    optimum = found.optimum
-    if not optimum.certified:
-        yield interval_text(optimum)
-    if optimum.weights.tower_count > 1:
-        yield from _tower_caveats(found)
-        return
+    if not found.optimum.certified:
+        yield interval_text(found.optimum)
     if not found.predicted_effective_rank:
         yield "Each r² is undefined, as the optimum is constant."
+    elif found.procrustes_r2 is None and found.similarity_r2 is not None:
+        yield (
+            "The modality gap and the Procrustes r² have no target, as only the cosines between "
+            "the towers are fixed."
+        )
     elif found.procrustes_r2 is None:
         yield (
-            "The shape is not pinned: many unlike shapes are as good as this optimum, so an r² "
+            "The shape is not pinned: many unlike shapes may be as good as this optimum, so an r² "
             "against it says nothing. Judge by the excess."
         )
     elif found.procrustes_r2 < tolerances.ALIKE and found.excess < found.negligible / 5:
@@ -123,25 +119,13 @@ def caveats(found: "Comparison") -> Iterator[str]:
             f"Against the nearest optimum, which descent reaches from Z, the two r² are "
             f"{found.nearest_similarity_r2:.4f} and {found.nearest_procrustes_r2:.4f}."
         )
-    if found.worst_samples is None:
+    if not (found.worst_samples or found.worst_queries):
         yield (
-            "There are too many samples to score each one. To list the worst, compare up to "
-            f"{math.isqrt(limits.EXACT_PAIRS):,} of them, with their labels."
+            "There are too many pairs to score each sample. To list the worst, compare up to "
+            f"{math.isqrt(limits.EXACT_PAIRS):,} samples."
         )
     elif found.by_sample is None:
         yield "The excess of each class or range is estimated from some of its samples."
-
-
-def _tower_caveats(found: "Comparison") -> Iterator[str]:
-    if not fixes_cosines(found.optimum):
-        yield "The modality gap and both r² have no target, as unlike shapes may be as good here."
-    elif not found.shape_is_pinned:
-        yield (
-            "The modality gap and the Procrustes r² have no target, as only the cosines between "
-            "the towers are fixed."
-        )
-    if found.worst_queries is None:
-        yield "There are too many pairs to score each query. To list the worst, compare a part."
 
 
 def listings(found: "Comparison", most: int) -> Iterator[Table]:

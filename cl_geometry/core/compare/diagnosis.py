@@ -10,6 +10,7 @@ from cl_geometry.core.compare.excess import ClassExcess
 from cl_geometry.core.distance.verdict import dimensions
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.scoring.temperature import BestTemperature
+from cl_geometry.core.weights.other_labels import takes_other_labels
 from cl_geometry.io.notes import Keyword, Message
 
 SUGGESTION = "suggestion"
@@ -65,15 +66,10 @@ def _explains(best: BestTemperature, found: Comparison) -> bool:
 
 
 def _collapse(found: Comparison) -> str:
-    plateau = found.target.problem.collapsed_loss
-    if found.optimum.weights.tower_count > 1:
-        return (
-            f"Each tower has collapsed to a point, which scores {plateau:.4f} at best. Lower the "
-            "learning rate, and check that the two sides of each pair reach the loss in one order."
-        )
     return (
-        f"The embedding has collapsed: one point scores log(n - 1) = {plateau:.4f}. Lower the "
-        "learning rate, and check that the labels reach the loss in the order of the samples."
+        "The embedding has collapsed to a point for each encoder, which scores "
+        f"{found.target.problem.collapsed_loss:.4f}. Lower the learning rate, and check that the "
+        "labels, or the two sides of each pair, reach the loss in the order of the samples."
     )
 
 
@@ -86,7 +82,7 @@ def _nearly_done(found: Comparison, small: float) -> Diagnosis:
             f"Little limits this model on {which}: no part of the entropic gap is over "
             f"{tolerances.SMALL_GAP:.0%} of a collapsed embedding's."
         )
-        if found.held_out or found.placed or found.optimum.weights.tower_count > 1:
+        if found.held_out or found.placed or not takes_other_labels(found.optimum.weights):
             return _diagnosis("nothing", text)
         return _diagnosis(
             "nothing", Message(text, " Pass ", _HELD_OUT, " to see whether it generalises.")
@@ -159,16 +155,14 @@ def _training(found: Comparison, share: str, also: str) -> Diagnosis:
             ),
         )
     cause = f"Training limits this model most: it leaves {share}{also}. "
-    if found.optimum.weights.tower_count > 1:
-        advice = "Overfitting lowers that number too, so train on only while held-out recall rises."
+    if not takes_other_labels(found.optimum.weights):
+        advice = "Overfitting lowers that number too, so train on only while held-out scores rise."
         return _diagnosis("training", cause + advice)
     if found.generalisation is None:
-        warning = (
-            "Overfitting lowers that number too, so pass ",
-            _HELD_OUT,
-            " before training longer.",
+        warning = "Overfitting lowers that number too, so pass "
+        return _diagnosis(
+            "training", Message(cause, warning, _HELD_OUT, " before training longer.")
         )
-        return _diagnosis("training", Message(cause, *warning))
     if found.generalisation > _OVERFITTING * found.excess:
         advice = "Held-out samples lag far behind, so add data, augmentation or better features."
     else:

@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import tolerances
-from cl_geometry.base.arrays import Indices
-from cl_geometry.core.compare.r2 import optimum_rows
 from cl_geometry.core.compare.tower_likeness import tower_likeness
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.scoring.embedding import Embedding
@@ -16,18 +14,14 @@ from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 _SHUFFLE_WORK, _MOST_SHUFFLES = 10**8, 10  # The work counts products of coordinates.
 _SHUFFLED_SAMPLES = 100_000
-_R2_FIELDS = [
-    against + name
-    for against in ("", "chance_", "nearest_")
-    for name in ("similarity_r2", "procrustes_r2")
-]
+_R2_FIELDS = "similarity_r2", "procrustes_r2", "nearest_similarity_r2", "nearest_procrustes_r2"
 
 
 def likeness(
     embedding: Embedding, target: Geometry, nearest: Geometry | None, is_pinned: bool
 ) -> dict[str, Any]:
     """Return the fields of a ``Comparison`` that are about shape."""
-    learned, predicted, weights = embedding.rows, optimum_rows(target), embedding.weights
+    learned, predicted, weights = embedding.rows, target.rows, embedding.weights
     moments = Moments.of(learned, predicted)
     variance, predicted_variance = moments.variance(0), moments.variance(1)
     within = embedding.within_class_variance(variance, moments.mean)
@@ -44,7 +38,7 @@ def likeness(
     if is_pinned:
         fields |= moments.both_r2() | _by_chance(learned, predicted)
     if nearest is not None:
-        near = Moments.of(learned, optimum_rows(nearest)).both_r2()
+        near = Moments.of(learned, nearest.rows).both_r2()
         fields |= {f"nearest_{name}": r2 for name, r2 in near.items()}
     return fields
 
@@ -54,18 +48,17 @@ def _by_chance(learned: Rows, target: Rows) -> dict[str, float | None]:
     samples, width = min(learned.shape[0], _SHUFFLED_SAMPLES), learned.shape[1]
     rng = np.random.default_rng(0)
     if samples < learned.shape[0]:
-        rows = np.sort(rng.permutation(learned.shape[0])[:samples])
-        learned, target = learned.taken(rows), target.taken(rows)
+        kept = np.sort(rng.permutation(learned.shape[0])[:samples])
+        learned, target = learned.taken(kept), target.taken(kept)
     count = int(np.clip(_SHUFFLE_WORK / (samples * (width + 30) ** 2), 1, _MOST_SHUFFLES))
-    shuffles = [
-        Moments.of(learned, target.taken(rng.permutation(samples))).both_r2() for _ in range(count)
-    ]
+    shuffled = (target.taken(rng.permutation(samples)) for _ in range(count))
+    shuffles = [Moments.of(learned, rows).both_r2() for rows in shuffled]
     means = {name: np.array([one[name] for one in shuffles], float).mean() for name in shuffles[0]}
     return {f"chance_{name}": None if np.isnan(r2) else float(r2) for name, r2 in means.items()}
 
 
-def means_by_chance(learned: Rows, class_index: Indices, target: Rows) -> float | None:
+def means_by_chance(embedding: Embedding, target: Rows) -> float | None:
     """The Procrustes r² of the class means, with the samples dealt to the classes at random."""
-    dealt = np.random.default_rng(0).permutation(class_index)
-    means = np.concatenate([block for _, block in learned.class_means(dealt)])
+    dealt = np.random.default_rng(0).permutation(embedding.weights.class_index)
+    means = np.concatenate([block for _, block in embedding.rows.class_means(dealt)])
     return Moments.of(Rows.of(means, False), target).procrustes_r2()

@@ -16,11 +16,9 @@ from cl_geometry.base.arrays import (
     unit_rows,
 )
 from cl_geometry.base.softmax import log_softmax
-from cl_geometry.core.compare.r2 import optimum_rows
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.scoring.class_means import ClassMeans
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.other_labels import UnknownLabels, known_classes, unknown_labels
@@ -43,19 +41,12 @@ def at_labels(geometry: Geometry, weights: Weights, name: str) -> Geometry:
         point_of_sample = point_of_class[known][weights.class_index]
         placed = replace(geometry.solution.embedding, point_of_sample=point_of_sample)
     else:
-        prototypes = predicted_means(geometry).points
+        prototypes = geometry.class_means.points
         points, new = prototypes[known], np.flatnonzero(known < 0)
         if len(new):
             points[new] = _new_points(geometry, prototypes, weights, new, name)
         placed = BlockEmbedding.of_points(points, weights.class_index)
     return moved(geometry, placed, weights=weights)
-
-
-def predicted_means(geometry: Geometry) -> ClassMeans:
-    """The class means of a geometry's optimum."""
-    moments = geometry.prototypes, geometry.groups.class_variances()
-    class_index, spherical = geometry.weights.class_index, geometry.problem.similarity.spherical
-    return ClassMeans.of_moments(*moments, optimum_rows(geometry), class_index, spherical)
 
 
 def class_points(geometry: Geometry) -> Indices | None:

@@ -78,14 +78,10 @@ def in_order_of_target(Z: Any, target: Any) -> Any:
     return in_order_of(Z, source, "Z", "the target")
 
 
-def optimum_rows(geometry: Geometry) -> Rows:
-    return Rows((geometry.weights.sample_count, geometry.dim), geometry.rows)
-
-
 def checked_rows(value: Any, name: str, unit: bool) -> Rows:
     """Read the optimum of a geometry, or check a user's array and normalise it if ``unit``."""
     if isinstance(value, Geometry):
-        return optimum_rows(value)
+        return value.rows
     return Rows.of(as_points(value, name, unit), unit)
 
 

@@ -8,7 +8,6 @@ from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.compare.placing import class_points, moved
-from cl_geometry.core.compare.r2 import optimum_rows
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.scoring.moments import Moments
@@ -83,7 +82,7 @@ def _renamed(optimum: Geometry) -> Geometry | None:
 
 def _is_rival(other: Geometry, optimum: Geometry) -> bool:
     rows = np.random.default_rng(0).permutation(len(optimum.weights))[:_COMPARED_SAMPLES]
-    shapes = (optimum_rows(geometry).taken(rows) for geometry in (other, optimum))
+    shapes = (geometry.rows.taken(rows) for geometry in (other, optimum))
     r2 = Moments.of(*shapes).procrustes_r2()
     own, of_all = tolerances.AS_GOOD
     as_good = optimum.gap + min(own * optimum.gap, of_all * optimum.collapsed_gap)

@@ -23,7 +23,7 @@ class GapBreakdown(Result):
     gap: float
     """The optimum's loss less the entropic bound, in nats."""
     relative_gap: float
-    """The gap as a share of a collapsed embedding's: 0 if realizable, 1 if nothing is learned."""
+    """The gap as a share of a collapsed embedding's entropic gap. It is 0 if realizable."""
     by_sample: Floats
     """Each sample's part of the gap, in nats. The parts sum to ``gap``."""
     by_class: Floats

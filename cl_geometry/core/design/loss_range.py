@@ -10,13 +10,13 @@ from cl_geometry.base.arrays import Floats
 from cl_geometry.base.display import Block, Result, Table, number
 from cl_geometry.base.wording import counted
 from cl_geometry.core.design.batches.batching import checked_batches
-from cl_geometry.core.design.batches.expectation import of_drawn_batches
+from cl_geometry.core.design.batches.expectation import expected_loss
 from cl_geometry.core.design.batches.samplers import Uniform
-from cl_geometry.core.design.batches.towers.expected_loss import of_pairs
 from cl_geometry.core.problem.problem import Problem, as_dim, as_objective
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.options import SolveOptions
-from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
+
+_SMALL_LOSS = 1e-3  # A retriever's loss is often below this, where four decimals say too little.
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +68,7 @@ class LossRange(Result):
             (
                 "lower bound",
                 _nats(self.lower_bound),
-                "it is proved that no encoder goes below this",
+                "no encoder does better on these batches",
             ),
             ("optimum", _nats(self.optimum), "the lowest loss that was found"),
             ("collapsed", _nats(self.collapsed), "the loss if an encoder gives one point for all"),
@@ -78,7 +78,8 @@ class LossRange(Result):
             del rows[1]
         size = f"{counted(self.batch_size, 'sample')} in {counted(self.views, 'view')}"
         size = counted(self.batch_size, "pair") if self.assumed else size
-        error = f" (± {_nats(self.standard_error)})" if self.standard_error else ""
+        style = ".1e" if self.optimum < _SMALL_LOSS else ".4f"
+        error = f" (± {self.standard_error:{style}})" if self.standard_error else ""
         yield Table(rows, {1}, title=f"The expected loss of a batch of {size}{error}")
         queue = f", with a queue of {counted(self.queue, 'row')}" if self.queue else ""
         yield f"Batches: {self.batches}{queue}."
@@ -88,8 +89,7 @@ class LossRange(Result):
 
 
 def _nats(value: float) -> str:
-    """A retriever's loss is often too small for four decimals."""
-    return f"{value:.2e}" if 0 < value < 1e-3 else number(float(value))
+    return f"{value:.2e}" if 0 < value < _SMALL_LOSS else number(float(value))
 
 
 def loss_range(
@@ -105,7 +105,7 @@ def loss_range(
     per_class: int | None = None,
     queue: int = 0,
 ) -> LossRange:
-    """Give the floor, the optimum and the collapsed value of a batch loss.
+    """Give the floor, the optimum and the collapsed loss of a batch.
 
         optimum = min over embeddings z of the expected loss of a random batch of z
 
@@ -152,13 +152,11 @@ def loss_range(
     """
     similarity, dim = Similarity.checked(metric, temperature), as_dim(dim)
     options = SolveOptions.checked(seed)
-    if isinstance(W, TwoTowerWeights):
-        as_objective(W, similarity)
     weights, batching = checked_batches(W, batch_size, views, sampler, per_class, queue)
+    # Any sampler but the uniform one can make a positive pair, by drawing a sample twice.
     if isinstance(batching.sampler, Uniform) or weights.log_epsilon is None:
-        as_objective(weights)  # any other sampler can make a pair by drawing a sample twice
-    problem = Problem(weights, similarity, dim)
-    found = (of_pairs if batching.pairs else of_drawn_batches)(problem, batching, options)
+        as_objective(weights, similarity)
+    found = expected_loss(Problem(weights, similarity, dim), batching, options)
     return LossRange(
         floor=found.floor,
         optimum=found.floor + found.gap,
@@ -171,6 +169,6 @@ def loss_range(
         dim=found.dim,
         batches=batching.description,
         queue=batching.queue,
-        assumed=found.assumed,
-        _build_prototypes=found.prototypes,
+        assumed=found.assumed if batching.pairs else "",
+        _build_prototypes=None if batching.pairs else found.prototypes,
     )

@@ -149,17 +149,15 @@ def positives_counter(
     weights, batching = checked_batches(
         as_one_tower(W), batch_size, views, sampler, per_class, queue
     )
-    rng = np.random.default_rng(as_integer(seed, "seed", least=0))
-    count_of_batches = max(_ROWS // batching.rows, 8)
-    steps = batching.sampler.steps(count_of_batches, batching.queue, rng)
-    # A floor depends on neither the metric nor the temperature.
-    scored = ScoredBatches.drawn(Problem(weights, Similarity("cosine", 1.0)), batching, steps, rng)
+    count_of_batches, seed = max(_ROWS // batching.rows, 8), as_integer(seed, "seed", least=0)
+    problem = Problem(weights, Similarity("cosine", 1.0))  # A floor depends on no similarity.
+    scored = ScoredBatches.drawn(problem, batching, seed, count_of_batches)
     if not scored.is_exact:
         scored = replace(scored, batches=scored.batches[:count_of_batches])
 
     def count(settings: dict[str, Any]) -> float:
-        problem = replace(scored.problem, weights=with_settings(weights, settings))
-        floors = replace(scored, problem=problem, rng=np.random.default_rng(0)).floors()
+        changed = with_settings(weights, settings)
+        floors = replace(scored, rng=np.random.default_rng(0)).floors(changed)
         if np.isnan(floors).all():
             raise ValueError(
                 f"none of {len(floors):,} sampled batches had a positive pair; raise batch_size, "

@@ -21,21 +21,14 @@ class Assessment:
 
 
 def assess(
-    problem: Problem,
-    analysis: WeightAnalysis,
-    asked_dim: int | None,
-    remarks: list[str],
-    uses_free_pairs: bool,
+    problem: Problem, analysis: WeightAnalysis, asked_dim: int | None, uses_free_pairs: bool
 ) -> Assessment:
-    """Judge a solved problem. Advice is for the ``asked_dim``, and ``remarks`` end the reason."""
+    """Judge a solved problem of one tower. The advice is for the ``asked_dim``."""
     similarity, shape, fit = problem.similarity, analysis.shape, analysis.fit(problem.similarity)
     warmest = None if shape is None else shape.max_temperature if similarity.spherical else math.inf
     if uses_free_pairs:
-        reason = (
-            "the entropic bound is attained, and the rows with no weights leave their samples free."
-        )
+        reason = "the entropic bound is attained, and rows with no weights leave samples free."
         return Assessment(Verdict.DEGENERATE, reason, (), None, warmest)
     verdict, reason = judge(problem, analysis)
     advice = () if verdict is Verdict.REALIZABLE else advise(analysis, similarity, asked_dim)
-    reason = " ".join(filter(None, [reason, *remarks]))
     return Assessment(verdict, reason, advice, None if fit is None else fit.dim, warmest)

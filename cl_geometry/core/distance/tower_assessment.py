@@ -1,7 +1,6 @@
 """The verdict on two towers, its reason, and the changes that would make them realizable."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -30,26 +29,14 @@ def is_open(problem: Problem, analysis: WeightAnalysis) -> bool:
 
 
 def assess_towers(
-    problem: Problem,
-    analysis: WeightAnalysis,
-    asked_dim: int | None,
-    remarks: list[str],
-    attained_in: int | None,
+    problem: Problem, analysis: WeightAnalysis, asked_dim: int | None, attained_in: int | None
 ) -> Assessment:
     """Judge a solved problem. ``attained_in`` is a width in which descent reached a gap of 0."""
-    temperature, logits = problem.similarity.temperature, analysis.logits
-    if logits is None:
-        advice = _smoothing(problem.tower_weights, temperature, asked_dim)
-        found = Assessment(
-            Verdict.SATURATED,
-            _saturated_reason(problem.tower_weights, analysis),
-            advice,
-            None,
-            None,
-        )
-    else:
-        found = _of_logits(logits, temperature, problem.dim, attained_in)
-    return replace(found, reason=" ".join(filter(None, [found.reason, *remarks])))
+    weights, temperature = problem.tower_weights, problem.similarity.temperature
+    if analysis.logits is not None:
+        return _of_logits(analysis.logits, temperature, problem.dim, attained_in)
+    advice = _smoothing(weights, temperature, asked_dim)
+    return Assessment(Verdict.SATURATED, _saturated_reason(weights, analysis), advice, None, None)
 
 
 def _saturated_reason(weights: TwoTowerWeights, analysis: WeightAnalysis) -> str:

@@ -33,7 +33,7 @@ def verdict_of(shape: TightShape, fit: Fit | None, dim: int | None) -> Verdict:
 
 def require_decidable(problem: Problem, analysis: WeightAnalysis) -> None:
     """Refuse, before any solve, weights that are too many to analyse and that no sample refutes."""
-    whole = analysis.zero or analysis.asymmetric or analysis.shape
+    whole = analysis.zero or analysis.asymmetric or analysis.shape or analysis.logits
     if not (whole or _sample_reason(analysis, problem.similarity, problem.dim)):
         raise ValueError(
             f"W has {problem.weights.class_count:,} distinct labels, past the limit for a full "

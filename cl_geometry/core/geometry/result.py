@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arrays import Floats, Indices, Labels, members, squared_norms
+from cl_geometry.base.arrays import Floats, Labels, Selection, members, squared_norms
 from cl_geometry.base.display import Block, Result
 from cl_geometry.base.labels import object_array
 from cl_geometry.core.distance.advice import Remedy
@@ -20,8 +20,10 @@ from cl_geometry.core.geometry import file
 from cl_geometry.core.geometry.description import describe_geometry
 from cl_geometry.core.problem.block_embedding import Groups
 from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.scoring.class_means import ClassMeans
 from cl_geometry.core.scoring.estimate import Estimate, standard_error_of, total
 from cl_geometry.core.scoring.pairs import Pairs
+from cl_geometry.core.scoring.rows import Rows
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
 from cl_geometry.core.solvers.width_bound import gap_bounds
@@ -152,7 +154,7 @@ class Geometry(Result):
             self.dim,
             "use prototypes, or pass a smaller dim=",
         )
-        return _frozen(self.rows(slice(None)))
+        return _frozen(self.rows.read(slice(None)))
 
     @property
     def towers(self) -> tuple[Floats, Floats]:
@@ -193,7 +195,7 @@ class Geometry(Result):
 
     @cached_property
     def entropic_bound(self) -> float:
-        """H, the mean entropy of the anchors' normalised weights."""
+        """The loss if every weight were met: the mean entropy of the normalised weights."""
         return Pairs.of_weights(self.weights).mean(self.options.progress)
 
     @cached_property
@@ -208,7 +210,7 @@ class Geometry(Result):
 
     @property
     def relative_gap(self) -> float:
-        """The gap as a share of a collapsed embedding's. Below 5% it seldom matters."""
+        """The gap as a share of a collapsed embedding's entropic gap. Under 5% seldom matters."""
         return float(self.gap / self.collapsed_gap) if self.gap > tolerances.INFIMUM else 0.0
 
     @property
@@ -290,8 +292,18 @@ class Geometry(Result):
         """The pairs of samples at the optimum, ready to be summed."""
         return Pairs.of_groups(self.weights, self.groups, self.problem.similarity)
 
-    def rows(self, samples: slice | Indices) -> Floats:
-        """Build these rows of the embedding, without the others."""
+    @property
+    def class_means(self) -> ClassMeans:
+        """The mean and the spread of each class at the optimum."""
+        moments, index = (self.prototypes, self.groups.class_variances()), self.weights.class_index
+        return ClassMeans.of_moments(*moments, self.rows, index, self.metric == "cosine")
+
+    @property
+    def rows(self) -> Rows:
+        """The embedding, of which any rows can be built without the others."""
+        return Rows((self.weights.sample_count, self.dim), self._read)
+
+    def _read(self, samples: Selection) -> Floats:
         embedding = self.solution.embedding
         points = embedding.point_of_sample[samples]
         if len(embedding.block_of_point) >= len(points):

@@ -54,10 +54,9 @@ def collapsed_loss(weights: Weights, temperature: float) -> float:
             side.share * math.log(len(side.candidates.class_index) - side.leaves_out_itself)
             for side in weights.sides
         )
-    rows, columns = weights.shape
-    return columns * constant_sigmoid_loss(
-        weights.total / (rows * columns), weights.bias, temperature
-    )
+    assert isinstance(weights, TwoTowerWeights)  # One tower has no sigmoid loss.
+    mean_target = weights.total / math.prod(weights.shape)
+    return weights.shape[1] * constant_sigmoid_loss(mean_target, weights.bias, temperature)
 
 
 def as_objective(W: Any, similarity: Similarity | None = None) -> Weights:

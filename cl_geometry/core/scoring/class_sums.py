@@ -13,16 +13,15 @@ from cl_geometry.base.arrays import (
     Array,
     Floats,
     Indices,
-    diagonal_of,
     log_or_minus_infinity,
     ranks_within,
     row_blocks,
     squared_norms,
 )
 from cl_geometry.base.budget import Budget
-from cl_geometry.base.softmax import NEVER, log_softmax
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.scoring.class_means import ClassMeans
+from cl_geometry.core.scoring.pairs import Pairs
 from cl_geometry.core.scoring.rows import Rows
 from cl_geometry.core.weights.lazy import Weights
 
@@ -40,14 +39,11 @@ def attractions(weights: Weights, learned: Rows, means: ClassMeans, sharpness: f
     sizes, centres = weights.class_sizes, means.means - means.origin
     moments = np.column_stack([centres, squared_norms(centres) + means.spreads, 0 * sizes + 1])
     sums, entropies = np.empty_like(moments), np.empty(len(sizes))
-    for rows in row_blocks(len(sizes), len(sizes), least=128):
-        log_counts, own = np.tile(np.log(sizes), (rows.stop - rows.start, 1)), diagonal_of(rows)
-        log_counts[own] = np.maximum(log_or_minus_infinity(sizes[rows] - 1.0), NEVER)
-        shares, logs = log_softmax(weights.log_table(rows) + log_counts)
-        entropy = np.einsum("ij,ij->i", shares, log_counts - logs)
-        entropies[rows] = np.where(shares.any(axis=1), entropy, np.nan)
+    for tile in Pairs.of_weights(weights).tiles(np.arange(len(sizes)), Budget()):
+        rows, shares, (entropy, is_anchor) = tile.places, tile.targets(), tile.terms()
+        entropies[rows] = np.where(is_anchor, entropy, np.nan)
         # The anchor is at no distance from itself, so it may be counted with its class.
-        shares[own] *= sizes[rows] / np.maximum(sizes[rows] - 1, 1)
+        shares[np.arange(len(rows)), rows] *= sizes[rows] / np.maximum(sizes[rows] - 1, 1)
         sums[rows] = shares @ moments
     distances = np.empty(len(weights))
     for block in row_blocks(*learned.shape):

@@ -47,7 +47,5 @@ class Embedding:
         shares = self.weights.class_sizes / self.weights.sample_count
         if self.means:
             return float(shares @ self.means.spreads)
-        return variance - sum(
-            float(shares[classes] @ squared_norms(means - mean))
-            for classes, means in self.rows.class_means(self.weights.class_index)
-        )
+        blocks = self.rows.class_means(self.weights.class_index)
+        return variance - sum(float(shares[k] @ squared_norms(own - mean)) for k, own in blocks)

@@ -4,28 +4,18 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arrays import (
-    EVERY,
-    Array,
-    Floats,
-    Indices,
-    Selection,
-    log_or_minus_infinity,
-    row_blocks,
-    sums_by,
-)
+from cl_geometry.base.arrays import EVERY, Array, Floats, Indices, row_blocks, sums_by
 from cl_geometry.base.budget import Budget
-from cl_geometry.base.softmax import NEVER
 from cl_geometry.core.problem.block_embedding import BlockEmbedding, Groups
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.scoring.estimate import Estimate, sampled_mean
 from cl_geometry.core.scoring.logits import Logits, logits_of
-from cl_geometry.core.scoring.tile import Tile
+from cl_geometry.core.scoring.tile import Candidates, Tile
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.sides import Side
 
@@ -54,67 +44,43 @@ class Pairs:
         return cls(weights, classes, weights.class_sizes, None, weights.kinds)
 
     @classmethod
-    def of_points(
-        cls,
-        weights: Weights,
-        classes: Indices,
-        sizes: Indices,
-        points: Array,
-        similarity: Similarity,
-    ) -> Self:
-        """Build the pairs of groups that each sit on one row of ``points``."""
-        towers = [points[span] for span in _spans(weights, classes)]
-        return cls(weights, classes, sizes, logits_of(towers, similarity))
+    def of_groups(cls, weights: Weights, groups: Groups, similarity: Similarity) -> Self:
+        """Build the pairs of a solver's embedding."""
+        embedding, blocks = groups.embedding, groups.blocks
+        pairs = cls(weights, groups.classes, groups.sizes)
+        if not embedding.radii.any() and len(blocks) == len(embedding.centres) > _FEW_POINTS:
+            in_order = np.array_equal(blocks, np.arange(len(blocks)))
+            return pairs.at_rows(embedding.centres[EVERY if in_order else blocks], similarity)
+        if weights.kinds is not None and len(blocks) == weights.class_count:
+            pairs = replace(pairs, kinds=blocks * (weights.kinds.max() + 1) + weights.kinds)
+        within = groups.spread * embedding.squared_edges[blocks]
+        return pairs.at_points(embedding, groups.points, similarity, within)
 
-    @classmethod
-    def of_blocks(
-        cls,
-        weights: Weights,
-        classes: Indices,
-        sizes: Indices,
-        embedding: BlockEmbedding,
-        points: Indices,
-        similarity: Similarity,
-        within: Floats | None = None,
-    ) -> Self:
-        """Build the pairs of groups that sit on these ``points`` of an embedding.
+    def at_rows(self, rows: Array, similarity: Similarity) -> Self:
+        """Put each group on one row of an array."""
+        towers = [rows[span] for span in self.spans]
+        return replace(self, logits=logits_of(towers, similarity), kinds=None)
 
-        A group may instead fill a block, and ``within`` then has its samples' squared distance.
-        """
-        spans = _spans(weights, classes)
+    def at_points(
+        self, embedding: BlockEmbedding, points: Indices, similarity: Similarity, within: Any = None
+    ) -> Self:
+        """Put each group on a point. ``within`` has each one's squared distances, if it spreads."""
+        towers = [points[span] for span in self.spans]
 
         def logits(side: Side, anchors: Indices) -> Floats:
-            own, others = (points[spans[tower.number]] for tower in (side.anchors, side.candidates))
-            distances = embedding.squared_distances(own[anchors], others)
+            own, others = towers[side.anchors.number][anchors], towers[side.candidates.number]
+            distances = embedding.squared_distances(own, others)
             if within is not None and side.leaves_out_itself:
                 distances[np.arange(len(anchors)), anchors] = within[anchors]
             return similarity.peak - similarity.sharpness * distances
 
-        return cls(weights, classes, sizes, logits)
-
-    @classmethod
-    def of_groups(cls, weights: Weights, groups: Groups, similarity: Similarity) -> Self:
-        """Build the pairs of a solver's embedding."""
-        embedding, blocks, classes, sizes = (
-            groups.embedding,
-            groups.blocks,
-            groups.classes,
-            groups.sizes,
-        )
-        if not embedding.radii.any() and len(groups.points) == len(embedding.centres) > _FEW_POINTS:
-            in_order = np.array_equal(blocks, np.arange(len(blocks)))
-            points = embedding.centres if in_order else embedding.centres[blocks]
-            return cls.of_points(weights, classes, sizes, points, similarity)
-        within = groups.spread * embedding.squared_edges[blocks]
-        pairs = cls.of_blocks(weights, classes, sizes, embedding, groups.points, similarity, within)
-        if weights.kinds is None or len(classes) > weights.class_count:
-            return pairs
-        return replace(pairs, kinds=blocks * (weights.kinds.max() + 1) + weights.kinds)
+        return replace(self, logits=logits)
 
     @cached_property
     def spans(self) -> list[slice]:
-        """The place of each tower's groups."""
-        return _spans(self.weights, self.classes)
+        """The place of each tower's groups. A later tower has higher classes than all before."""
+        ends = [int(self.classes.searchsorted(own.classes.stop)) for own in self.weights.towers]
+        return [slice(start, stop) for start, stop in itertools.pairwise([0, *ends])]
 
     @property
     def width(self) -> float:
@@ -145,22 +111,18 @@ class Pairs:
         """Yield the tables of these groups as anchors, in pieces that fit in the cache."""
         for side, places in self.by_side(groups):
             own, other = self.spans[side.anchors.number], self.spans[side.candidates.number]
-            columns = _Candidates.of(side, self.classes[other], self.sizes[other])
+            candidates = Candidates(side, self.classes[other], self.sizes[other])
             width, multiplies = other.stop - other.start, self.logits or self.weights.columns > 2
             least = min(_PRODUCT_ROWS, _PRODUCT_ENTRIES // width) if multiplies else 1
             for batch in row_blocks(len(places), width, least):
                 anchors = groups[places[batch]] - own.start
                 classes = self.classes[own][anchors] - side.anchors.classes.start
-                log_weights = columns.log_weights(classes)
+                log_weights = candidates.log_weights(classes)
                 logits = self.logits(side, anchors) if self.logits else None
                 for rows in row_blocks(len(anchors), width):
-                    yield Tile(
-                        places[batch][rows],
-                        log_weights[rows],
-                        None if logits is None else logits[rows],
-                        columns.log_counts(anchors[rows], classes[rows]),
-                        self.weights.bias,
-                    )
+                    tables = log_weights(rows), None if logits is None else logits[rows]
+                    log_counts = candidates.log_counts(anchors[rows], classes[rows])
+                    yield Tile(places[batch][rows], *tables, log_counts, self.weights.bias)
                 budget.step("summing over pairs")
 
     def terms(self, groups: Indices, budget: Budget) -> tuple[Floats, np.ndarray]:
@@ -206,47 +168,6 @@ class Pairs:
         rng = np.random.default_rng(int(self.logits is None))
         class_sizes = self.weights.class_sizes[self.classes]
         return sampled_mean(terms_of, chances, class_sizes, self.classes, draws, rng)
-
-
-class _Candidates(NamedTuple):
-    """The groups that are the columns of a side's tiles."""
-
-    side: Side
-    classes: Indices  # numbered within their tower
-    selection: Selection  # the same, as a slice if that spares the scheme a copy of its labels
-    sizes: Indices
-    log_sizes: Floats
-
-    @classmethod
-    def of(cls, side: Side, classes: Indices, sizes: Indices) -> Self:
-        own, count = classes - side.candidates.classes.start, len(side.candidates.class_sizes)
-        are_all = len(own) == count and np.array_equal(own, np.arange(count))
-        return cls(side, own, EVERY if are_all else own, sizes, np.log(sizes))
-
-    def log_weights(self, classes: Indices) -> Floats:
-        """Where the columns repeat their classes, each weight is computed only once."""
-        if len(self.sizes) < 2 * len(self.side.candidates.class_sizes):
-            return self.side.log_weights(classes, self.selection)
-        return self.side.log_weights(classes, EVERY).take(self.classes, axis=1)
-
-    def log_counts(self, anchors: Indices, classes: Indices) -> Floats:
-        """Count each group as these anchors see it, without the pairs that they leave out."""
-        if not self.side.leaves_out_itself and self.side.left_out is None:
-            return self.log_sizes
-        table = np.empty((len(anchors), len(self.sizes)))
-        table[:] = self.log_sizes
-        if self.side.leaves_out_itself:
-            others = log_or_minus_infinity(self.sizes[anchors] - 1.0)
-            table[np.arange(len(anchors)), anchors] = np.maximum(others, NEVER)
-        if self.side.left_out is not None:
-            table[self.side.left_out(classes, self.classes)] = NEVER
-        return table
-
-
-def _spans(weights: Weights, classes: Indices) -> list[slice]:
-    """A binary search finds where a tower ends, since all later groups have higher classes."""
-    ends = [int(classes.searchsorted(tower.classes.stop)) for tower in weights.towers]
-    return [slice(start, stop) for start, stop in itertools.pairwise([0, *ends])]
 
 
 def log_positives(weights: Weights) -> float:

@@ -33,11 +33,9 @@ def sample_gaps(embedding: Embedding, budget: Budget) -> SampleGaps | None:
     if pairs > _EXACT_PAIRS and has_class_sums and embedding.means:
         if pairs <= limits.SCORED_PAIRS:
             return _by_class_sums(embedding, embedding.means, None, budget)
-        per_class = limits.SCORED_PAIRS // (weights.sample_count * weights.class_count)
-        if per_class >= _FEWEST_PER_CLASS:
-            return _by_class_sums(
-                embedding, embedding.means, min(per_class, _MOST_PER_CLASS), budget
-            )
+        affordable = limits.SCORED_PAIRS // (weights.sample_count * weights.class_count)
+        if (per_class := min(affordable, _MOST_PER_CLASS)) >= _FEWEST_PER_CLASS:
+            return _by_class_sums(embedding, embedding.means, per_class, budget)
     elif pairs <= limits.EXACT_PAIRS:
         return _by_tiles(embedding, np.arange(weights.sample_count), budget)
     return None
@@ -46,10 +44,9 @@ def sample_gaps(embedding: Embedding, budget: Budget) -> SampleGaps | None:
 def drawn_gaps(embedding: Embedding, budget: Budget) -> SampleGaps:
     """Score as many random samples as can be afforded, however many there are."""
     samples = embedding.weights.sample_count
-    drawn = np.random.default_rng(0).permutation(samples)[
-        : max(_DRAWN_PAIRS // samples, _FEWEST_DRAWN)
-    ]
-    return _by_tiles(embedding, np.sort(drawn), budget)
+    order = np.random.default_rng(0).permutation(samples)
+    drawn = np.sort(order[: max(_DRAWN_PAIRS // samples, _FEWEST_DRAWN)])
+    return _by_tiles(embedding, drawn, budget)
 
 
 def _by_tiles(embedding: Embedding, rows: Indices, budget: Budget) -> SampleGaps:
@@ -68,7 +65,5 @@ def _by_class_sums(
     if per_class is not None:
         rows, counts = representatives(weights, attraction, per_class)
     gaps = attraction[rows] + log_normalisers(embedding.rows, rows, similarity, means, budget)
-    kept = ~np.isnan(attraction[rows])
-    return SampleGaps(
-        rows[kept], np.maximum(gaps[kept], 0), counts[kept], len(rows) == len(weights)
-    )
+    kept, are_all = ~np.isnan(attraction[rows]), len(rows) == len(weights)
+    return SampleGaps(rows[kept], np.maximum(gaps[kept], 0), counts[kept], are_all)

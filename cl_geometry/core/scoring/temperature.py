@@ -75,41 +75,29 @@ class _Histograms(NamedTuple):
         for tile in pairs.tiles(anchors, Budget()):
             assert tile.logits is not None
             counted = np.broadcast_to(tile.log_counts > NEVER, tile.logits.shape)
-            for place, logits, targets, kept in zip(
-                tile.places, tile.logits, tile.targets(), counted, strict=True
-            ):
+            rows = zip(tile.places, tile.logits, tile.targets(), counted, strict=True)
+            for place, logits, targets, kept in rows:
                 if bias is None and not targets.any():
                     continue
                 falls = -logits[kept]
                 falls -= falls.min() if bias is None else 0
                 attractions[place], own = targets[kept] @ falls, _bins_of(falls)
-                counts[place], totals[place] = (
-                    np.bincount(own, None, bins),
-                    np.bincount(own, falls, bins),
-                )
-        is_anchor, used = counts.any(axis=1), counts.any(axis=0)
-        shares = pairs.shares(anchors, np.where(is_anchor, 1.0, 0.0))
-        counts, totals = counts[np.ix_(is_anchor, used)], totals[np.ix_(is_anchor, used)]
-        return cls(
-            shares[is_anchor],
-            float(shares @ attractions),
-            counts,
-            totals / np.maximum(counts, 1),
-            bias,
-        )
+                counts[place] = np.bincount(own, minlength=bins)
+                totals[place] = np.bincount(own, falls, minlength=bins)
+        is_anchor = counts.sum(axis=1) > 0
+        shares, used = pairs.shares(anchors, is_anchor * 1.0), np.ix_(is_anchor, counts.any(axis=0))
+        falls = totals[used] / np.maximum(counts[used], 1)
+        return cls(shares[is_anchor], float(shares @ attractions), counts[used], falls, bias)
 
     def loss(self, log_beta: float) -> float:
         """Return the loss at this factor of the logits, less a constant."""
-        return math.exp(log_beta) * self.attraction + float(
-            self.shares @ self._repulsion(log_beta)[0]
-        )
+        repulsion = float(self.shares @ self._repulsion(log_beta)[0])
+        return math.exp(log_beta) * self.attraction + repulsion
 
     def slope(self, log_beta: float) -> float:
         """Return the derivative of the loss by β."""
-        probabilities = self._repulsion(log_beta)[1]
-        return self.attraction - float(
-            self.shares @ np.einsum("ij,ij->i", probabilities, self.falls)
-        )
+        mean_falls = np.einsum("ij,ij->i", self._repulsion(log_beta)[1], self.falls)
+        return self.attraction - float(self.shares @ mean_falls)
 
     def _repulsion(self, log_beta: float) -> tuple[Floats, Floats]:
         """Return the part of each anchor's loss that has no weights, and each bin's probability."""

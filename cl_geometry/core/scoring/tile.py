@@ -1,12 +1,14 @@
 """The loss of a few anchors against all their candidates, under a softmax or a sigmoid."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.arrays import EVERY, Floats, Indices, Selection, log_or_minus_infinity
 from cl_geometry.base.sigmoid import binary_cross_entropies, binary_entropies
-from cl_geometry.base.softmax import log_softmax
+from cl_geometry.base.softmax import NEVER, log_softmax
+from cl_geometry.core.weights.sides import Side
 
 
 class Tile(NamedTuple):
@@ -47,3 +49,32 @@ class Tile(NamedTuple):
         """Return the normalised weights, or under the sigmoid loss the weights themselves."""
         logs = self.log_weights + self.log_counts
         return log_softmax(logs)[0] if self.bias is None else np.exp(logs)
+
+
+class Candidates:
+    """The groups of samples that are the columns of a side's tiles."""
+
+    def __init__(self, side: Side, classes: Indices, sizes: Indices) -> None:
+        self.side, self.sizes, self.log_sizes = side, sizes, log_or_minus_infinity(sizes)
+        self.classes = classes - side.candidates.classes.start
+        count = len(side.candidates.class_sizes)
+        self.repeat = len(sizes) >= 2 * count
+        are_all = len(sizes) == count and np.array_equal(self.classes, np.arange(count))
+        self.asked: Selection = EVERY if self.repeat or are_all else self.classes
+
+    def log_weights(self, classes: Indices) -> Callable[[slice], Floats]:
+        """Return a function from some of these anchors to their rows. No weight is found twice."""
+        table = self.side.log_weights(classes, self.asked)
+        return lambda rows: table[rows].take(self.classes, axis=1) if self.repeat else table[rows]
+
+    def log_counts(self, anchors: Indices, classes: Indices) -> Floats:
+        """Count each group as these anchors see it, without the pairs that they leave out."""
+        if not self.side.leaves_out_itself and self.side.left_out is None:
+            return self.log_sizes
+        table: Floats = self.log_sizes[None].repeat(len(anchors), axis=0)
+        if self.side.leaves_out_itself:
+            others = log_or_minus_infinity(self.sizes[anchors] - 1.0)
+            table[np.arange(len(anchors)), anchors] = np.maximum(others, NEVER)
+        if self.side.left_out is not None:
+            table[self.side.left_out(classes, self.classes)] = NEVER
+        return table

@@ -11,19 +11,8 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arguments import (
-    FLOAT64_PRECISION,
-    as_array,
-)
-from cl_geometry.base.arrays import (
-    EVERY,
-    Floats,
-    Indices,
-    Labels,
-    Selection,
-    counts_of,
-    row_blocks,
-)
+from cl_geometry.base.arguments import FLOAT64_PRECISION, as_array
+from cl_geometry.base.arrays import EVERY, Floats, Indices, Labels, Selection, counts_of, row_blocks
 from cl_geometry.base.source import Source
 from cl_geometry.core.weights.scheme import Scheme
 from cl_geometry.core.weights.sides import Side, Tower
@@ -184,13 +173,6 @@ class Weights(ABC):
     def precision(self) -> float:
         """The relative rounding error of the type in which the labels or entries came."""
         return max(factor.precision for factor in self.factors)
-
-    @property
-    def total(self) -> float:
-        """The sum of the weights between all rows and all columns."""
-        rows, columns = self.towers[0].class_sizes, self.towers[-1].class_sizes
-        sums = (rows[own] @ np.exp(logs + self.log_scale) @ columns for own, logs in self.scan())
-        return float(sum(sums))
 
     def log_table(self, anchors: Selection = EVERY, others: Selection = EVERY) -> Floats:
         """Return the log-weights from classes of the rows to classes of the columns.

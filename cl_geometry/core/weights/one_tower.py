@@ -88,10 +88,9 @@ class OneTowerWeights(Weights):
             other = other if order is None else other[order]
         _, class_index = encode_labels(self.class_index * other.class_count + other.class_index)
         first = members(class_index)
-        factors = (f.take(side.class_index[first]) for side in (self, other) for f in side.factors)
-        return OneTowerWeights(
-            tuple(factors), class_index, self.log_scale + other.log_scale, source=source
-        )
+        factors = (f.take(own.class_index[first]) for own in (self, other) for f in own.factors)
+        log_scale = self.log_scale + other.log_scale
+        return OneTowerWeights(tuple(factors), class_index, log_scale, source=source)
 
 
 def as_one_tower(W: Any) -> Weights:

@@ -49,14 +49,18 @@ def has_classes(weights: Weights) -> bool:
     )
 
 
+def takes_other_labels(weights: Weights) -> bool:
+    """Say whether the weights have a scheme that can be applied to other samples."""
+    return weights.tower_count == 1 and all(one.labels is not None for one in weights.factors)
+
+
 def require_labels(weights: Weights, name: str) -> None:
-    """Refuse weights whose scheme cannot be applied to other samples."""
     if weights.tower_count > 1:
         raise ValueError(
             "the optimum of two towers has no place for other pairs; realize the weights of those "
             "pairs, and compare their embeddings with that geometry"
         )
-    if any(factor.labels is None for factor in weights.factors):
+    if not takes_other_labels(weights):
         raise ValueError(
             f"{name} cannot be placed, as the geometry's weights came from a plain matrix, which "
             "has no labels; build them with a scheme of cl_geometry.weights"

@@ -153,7 +153,7 @@ def test_past_the_limit_classes_are_estimated_and_outliers_still_found(monkeypat
     found = clg.compare(Z, geometry)
     assert found.by_class is found.worst_samples is None
     assert found.within_class_spread == pytest.approx(exact.within_class_spread)
-    assert "too many samples to score each one" in str(found)
+    assert "too many pairs to score each sample" in str(found)
 
 
 def test_dates_as_classes_stay_dates():

@@ -13,7 +13,7 @@ from torch.utils import data
 
 import cl_geometry as clg
 from cl_geometry.base import limits
-from cl_geometry.core.design.batches import batching, drawn, optimum
+from cl_geometry.core.design.batches import batching, drawn, expectation, optimum
 from cl_geometry.core.design.batches.bound import least_gaps
 from cl_geometry.core.problem.problem import Problem
 from tests import oracle
@@ -27,6 +27,7 @@ SMALL = clg.weights.supcon(oracle.labels_of([4, 3, 2]))
 def quick(monkeypatch):
     monkeypatch.setattr(drawn, "_MOST_BATCHES", 300)
     monkeypatch.setattr(batching, "FITTED_BATCHES", 600)
+    monkeypatch.setattr(expectation, "FITTED_BATCHES", 600)
 
 
 def mean_loss(Z, W, batches, metric="cosine", tau=0.5):

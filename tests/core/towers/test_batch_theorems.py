@@ -1,4 +1,4 @@
-"""What docs/two-towers.md says of the documents that repeat in batches."""
+"""What docs/theory-two-towers.md says of the documents that repeat in batches."""
 
 import itertools
 

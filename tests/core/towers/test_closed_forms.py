@@ -1,4 +1,4 @@
-"""What docs/two-towers.md says of CLIP's and SigLIP's optima."""
+"""What docs/theory-two-towers.md says of CLIP's and SigLIP's optima."""
 
 import itertools
 

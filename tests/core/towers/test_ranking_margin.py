@@ -1,4 +1,4 @@
-"""What docs/two-towers.md says of the documents that a width can rank."""
+"""What docs/theory-two-towers.md says of the documents that a width can rank."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""What docs/two-towers.md says of the bound and the optimum, against loops and a cone solver."""
+"""The theorems of docs/theory-two-towers.md, against plain loops and a cone solver."""
 
 import json
 from pathlib import Path

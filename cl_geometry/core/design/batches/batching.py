@@ -11,7 +11,8 @@ from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Indices, members
 from cl_geometry.base.wording import counted
 from cl_geometry.core.design.batches.pair_list import PairList
-from cl_geometry.core.design.batches.samplers import Sampler, Steps, Uniform, as_sampler
+from cl_geometry.core.design.batches.samplers import Sampler, Uniform, as_sampler
+from cl_geometry.core.problem.problem import as_solvable
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.one_tower import as_one_tower
@@ -53,21 +54,22 @@ class Batching:
     def pools_its_queue(self) -> bool:
         """Whether the anchors are a random part of the batch and queue, all with positives."""
         weights = self.sampler.weights
-        only_views = weights.class_count == len(weights) and self.views > 1
-        return (
-            only_views
-            and isinstance(self.sampler, Uniform)
-            and self.rows <= len(weights) * self.views
-        )
+        return self.is_uniform and weights.class_count == len(weights) and self.views > 1
 
-    def steps(self, rng: np.random.Generator) -> Steps:
-        return self.sampler.steps(FITTED_BATCHES, self.queue, rng)
+    @property
+    def is_uniform(self) -> bool:
+        """Whether a batch and its queue are a uniform draw in which no sample comes twice."""
+        rows = len(self.sampler.weights) * self.views
+        return isinstance(self.sampler, Uniform) and self.rows <= rows
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the one batch is the whole data set."""
+        return self.is_uniform and self.sampler.batch_size == len(self.sampler.weights)
 
     def batches(self, steps: Indices, rng: np.random.Generator) -> Iterator[Batch]:
-        offsets, more = (
-            len(self.sampler.weights) * np.arange(self.views),
-            -(-self.queue // self.views),
-        )
+        offsets = len(self.sampler.weights) * np.arange(self.views)
+        more = -(-self.queue // self.views)
         for step in steps:
             samples, queued = self.sampler.draw_with_queue(rng, int(step), more)
             rows = (np.append(samples, queued)[:, None] + offsets).ravel()
@@ -81,31 +83,28 @@ def checked_batches(
     """Check how batches are drawn. The weights that are returned have a row for each view."""
     queue = as_integer(queue, "queue", least=0)
     batch_size, views = as_integer(batch_size, "batch_size"), as_integer(views, "views")
-    pairs = PairList.of(W) if isinstance(W, TwoTowerWeights) else None
-    if pairs:
+    if pairs := PairList.of(W) if isinstance(W, TwoTowerWeights) else None:
+        drawn, noun = pairs.by_document(), "pair"
         if views > 1:
             raise ValueError(f"views is {views}, but a pair of two towers has no further views")
-        drawn, noun = pairs.by_document(), "pair"
     else:
         (drawn, views), noun = _without_views(with_blocks(as_one_tower(W)), views), "sample"
-    rows = batch_size * views + queue
+        if batch_size * views + queue < 3:
+            raise ValueError(f"batch_size × views must be at least 3, got {batch_size} × {views}")
+    rows, available = batch_size * views + queue, counted(len(drawn), noun)
     if sampler is None and per_class is None and batch_size > len(drawn):
-        raise ValueError(
-            f"batch_size is {batch_size:,}, but W has only {counted(len(drawn), noun)}"
-        )
-    if rows < 3 and not pairs:
-        raise ValueError(f"batch_size × views must be at least 3, got {batch_size} × {views}")
+        raise ValueError(f"batch_size is {batch_size:,}, but W has only {available}")
     if rows > limits.BATCH_ROWS:
         raise ValueError(
             f"a batch and its queue have {rows:,} rows, past the limit of {limits.BATCH_ROWS:,}; "
             "lower batch_size or queue"
         )
     wanted = 2 * min(FITTED_BATCHES, 10**6 // batch_size + 8)
-    batching = Batching(
-        as_sampler(sampler, per_class, drawn, batch_size, wanted), views, queue, pairs
-    )
-    if pairs:
-        return W, batching
+    sampler = as_sampler(sampler, per_class, drawn, batch_size, wanted)
+    batching = Batching(sampler, views, queue, pairs)
+    if pairs:  # One batch of all the pairs has their hard negatives too, so it is W itself.
+        is_whole = batching.is_whole and not pairs.are_entries
+        return as_solvable(W if is_whole else pairs.weights), batching
     return replace(drawn, class_index=np.tile(drawn.class_index, views), source=None), batching
 
 

@@ -1,10 +1,10 @@
-"""Drawn batches as rows of the weights, and their losses at an embedding."""
+"""Batches that were drawn, their losses at an embedding, and the means of those."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from cl_geometry.base import limits
 from cl_geometry.base.arrays import Floats, Indices, sums_by, unit_rows
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.design.batches.batching import Batch, Batching
-from cl_geometry.core.design.batches.samplers import Steps
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem, collapsed_loss
 from cl_geometry.core.scoring.pairs import Pairs
@@ -21,6 +20,20 @@ from cl_geometry.core.weights.lazy import Weights
 _SAMPLED_PAIRS, _FEWEST_BATCHES, _MOST_BATCHES = 5e7, 8, 4_000
 _MOST_PAIR_BATCHES = 1_000  # of two towers, each of whose batches costs more
 _SCORED_PAIRS = 2**21  # of one batch; past this, only some of its anchors are scored
+
+
+class Expectation(NamedTuple):
+    """Means over the batches, in nats."""
+
+    floor: float
+    gap: float  # the least that was found
+    least_gap: float  # a proved lower bound on it
+    collapsed: float
+    log_positives: float  # the entropy of an anchor's normalised weights, under either loss
+    dim: int | None  # the width that was assumed
+    assumed: str  # what has that gap, in words
+    standard_error: float = 0.0
+    prototypes: Callable[[], Floats | None] = lambda: None  # They are built only if asked for.
 
 
 def random_directions(count: int, dim: int, seed: int | np.random.Generator) -> Floats:
@@ -32,30 +45,28 @@ class ScoredBatches:
     """The batches that a result is reported on."""
 
     problem: Problem
+    batching: Batching
     batches: list[Batch]
     are_all: bool  # whether the sampler has no other batches
+    fitted: Indices  # the steps of the batches that an embedding may be fitted to
     rng: np.random.Generator
 
     @classmethod
-    def drawn(
-        cls, problem: Problem, batching: Batching, steps: Steps, rng: np.random.Generator
-    ) -> Self:
+    def drawn(cls, problem: Problem, batching: Batching, seed: int, wanted: int) -> Self:
+        """Draw as many batches as can be afforded, out of ``wanted`` steps."""
+        rng = np.random.default_rng(seed)
+        steps = batching.sampler.steps(wanted, batching.queue, rng)
         groups = min(batching.rows, 4 * problem.weights.class_count)  # a class may spread a little
         pairs = min(batching.rows - batching.queue, groups) * groups + 20 * batching.rows
         count = int(np.clip(_SAMPLED_PAIRS / pairs, _FEWEST_BATCHES, _MOST_BATCHES))
-        listed, most_listed = len(steps.reported), min(count, limits.EXACT_PAIRS / pairs)
-        if (
-            batching.pairs
-        ):  # These are first counted and not scored, so a longer list is read whole.
-            count = int(
-                np.clip(_SAMPLED_PAIRS / batching.rows**2, _FEWEST_BATCHES, _MOST_PAIR_BATCHES)
-            )
-            most_listed = _MOST_PAIR_BATCHES
-        are_all = steps.are_all and listed <= most_listed
-        chosen = np.resize(
-            steps.reported, listed if are_all else max(min(listed, count), _FEWEST_BATCHES)
-        )
-        return cls(problem, list(batching.batches(chosen, rng)), are_all, rng)
+        listed, most = len(steps.reported), min(count, limits.EXACT_PAIRS / pairs)
+        if batching.pairs:  # A formula may only need to count them, so a longer list is read whole.
+            most = _MOST_PAIR_BATCHES
+            count = int(np.clip(_SAMPLED_PAIRS / batching.rows**2, _FEWEST_BATCHES, most))
+        are_all = steps.are_all and listed <= most
+        count = listed if are_all else max(min(listed, count), _FEWEST_BATCHES)
+        batches = list(batching.batches(np.resize(steps.reported, count), rng))
+        return cls(problem, batching, batches, are_all, steps.fitted, rng)
 
     @cached_property
     def is_exact(self) -> bool:
@@ -64,27 +75,24 @@ class ScoredBatches:
         pairs = sum(min(batch.anchors, most) * min(len(batch.rows), most) for batch in self.batches)
         return self.are_all and pairs <= limits.EXACT_PAIRS
 
-    def floors(self, weights: Weights | None = None) -> Floats:
-        """Return each batch's floor, or NaN if it has no anchor."""
-        weights = weights or self.problem.weights
+    def floors(self, weights: Weights) -> Floats:
+        """Return each batch's floor under these weights, or NaN if it has no anchor."""
 
         def pairs(classes: Indices, sizes: Indices) -> Pairs:
-            return Pairs(
-                weights, classes, sizes, kinds=None if weights.log_epsilon is None else sizes
-            )
+            kinds = None if weights.log_epsilon is None else sizes
+            return Pairs(weights, classes, sizes, kinds=kinds)
 
         return self._means(weights.class_index, pairs)
 
     def gaps(self, embedding: BlockEmbedding) -> Floats:
         weights, similarity = self.problem.weights, self.problem.similarity
+        codes = weights.class_index + weights.class_count * embedding.point_of_sample
 
-        def pairs(codes: Indices, sizes: Indices) -> Pairs:
-            points, classes = np.divmod(codes, weights.class_count)
-            return Pairs.of_blocks(weights, classes, sizes, embedding, points, similarity)
+        def pairs(distinct: Indices, sizes: Indices) -> Pairs:
+            points, classes = np.divmod(distinct, weights.class_count)
+            return Pairs(weights, classes, sizes).at_points(embedding, points, similarity)
 
-        return self._means(
-            weights.class_index + weights.class_count * embedding.point_of_sample, pairs
-        )
+        return self._means(codes, pairs)
 
     def gaps_of_random_directions(self, dim: int) -> Floats:
         """Score random directions. Only a batch's own classes get one, however many there are."""
@@ -92,7 +100,7 @@ class ScoredBatches:
 
         def pairs(classes: Indices, sizes: Indices) -> Pairs:
             points = random_directions(len(classes), dim, self.rng)
-            return Pairs.of_points(weights, classes, sizes, points, similarity)
+            return Pairs(weights, classes, sizes).at_rows(points, similarity)
 
         return self._means(weights.class_index, pairs)
 

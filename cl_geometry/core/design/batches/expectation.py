@@ -1,58 +1,66 @@
-"""The expected loss of a batch, from batches that are drawn and scored."""
+"""Choose how the expected loss of a batch is found: by a solve, a formula or drawn batches."""
 
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arrays import Floats, Indices, members
-from cl_geometry.core.design.batches.batching import Batching
+from cl_geometry.base.arrays import Floats, members
+from cl_geometry.core.design.batches.batching import FITTED_BATCHES, Batching
 from cl_geometry.core.design.batches.bound import least_gaps
-from cl_geometry.core.design.batches.drawn import ScoredBatches, random_directions
-from cl_geometry.core.design.batches.optimum import BatchOptimum, batch_optimum
+from cl_geometry.core.design.batches.drawn import Expectation, ScoredBatches, random_directions
+from cl_geometry.core.design.batches.matched import of_matched_pairs
+from cl_geometry.core.design.batches.optimum import WHOLE_SET, batch_optimum
+from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.realize import solve
+from cl_geometry.core.scoring.pairs import log_positives
 from cl_geometry.core.solvers.options import SolveOptions
 
-
-class Expectation(NamedTuple):
-    """Means over the batches, in nats."""
-
-    floor: float
-    gap: float  # the least that was found
-    least_gap: float  # a proved lower bound on it
-    collapsed: float
-    log_positives: float  # the entropy of an anchor's normalised weights, under either loss
-    dim: int | None  # the width that was assumed
-    standard_error: float = 0.0
-    assumed: str = ""  # what has that gap, in words
-    prototypes: Callable[[], Floats | None] = lambda: None  # They are built only if asked for.
+_SOLVED_DOCUMENTS = 300  # with more, a simplex or uniform directions are close to the optimum
 
 
-def of_drawn_batches(problem: Problem, batching: Batching, options: SolveOptions) -> Expectation:
-    """Draw batches and score them. The problem's weights include the views."""
-    scored, fitted = draw(problem, batching, options.seed)
-    found, optimum = of_scored_batches(scored, batching, fitted, options)
-    solved = replace(problem, dim=found.dim)
-    return found._replace(prototypes=partial(_prototypes, solved, optimum.embedding, options.seed))
+def expected_loss(problem: Problem, batching: Batching, options: SolveOptions) -> Expectation:
+    """The problem's weights are those that ``checked_batches`` gave."""
+    if batching.is_whole:
+        return _of_one_batch(problem, options)
+    scored = ScoredBatches.drawn(problem, batching, options.seed, FITTED_BATCHES)
+    if not (batching.pairs and batching.pairs.weights.pair_count):
+        return _of_drawn_batches(scored, options)
+    found = of_matched_pairs(batching.pairs, scored)
+    is_large = batching.pairs.weights.pair_count > _SOLVED_DOCUMENTS
+    if is_large or batching.pairs.hard_negatives or found.gap <= found.least_gap * (1 + 1e-6):
+        return found
+    if (solved := _of_drawn_batches(scored, options)).gap >= found.gap:
+        return found
+    error = max(found.standard_error, solved.standard_error)
+    return found._replace(gap=solved.gap, standard_error=error, assumed=solved.assumed)
 
 
-def draw(problem: Problem, batching: Batching, seed: int) -> tuple[ScoredBatches, Indices]:
-    """Return the batches that are reported on, and the steps of those that may be fitted to."""
-    rng = np.random.default_rng(seed)
-    steps = batching.steps(rng)
-    return ScoredBatches.drawn(problem, batching, steps, rng), steps.fitted
+def _of_one_batch(problem: Problem, options: SolveOptions) -> Expectation:
+    geometry = solve(problem, analyse(problem.weights), options)
+    floor, weights = geometry.entropic_bound, problem.weights
+    problem = replace(problem, dim=geometry.dim) if geometry.solution.limited else problem
+    return Expectation(
+        floor=floor,
+        gap=geometry.gap,
+        least_gap=(geometry.lower_bound_in_dim if problem.dim else geometry.lower_bound) - floor,
+        collapsed=problem.collapsed_loss,
+        log_positives=floor if weights.bias is None else log_positives(weights),
+        dim=problem.dim,
+        assumed=WHOLE_SET,
+        standard_error=geometry.standard_error,
+        prototypes=partial(_prototypes, problem, geometry.solution.embedding, options.seed),
+    )
 
 
-def of_scored_batches(
-    scored: ScoredBatches, batching: Batching, fitted: Indices, options: SolveOptions
-) -> tuple[Expectation, BatchOptimum]:
-    floors, is_exact = scored.floors(), scored.is_exact
+def _of_drawn_batches(scored: ScoredBatches, options: SolveOptions) -> Expectation:
+    weights, is_exact = scored.problem.weights, scored.is_exact
+    floors = scored.floors(weights)
     batches = list(itertools.compress(scored.batches, has_anchor := ~np.isnan(floors)))
     if len(batches) < (1 if is_exact else 2):
         raise ValueError(
@@ -60,26 +68,23 @@ def of_scored_batches(
             "raise batch_size, add views, or use per_class=2"
         )
     scored, floors = replace(scored, batches=batches), floors[has_anchor]
-    optimum = batch_optimum(scored, batching, fitted, options)
+    optimum = batch_optimum(scored, options)
     problem = replace(scored.problem, dim=optimum.dim)
-    bounds = least_gaps(problem, batches, batching.pools_its_queue).clip(
-        min=optimum.whole_set_bound
-    )
+    bounds = least_gaps(problem, batches, scored.batching.pools_its_queue).clip(min=0)
     losses = floors + np.stack([0 * bounds, bounds, optimum.gaps])
     error = 0.0 if is_exact else losses.std(axis=1, ddof=1).max() / math.sqrt(len(batches))
-    entropies = floors
-    if problem.weights.bias is not None:
-        entropies = scored.floors(replace(problem.weights, bias=None))
-    found = Expectation(
+    entropies = floors if weights.bias is None else scored.floors(replace(weights, bias=None))
+    return Expectation(
         floor=float(floors.mean()),
         gap=float(optimum.gaps.mean()),
         least_gap=float(bounds.mean()),
         collapsed=scored.collapsed_loss(),
         log_positives=float(entropies.mean()),
         dim=optimum.dim,
+        assumed=optimum.assumed,
         standard_error=float(error),
+        prototypes=partial(_prototypes, problem, optimum.embedding, options.seed),
     )
-    return found, optimum
 
 
 def _prototypes(problem: Problem, embedding: BlockEmbedding | None, seed: int) -> Floats | None:

@@ -26,6 +26,7 @@ from cl_geometry.core.solvers.large.descents import descend_on_samples, projecte
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.weights.one_tower import OneTowerWeights
 
+WHOLE_SET = "the optimum of all the pairs"
 _COUNTED_WORK = 2e9  # batches × classes², for one evaluation of them all
 _FITTED_ROWS = 2e7
 _STREAMED_BATCHES, _STREAMED_WORK = 4_000, 6e11  # the second in pairs × (dim + 40)
@@ -39,33 +40,28 @@ class BatchOptimum(NamedTuple):
     dim: int | None  # the width that was assumed, which is set if the labels are too many for None
     embedding: BlockEmbedding | None  # None stands for random directions
     gaps: Floats  # of each scored batch
-    whole_set_bound: float = 0.0  # on the gap, if the one batch is the whole data set
-    has_descended: bool = False
+    assumed: str = WHOLE_SET
 
 
-def batch_optimum(
-    scored: ScoredBatches, batching: Batching, fitted: Indices, options: SolveOptions
-) -> BatchOptimum:
-    problem, sizes = scored.problem, _expected_sizes(scored.problem, batching)
+def batch_optimum(scored: ScoredBatches, options: SolveOptions) -> BatchOptimum:
+    problem, batching = scored.problem, scored.batching
+    sizes = _expected_sizes(problem, batching)
     if problem.dim is not None and _random_directions_will_do(problem, sizes):
         return BatchOptimum(problem.dim, None, scored.gaps_of_random_directions(problem.dim))
     geometry, start = _whole_set_optimum(problem, sizes, options)
     problem = replace(problem, dim=geometry.dim) if geometry.solution.limited else problem
     best = BatchOptimum(problem.dim, start, scored.gaps(start))
-    if not len(fitted):
-        is_whole = isinstance(batching.sampler, Uniform)
-        bound = geometry.lower_bound if problem.dim is None else geometry.lower_bound_in_dim
-        return best._replace(whole_set_bound=is_whole * (bound - geometry.entropic_bound))
     # Where the sampler treats all classes alike, symmetry makes a convex optimum that of batches.
     alike = problem.weights.log_epsilon is not None and not np.ptp(sizes)
     settled = alike and (geometry.certified or len(sizes) > limits.CONVEX_CLASSES)
-    if (
-        settled and not isinstance(batching.sampler, Listed)
-    ) or best.gaps.mean() <= tolerances.CERTIFIED:
+    settled = settled and not isinstance(batching.sampler, Listed)
+    if settled or best.gaps.mean() <= tolerances.CERTIFIED or not len(scored.fitted):
         return best
-    moved = _descend_on_batches(problem, geometry, batching, fitted, scored.rng)
+    moved = _descend_on_batches(problem, geometry, batching, scored.fitted, scored.rng)
     if moved is not None and (gaps := scored.gaps(moved)).mean() < best.gaps.mean():
-        return BatchOptimum(problem.dim, moved, gaps, has_descended=True)
+        return BatchOptimum(
+            problem.dim, moved, gaps, f"{WHOLE_SET}, after descent on other batches"
+        )
     return best
 
 

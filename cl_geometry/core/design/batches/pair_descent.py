@@ -21,11 +21,9 @@ def descend_on_pairs(
 ) -> Floats:
     """Start from the optimum of all the pairs, and return a point for each class."""
     weights, similarity = optimum.problem.tower_weights, optimum.problem.similarity
-    start = optimum.rows(members(weights.class_index))
-    work = math.prod(min(batching.rows, size) for size in weights.table_shape) * (
-        start.shape[1] + 40
-    )
-    count = int(np.clip(_WORK / (_PASSES * work), 1, _BATCHES_IN_A_PASS))
+    start = optimum.rows.read(members(weights.class_index)).astype(np.float32)
+    pairs = math.prod(min(batching.rows, size) for size in weights.table_shape)
+    count = int(np.clip(_WORK / (_PASSES * pairs * (optimum.dim + 40)), 1, _BATCHES_IN_A_PASS))
     rng = np.random.default_rng([optimum.seed, 1])
     batches = batching.batches(np.resize(steps, _PASSES * count), rng)
 
@@ -34,16 +32,11 @@ def descend_on_pairs(
         for _ in range(count):
             rows = next(batches).rows
             part = weights[rows, rows]
-            classes = weights.class_index[np.append(rows, len(weights) + rows)][
-                members(part.class_index)
-            ]
+            samples = np.append(rows, len(weights) + rows)[members(part.class_index)]
+            classes, loss = weights.class_index[samples], TowerLoss.of_classes(part)
             own = BlockPoints.collapsed(points[classes].astype(np.float64))
-            total[classes] += (
-                TowerLoss.of_classes(part).at_points(own, similarity.sharpness)[1].centres
-            )
+            total[classes] += loss.at_points(own, similarity.sharpness)[1].centres
         return total
 
-    moved = descend_on_samples(
-        start.astype(np.float32), gradient_at, similarity, _PASSES, _RATE, budget
-    )
+    moved = descend_on_samples(start, gradient_at, similarity, _PASSES, _RATE, budget)
     return unit_rows(moved.astype(np.float64))

@@ -7,6 +7,7 @@ import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.base.wording import counted
+from cl_geometry.core.problem.problem import as_objective
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.schemes.classes import supcon
 from cl_geometry.core.weights.towers.two_towers import COLUMNS, TwoTowerWeights
@@ -22,6 +23,7 @@ class PairList(NamedTuple):
     @classmethod
     def of(cls, weights: TwoTowerWeights) -> Self:
         """Pair row i with column i if they all have a weight, and otherwise take every entry."""
+        as_objective(weights)
         (height, width), support = weights.shape, weights.support
         rows, columns = (tower.class_index for tower in weights.towers)
         has_negatives = weights.pair_count and (columns[height:] == weights.pair_count).all()

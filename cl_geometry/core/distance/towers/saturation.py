@@ -2,21 +2,19 @@
 
 import numpy as np
 
+from cl_geometry.base.arrays import EVERY
 from cl_geometry.core.weights.towers.two_towers import ROWS, TwoTowerWeights
 
 
 def infinite_logit(weights: TwoTowerWeights) -> tuple[int, int] | None:
     """Find an anchor's zero weight, or a sigmoid target of 1, and return its row and column."""
-    for tower in weights.anchor_towers:
-        own, other = weights.towers[tower], weights.towers[1 - tower]
-        lacks = weights.known_anchors[own.classes] & (
-            weights.degrees[tower] < len(other.class_sizes)
-        )
-        if lacks.any():
+    for own, other, _, log_weights, _ in weights.sides:
+        is_incomplete = weights.degrees[own.number] < len(other.class_sizes)
+        if (lacks := weights.known_anchors[own.classes] & is_incomplete).any():
             anchor = int(lacks[own.class_index].argmax())
-            zeros = weights.cross_table(own.class_index[[anchor]], tower=tower)[0] == -np.inf
+            zeros = log_weights(own.class_index[[anchor]], EVERY)[0] == -np.inf
             candidate = int(zeros[other.class_index].argmax())
-            return (anchor, candidate) if tower == ROWS else (candidate, anchor)
+            return (anchor, candidate) if own.number == ROWS else (candidate, anchor)
     if weights.bias is not None and (table := weights.cross_table()).max() >= 0:
         classes = np.unravel_index(table.argmax(), table.shape)
         row, column = (

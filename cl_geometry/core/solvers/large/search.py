@@ -169,15 +169,10 @@ class LargeSearch:
 
     def _sampled_gap(self, points: Singles) -> float:
         """Estimate the gap from anchors that never change, so that two estimates compare well."""
-        weights = self.problem.weights
-        pairs = Pairs.of_points(
-            weights,
-            self.crowd.classes,
-            self.crowd.candidates.astype(np.intp),
-            points,
-            self.problem.similarity,
+        pairs = Pairs(
+            self.problem.weights, self.crowd.classes, self.crowd.candidates.astype(np.intp)
         )
-        return pairs.estimate(512, Budget())
+        return pairs.at_rows(points, self.problem.similarity).estimate(512, Budget())
 
     def _descend_on_samples(self, start: Singles, asked_passes: int | None) -> Singles:
         similarity, linear = self.problem.similarity, self._linear_target

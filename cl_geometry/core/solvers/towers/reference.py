@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, unit_rows
+from cl_geometry.base.arrays import EVERY, Floats, unit_rows
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.convex import factor_gram
@@ -32,13 +32,9 @@ def _solve(weights: TwoTowerWeights, temperature: float) -> Floats:
     gram = cp.Variable((weights.class_count,) * 2, PSD=True)
     cross = gram[weights.towers[ROWS].classes, weights.towers[COLUMNS].classes] / temperature
     losses: list[Any] = []
-    for tower in weights.anchor_towers:
-        own, other = weights.towers[tower], weights.towers[1 - tower]
+    for own, other, _, log_weights, _ in weights.sides:
         anchors = np.flatnonzero(weights.known_anchors[own.classes])
-        logits, table = (
-            (cross.T if tower else cross)[anchors],
-            weights.cross_table(anchors, tower=tower),
-        )
+        logits, table = (cross.T if own.number else cross)[anchors], log_weights(anchors, EVERY)
         if weights.bias is None:
             log_counts = np.broadcast_to(np.log(other.class_sizes), table.shape)
             table += log_counts

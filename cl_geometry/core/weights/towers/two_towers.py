@@ -141,10 +141,11 @@ class TwoTowerWeights(Weights):
 
     @property
     def total(self) -> float:
-        if not (count := self.pair_count):
-            return super().total
+        """The sum of all the weights."""
         rows, columns = (tower.class_sizes for tower in self.towers)
-        return float(np.exp(self.log_scale) * (rows[:count] @ columns[:count]))
+        if count := self.pair_count:
+            return float(np.exp(self.log_scale) * (rows[:count] @ columns[:count]))
+        return float(sum(rows[own] @ np.exp(logs) @ columns for own, logs in self.scan()))
 
     @cached_property
     def known_anchors(self) -> np.ndarray:

@@ -1,0 +1,64 @@
+"""The expected loss of CLIP and SigLIP, from the copies in a batch and with no table of pairs."""
+
+import math
+
+import numpy as np
+
+from cl_geometry.base.sigmoid import binary_entropies, constant_sigmoid_loss
+from cl_geometry.core.design.batches.copies import Copies
+from cl_geometry.core.design.batches.drawn import Expectation, ScoredBatches
+from cl_geometry.core.design.batches.pair_list import PairList
+from cl_geometry.core.problem.lifted_pairs import Anchors, Cosines, LiftedPairs
+from cl_geometry.core.weights.towers.two_towers import ROWS
+
+
+def of_matched_pairs(pairs: PairList, scored: ScoredBatches) -> Expectation:
+    """Count the copies exactly if batches are uniform, and otherwise in the drawn batches."""
+    batching, problem, documents = scored.batching, scored.problem, pairs.weights.towers[ROWS]
+    if batching.is_uniform:
+        copies = Copies.of_uniform_batches(documents.class_sizes, batching.rows)
+    else:
+        copies = Copies.of_batches(scored.batches, documents.class_index)
+    settings = pairs, copies, batching.sampler.batch_size, problem.similarity.temperature
+    found, bias = _on_the_sphere(*settings, problem.dim), pairs.weights.bias
+    if bias is not None and batching.is_uniform and not np.ptp(documents.class_sizes):
+        # By symmetry and convexity, the simplex is the optimum with no limit on the width.
+        found = found._replace(least_gap=_on_the_sphere(*settings, None).gap)
+    elif bias is None and (batching.is_uniform or not batching.queue):
+        found = found._replace(least_gap=copies.least_gap(problem.similarity.temperature))
+    if batching.is_uniform or scored.are_all:
+        return found
+    each = [Copies.of_batches([batch], documents.class_index) for batch in scored.batches]
+    floors = [one.chances @ np.log(one.positives) for one in each]
+    return found._replace(standard_error=float(np.std(floors, ddof=1)) / math.sqrt(len(each)))
+
+
+def _on_the_sphere(
+    pairs: PairList, copies: Copies, batch_size: int, temperature: float, dim: int | None
+) -> Expectation:
+    """Place the documents on a simplex if they fit, and otherwise uniformly on the sphere."""
+    weights, (_, chances, positives, candidates, _) = pairs.weights, copies
+    towers, negatives = weights.anchor_towers, pairs.hard_negatives
+    seen = [candidates + (tower == ROWS) * negatives * batch_size for tower in towers]
+    anchors = [
+        Anchors(tower, chances / len(seen), positives, columns - positives)
+        for tower, columns in zip(towers, seen, strict=True)
+    ]
+    lifted = LiftedPairs(anchors, temperature, weights.bias, math.exp(weights.log_scale))
+    documents = weights.pair_count + (ROWS in towers) * negatives * len(weights)
+    lift = lifted.best_lift(simplex := Cosines.of_simplex(documents))
+    gap, assumed = lifted.gap(simplex, lift), "the documents on a regular simplex"
+    if dim is not None and dim < documents - 1 + any(lift):
+        gap = lifted.best_at_random(dim)[0]
+        assumed = "uniformly random directions, so an estimate; a lower loss may exist"
+    if documents > weights.pair_count:
+        assumed += "; hard negatives are taken for random documents"
+
+    log_positives = float(chances @ np.log(positives))
+    if weights.bias is None:
+        collapsed = float(np.mean(np.log(seen) @ chances))
+        return Expectation(log_positives, gap, 0.0, collapsed, log_positives, dim, assumed)
+    matches, columns = float(chances @ positives), float(chances @ candidates)
+    entropy = matches * float(binary_entropies(np.array(lifted.target)))
+    of_a_pair = constant_sigmoid_loss(lifted.target * matches / columns, weights.bias, temperature)
+    return Expectation(entropy, gap, 0.0, columns * of_a_pair, log_positives, dim, assumed)

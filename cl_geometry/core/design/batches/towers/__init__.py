@@ -1,1 +1,0 @@
-"""The expected loss of two towers on batches of pairs."""
