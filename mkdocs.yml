@@ -3,11 +3,21 @@ site_description: The geometry that a contrastive loss asks for
 use_directory_urls: false
 strict: true
 theme:
-  name: mkdocs
-  highlightjs: false # which would be loaded from the network
-extra_css: [manual.css, highlight.css]
+  name: material
+  font: false # which would be loaded from the network
+  features: [navigation.sections, navigation.footer, search.highlight, content.code.copy]
+  palette:
+    primary: blue grey
+extra_css: [manual.css]
 hooks: [docs/hooks.py, docs/reference.py]
-markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - pymdownx.arithmatex:
+      generic: true
+  - toc:
+      permalink: true
+      toc_depth: 2
 plugins:
   - search
   - mkdocstrings:
@@ -35,45 +45,50 @@ plugins:
 exclude_docs: |
   *.py
   __pycache__/
+  templates/
 validation:
   omitted_files: warn
   anchors: warn
   unrecognized_links: warn
 nav:
   - Home: index.md
-  - Use:
+  - tutorial.md
+  - How-to guides:
       - installing.md
-      - command-line.md
       - guide.md
-      - diagnose.md
       - choosing.md
       - width.md
+      - diagnose.md
       - two-towers.md
-      - theory.md
-  - Train:
       - losses.md
-      - migrating.md
       - recipes.md
+      - migrating.md
       - training.md
+  - Reference:
+      - glossary.md
+      - command-line.md
+      - API:
+          - cl_geometry: api.md
+          - weights: api/weights.md
+          - metrics: api/metrics.md
+          - training: api/training.md
+          - training.vision: api/vision.md
+          - training.recommend: api/recommend.md
+          - training.identify: api/identify.md
+          - datasets: api/datasets.md
+          - plot: api/plot.md
+      - your-files.md
+      - file-format.md
       - data.md
+      - limits.md
+      - CHANGELOG.md
+  - Theory:
+      - theory.md
+      - theory-two-towers.md
   - Results:
       - experiments.md
       - recommenders.md
       - identifiability.md
       - benchmarks.md
-  - API:
-      - cl_geometry: api.md
-      - api/weights.md
-      - api/metrics.md
-      - api/training.md
-      - api/vision.md
-      - api/recommend.md
-      - api/identify.md
-      - api/datasets.md
-      - api/plot.md
-  - Reference:
-      - your-files.md
-      - file-format.md
-      - limits.md
+  - Contributing:
       - architecture.md
-      - CHANGELOG.md

@@ -1,13 +1,16 @@
-"""For MkDocs: the README is the home page, and the files that pages link to come along."""
+"""For MkDocs: the README is the home page, linked files come along, and formulas are typeset."""
 
+import html
+import re
 from pathlib import Path
 
+from latex2mathml.converter import convert
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
-from pygments.formatters import HtmlFormatter
 
 ROOT = Path(__file__).parent.parent
+FORMULA = re.compile(r'(?s)(?<=class="arithmatex">)\\([(\[])(.*?)\\[)\]](?=</)')
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -16,8 +19,6 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     for path in *beside, *ROOT.glob("notebooks/[!.]*.*"):
         place = path.relative_to(ROOT).as_posix()
         files.append(File.generated(config, place, abs_src_path=str(path)))
-    colours = HtmlFormatter(style="xcode").get_token_style_defs(".highlight")
-    files.append(File.generated(config, "highlight.css", content="\n".join(colours)))
     return files
 
 
@@ -25,3 +26,12 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
     if "/" in page.file.src_uri:  # from a subfolder, ../ stays within the manual
         return markdown
     return markdown.replace("](docs/", "](").replace("](../", "](")
+
+
+def on_page_content(content: str, **_: object) -> str:
+    """Browsers draw MathML themselves, so the formulas need no script from the network."""
+
+    def typeset(found: re.Match[str]) -> str:
+        return convert(html.unescape(found[2]), display="block" if found[1] == "[" else "inline")
+
+    return FORMULA.sub(typeset, content)

@@ -18,9 +18,10 @@ EVERY_NAME = re.compile(r"^::: ([\w.]+)\.\*$", re.MULTILINE)
 # A member with no leading underscore is shown if it is a field or has a docstring, but for these.
 SHOWN_ONLY = {"Weights": {"shape", "classes", "class_sizes", "class_index", "class_count"}}
 HIDDEN = {
-    "Comparison": {"class_means", "negligible", "placed", "target"},
+    "Comparison": {"class_means", "negligible", "placed", "sets", "target"},
     "Geometry": {
         "assessment",
+        "class_means",
         "class_names",
         "collapsed_gap",
         "groups",
