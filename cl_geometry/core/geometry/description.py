@@ -48,7 +48,7 @@ def remarks(geometry: "Geometry") -> Iterator[str]:
     is_supcon = [factor.name for factor in geometry.weights.factors] == ["supcon"]
     is_uneven = np.ptp(geometry.weights.class_sizes) > 0  # as in the trials of docs/experiments.md
     if is_supcon and is_uneven and geometry.relative_gap >= tolerances.SMALL_GAP:
-        yield "In trials on long tails, a lower τ regained as much accuracy as an epsilon did."
+        yield "In trials with unequal classes, a lower τ gained as much accuracy as an epsilon did."
 
 
 def advice(geometry: "Geometry", suggestion: str | None) -> Iterator[Block]:

@@ -98,14 +98,14 @@ class Pairs:
 
     def by_side(self, groups: Indices) -> Iterator[tuple[Side, Indices]]:
         """Yield each side, with the places of those among these groups that may be its anchors."""
-        known = self.weights.known_anchors
         for side in self.weights.sides:
-            span = self.spans[side.anchors.number]
-            is_own = (groups >= span.start) & (groups < span.stop)
             # A batch may draw a lone sample twice, which makes it an anchor, as its own positive.
-            if known is not None and not side.leaves_out_itself:
-                is_own &= known[self.classes[groups]]
-            yield side, np.flatnonzero(is_own)
+            if side.leaves_out_itself:
+                yield side, np.arange(len(groups))
+                continue
+            span, known = self.spans[side.anchors.number], self.weights.known_anchors
+            is_own = (groups >= span.start) & (groups < span.stop)
+            yield side, np.flatnonzero(is_own & (known is None or known[self.classes[groups]]))
 
     def tiles(self, groups: Indices, budget: Budget) -> Iterator[Tile]:
         """Yield the tables of these groups as anchors, in pieces that fit in the cache."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cl_geometry.base.arrays import EVERY, Floats, Indices, Selection, log_or_minus_infinity
+from cl_geometry.base.arrays import EVERY, Floats, Indices, Selection
 from cl_geometry.base.sigmoid import binary_cross_entropies, binary_entropies
 from cl_geometry.base.softmax import NEVER, log_softmax
 from cl_geometry.core.weights.sides import Side
@@ -55,7 +55,8 @@ class Candidates:
     """The groups of samples that are the columns of a side's tiles."""
 
     def __init__(self, side: Side, classes: Indices, sizes: Indices) -> None:
-        self.side, self.sizes, self.log_sizes = side, sizes, log_or_minus_infinity(sizes)
+        self.side, self.sizes = side, sizes
+        self.log_sizes: Floats = np.log(sizes)
         self.classes = classes - side.candidates.classes.start
         count = len(side.candidates.class_sizes)
         self.repeat = len(sizes) >= 2 * count
@@ -73,8 +74,8 @@ class Candidates:
             return self.log_sizes
         table: Floats = self.log_sizes[None].repeat(len(anchors), axis=0)
         if self.side.leaves_out_itself:
-            others = log_or_minus_infinity(self.sizes[anchors] - 1.0)
-            table[np.arange(len(anchors)), anchors] = np.maximum(others, NEVER)
+            others, own = self.sizes[anchors] - 1, np.full(len(anchors), NEVER)
+            table[np.arange(len(anchors)), anchors] = np.log(others, out=own, where=others > 0)
         if self.side.left_out is not None:
             table[self.side.left_out(classes, self.classes)] = NEVER
         return table

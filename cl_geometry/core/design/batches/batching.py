@@ -27,10 +27,10 @@ class Batch(NamedTuple):
 
     def counts(self, codes: Indices) -> tuple[Indices, Indices, Indices]:
         """Return the distinct codes of the rows, and how many candidates and anchors have each."""
-        distinct, index, candidates = np.unique(
-            codes[self.rows], return_inverse=True, return_counts=True
-        )
-        return distinct, candidates, np.bincount(index[: self.anchors], minlength=len(distinct))
+        own = codes[self.rows]
+        distinct, candidates = np.unique(own, return_counts=True)
+        queued = np.bincount(distinct.searchsorted(own[self.anchors :]), minlength=len(distinct))
+        return distinct, candidates, candidates - queued
 
 
 @dataclass(frozen=True)
