@@ -5,7 +5,7 @@ strict: true
 theme:
   name: material
   font: false # which would be loaded from the network
-  features: [navigation.sections, navigation.footer, search.highlight, content.code.copy]
+  features: [navigation.sections, navigation.footer, search.highlight]
   palette:
     primary: blue grey
 extra_css: [manual.css]

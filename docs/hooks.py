@@ -11,6 +11,7 @@ from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).parent.parent
 FORMULA = re.compile(r'(?s)(?<=class="arithmatex">)\\([(\[])(.*?)\\[)\]](?=</)')
+FUNCTION = re.compile("<mi>(log|exp|cos|sin)</mi>")  # The converter leaves no space around these.
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -32,6 +33,7 @@ def on_page_content(content: str, **_: object) -> str:
     """Browsers draw MathML themselves, so the formulas need no script from the network."""
 
     def typeset(found: re.Match[str]) -> str:
-        return convert(html.unescape(found[2]), display="block" if found[1] == "[" else "inline")
+        mathml = convert(html.unescape(found[2]), display="block" if found[1] == "[" else "inline")
+        return FUNCTION.sub(r'<mo lspace="0.17em" rspace="0.17em">\1</mo>', mathml)
 
     return FORMULA.sub(typeset, content)

@@ -165,6 +165,12 @@ def test_the_manual_builds_and_loads_nothing_from_the_network(site):
     assert [name for name, page in site.items() if re.search(remote, page)] == []
 
 
+def test_every_formula_is_typeset(site):
+    assert "<mfrac>" in site["theory.html"]
+    formulas = re.findall(r'(?s)class="arithmatex">(.*?)</(?:span|div)>', "".join(site.values()))
+    assert [one for one in formulas if not one.startswith("<math") or "\\" in one] == []
+
+
 def test_the_reference_has_every_public_name(entries):
     shown = [  # once each, though two modules may export it
         item
