@@ -119,5 +119,5 @@ def test_the_text_says_whether_the_gap_matters():
     assert "0.1%, small enough to ignore" in str(cold)
     assert f"relative gap of {warm.relative_gap:.1%}, large enough" in str(warm)
     soft = clg.realize(clg.weights.soft_supcon(list("aabbcc")), temperature=2)
-    assert ["a lower τ regained" in str(one) for one in (cold, warm, soft)] == [False, True, False]
+    assert ["a lower τ gained" in str(one) for one in (cold, warm, soft)] == [False, True, False]
     assert "gap" not in str(clg.realize(clg.weights.soft_supcon(list("aabbcc"))))
