@@ -29,6 +29,7 @@ class Budget:
     ) -> None:
         self.max_iterations = max_iterations
         self.useful_dim = useful_dim  # a wider optimum serves only as a bound and a start
+        self.needs_tight_bound = False  # whether that bound may be what certifies the answer
         self.spent = 0
         self._quiet_until = time.monotonic() + _QUIET_SECONDS if progress else math.inf
         self._bar: Any = None

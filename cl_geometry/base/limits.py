@@ -45,6 +45,9 @@ REFERENCE_CLASSES = 150
 PRECISE_WORK = 10**8
 """K² (dim + 40), up to which K distinct labels are solved in float64 until they converge."""
 
+FREE_WORK = 1.5e9
+"""That work, summed over the steps of a search, which is done whether or not it gains much."""
+
 DIRECT_LABELS = 2_500
 """Distinct labels of one or two columns, past which landmarks are tried."""
 

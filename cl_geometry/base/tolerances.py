@@ -11,8 +11,14 @@ CONVERGED = 1e-6
 NEGLIGIBLE_PROGRESS = 1e-2
 """A large solve stops when the last third of its steps gained less than this share of the gap."""
 
+NEGLIGIBLE_GAIN = 1e-3, 1e-5
+"""A small solve at a given width stops when they gained less than this share, or so many nats."""
+
+ROUGH_BOUND = 5e-3, 1e-5
+"""A lower bound that can certify nothing need only come within this share or these nats."""
+
 NEGLIGIBLE_INTERVAL = 2e-2
-"""It takes no step if random directions are proved to be within this share of the least gap."""
+"""A large solve takes no step if random directions are proved this near to the least gap."""
 
 FLOAT32_GAP = 1e-6
 """Nor does it go below this gap, in nats, where float32 no longer shows what a step gains."""

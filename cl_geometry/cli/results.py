@@ -30,7 +30,8 @@ _GEOMETRY_FIELDS = (
     *("lower_bound_in_dim", "upper_bound_in_dim", "certified_in_dim"),
     *("certified", "converged", "unique", "method", "modality_gap"),
 )
-_UNLISTED_FIELDS = ("by_sample", "placed", "class_means")
+_UNLISTED_FIELDS = ("by_sample", "placed", "class_means", "_nearest")
+_COMPUTED_FIELDS = ("nearest_similarity_r2", "nearest_procrustes_r2", "generalisation")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -60,7 +61,7 @@ def comparison_fields(comparison: Comparison, spell: Callable[[Keyword], str]) -
     """``by_class`` is cut to the classes with the largest excess when it is too long to read."""
     names = [f.name for f in fields(comparison) if f.name not in _UNLISTED_FIELDS]
     held_out = comparison.held_out
-    return {name: getattr(comparison, name) for name in [*names, "generalisation"]} | {
+    return {name: getattr(comparison, name) for name in [*names, *_COMPUTED_FIELDS]} | {
         "optimum": {name: getattr(comparison.optimum, name) for name in _GEOMETRY_FIELDS},
         "diagnosis": worded(comparison.diagnosis, spell),
         "by_class": comparison.by_class and comparison.by_class[:_LISTED_CLASSES],

@@ -108,9 +108,11 @@ def solve(
 
 
 def at_width(geometry: Geometry, width: int) -> Geometry:
-    """Return the optimum in at most this many dimensions, with a new solve if that is narrower."""
+    """Return the optimum in at most this many dimensions. Each smaller width is solved once."""
     if width >= geometry.dim:
         return geometry
-    options = SolveOptions(geometry.seed, progress=geometry.options.progress)
-    problem = replace(geometry.problem, dim=width)
-    return solve(problem, analyse(geometry.weights), options, wider=geometry.solution)
+    if width not in geometry.narrower:
+        options = SolveOptions(geometry.seed, progress=geometry.options.progress)
+        problem, analysis = replace(geometry.problem, dim=width), analyse(geometry.weights)
+        geometry.narrower[width] = solve(problem, analysis, options, geometry.solution)
+    return geometry.narrower[width]

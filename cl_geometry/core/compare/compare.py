@@ -1,6 +1,7 @@
 """``compare``: how close an embedding came to the optimum, and what is to blame for the rest."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -91,7 +92,9 @@ def compare_samples(geometry: Geometry, first: Samples, second: Samples | None) 
     # Both sets are placed before either is scored, so that a bad label is refused at once.
     trained = _ScoredSet.of(first, geometry, optimum)
     unseen = None if second is None else _ScoredSet.of(second, geometry, optimum)
-    nearest = None if first.weights else shape.nearest_optimum(trained.embedding.rows, optimum)
+    nearest = None
+    if first.weights is None:
+        nearest = shape.NearestOptimum.of(trained.embedding, trained.moments, optimum)
     is_pinned = shape.is_pinned(optimum, first.width, nearest)
     held_out = None if unseen is None else unseen.result(trained, is_pinned)
     return trained.result(trained, is_pinned, nearest, held_out)
@@ -118,11 +121,15 @@ class _ScoredSet:
         embedding = Embedding(target.weights, samples.towers, target.problem.similarity)
         return cls(samples, embedding, geometry, optimum, wide, target)
 
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.of(self.embedding.rows, self.target.rows)
+
     def result(
         self,
         trained: Self,
         is_pinned: bool,
-        nearest: Geometry | None = None,
+        nearest: shape.NearestOptimum | None = None,
         held_out: Comparison | None = None,
     ) -> Comparison:
         embedding, target, progress = self.embedding, self.target, self.target.options.progress
@@ -136,7 +143,7 @@ class _ScoredSet:
                 entropic_gap = embedding.pairs.mean(progress)
                 ranked = np.argsort(embedding.weights.class_index)
             fields = self._carriers(scored, entropic_gap, trained, budget)
-        fields |= likeness(embedding, target, nearest, is_pinned)
+        fields |= likeness(embedding, target, self.moments, is_pinned)
         if not is_pinned:
             fields |= {"class_mean_r2": None, "chance_class_mean_r2": None}
         best = best_temperature(embedding, ranked) if fields["effective_rank"] else None
@@ -153,6 +160,7 @@ class _ScoredSet:
             best_temperature=best.temperature if best else None,
             held_out=held_out,
             placed=None if self.samples.weights is None else target,
+            _nearest=nearest,
             **fields,
         )
         limited_by, text = diagnose(found, self.geometry, best)

@@ -8,6 +8,7 @@ from cl_geometry.base.arrays import Floats
 from cl_geometry.base.display import Block, Result
 from cl_geometry.core.compare.description import describe_comparison
 from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
+from cl_geometry.core.compare.shape import NearestOptimum
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.scoring.class_means import ClassMeans
 
@@ -49,14 +50,6 @@ class Comparison(Result):
 
     Two towers take one rotation and no shift. It is None for them unless ``optimum`` is unique.
     """
-    nearest_similarity_r2: float | None
-    """The similarity r² against the optimum that descent reaches from Z.
-
-    It is None if the optimum is unique, if Z has other samples than the geometry, or if there are
-    more than 10,000 distinct labels.
-    """
-    nearest_procrustes_r2: float | None
-    """The Procrustes r² against that nearest optimum."""
     within_class_spread: float
     """The share of the variance that lies among samples with equal labels."""
     predicted_within_class_spread: float
@@ -123,6 +116,22 @@ class Comparison(Result):
     """That distance at the optimum, or None unless the optimum is known to be unique."""
     worst_queries: tuple[QueryExcess, ...] | None = None
     """For two towers, the 20 queries with the largest excess, in place of ``worst_samples``."""
+    _nearest: NearestOptimum | None = None
+
+    @property
+    def nearest_similarity_r2(self) -> float | None:
+        """The similarity r² against the optimum that descent reaches from Z.
+
+        Unless the shape is pinned, that descent runs when this is first read. It is None if the
+        optimum is unique, if Z has other samples than the geometry, or if there are more than
+        10,000 distinct labels.
+        """
+        return self._nearest.against_start.similarity_r2() if self._nearest else None
+
+    @property
+    def nearest_procrustes_r2(self) -> float | None:
+        """The Procrustes r² against that nearest optimum."""
+        return self._nearest.against_start.procrustes_r2() if self._nearest else None
 
     @property
     def generalisation(self) -> float | None:

@@ -114,7 +114,11 @@ def caveats(found: "Comparison") -> Iterator[str]:
             "The loss is flat here: Z is nearly as good as the optimum with another shape, so "
             "the low r² is no fault."
         )
-    if found.nearest_procrustes_r2 is not None and found.nearest_similarity_r2 is not None:
+    # Only a pinned shape has needed that descent already, and printing must not start it.
+    if found.shape_is_pinned and None not in (
+        found.nearest_procrustes_r2,
+        found.nearest_similarity_r2,
+    ):
         yield (
             f"Against the nearest optimum, which descent reaches from Z, the two r² are "
             f"{found.nearest_similarity_r2:.4f} and {found.nearest_procrustes_r2:.4f}."

@@ -14,19 +14,17 @@ from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 _SHUFFLE_WORK, _MOST_SHUFFLES = 10**8, 10  # The work counts products of coordinates.
 _SHUFFLED_SAMPLES = 100_000
-_R2_FIELDS = "similarity_r2", "procrustes_r2", "nearest_similarity_r2", "nearest_procrustes_r2"
 
 
 def likeness(
-    embedding: Embedding, target: Geometry, nearest: Geometry | None, is_pinned: bool
+    embedding: Embedding, target: Geometry, moments: Moments, is_pinned: bool
 ) -> dict[str, Any]:
     """Return the fields of a ``Comparison`` that are about shape."""
     learned, predicted, weights = embedding.rows, target.rows, embedding.weights
-    moments = Moments.of(learned, predicted)
     variance, predicted_variance = moments.variance(0), moments.variance(1)
     within = embedding.within_class_variance(variance, moments.mean)
     predicted_within = weights.class_sizes @ target.groups.class_variances() / weights.sample_count
-    fields = dict.fromkeys(_R2_FIELDS) | {
+    fields = dict.fromkeys(["similarity_r2", "procrustes_r2"]) | {
         "within_class_spread": max(within / variance, 0.0) if variance else 0.0,
         "predicted_within_class_spread": float(predicted_within) / (predicted_variance or 1.0),
         "effective_rank": moments.effective_rank(0),
@@ -37,9 +35,6 @@ def likeness(
         return fields | tower_likeness(weights, learned, target, is_pinned)
     if is_pinned:
         fields |= moments.both_r2() | _by_chance(learned, predicted)
-    if nearest is not None:
-        near = Moments.of(learned, nearest.rows).both_r2()
-        fields |= {f"nearest_{name}": r2 for name, r2 in near.items()}
     return fields
 
 

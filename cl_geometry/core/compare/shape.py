@@ -1,52 +1,82 @@
 """Whether the loss pins the optimum's shape, or unlike shapes are as good."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.arrays import Indices, members
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.compare.placing import class_points, moved
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.scoring.class_means import ClassMeans
+from cl_geometry.core.scoring.embedding import Embedding
 from cl_geometry.core.scoring.moments import Moments
-from cl_geometry.core.scoring.rows import Rows
 from cl_geometry.core.solvers.large.search import LargeSearch
 from cl_geometry.core.solvers.limited import Search
 
 _COMPARED_SAMPLES = 20_000
 
 
-def nearest_optimum(learned: Rows, optimum: Geometry) -> Geometry | None:
-    """The optimum that descent reaches from Z, where there may be several."""
-    weights, width = optimum.weights, learned.shape[1]
-    can_descend = weights.tower_count == 1 and weights.class_count <= limits.NEAREST_LABELS
-    if _is_alone(optimum, width) or not can_descend:
-        return None
-    problem, few = replace(optimum.problem, dim=width), len(weights) <= limits.SPLIT_POINTS
-    cells = np.arange(len(weights)) if few else weights.class_index
-    start = np.concatenate([means for _, means in learned.class_means(cells)])
-    with Budget(progress=optimum.options.progress) as budget:
-        if few or limits.is_small(len(start), width):
-            points: Floats = Search.of(problem, optimum.seed, budget).nearest(start, cells).centres
-        else:
-            points = LargeSearch.of(problem, optimum.seed, budget).nearest(start)
-    return moved(optimum, BlockEmbedding.of_points(points, cells), dim=width)
+@dataclass(frozen=True, eq=False)
+class NearestOptimum:
+    """The optimum that descent reaches from Z. That descent is slow, so it runs on first use.
+
+    Only sums over Z are kept, as the user may have overwritten Z by then.
+    """
+
+    optimum: Geometry
+    cells: Indices  # The samples of a cell move as one point.
+    start: ClassMeans
+    moments: Moments
+
+    @classmethod
+    def of(cls, embedding: Embedding, moments: Moments, optimum: Geometry) -> Self | None:
+        """Return None if there is only one optimum, or if the samples are too many to move."""
+        weights, rows = optimum.weights, embedding.rows
+        can_descend = weights.tower_count == 1 and weights.class_count <= limits.NEAREST_LABELS
+        if _is_alone(optimum, rows.shape[1]) or not can_descend:
+            return None
+        if len(weights) > limits.SPLIT_POINTS and embedding.means:
+            return cls(optimum, weights.class_index, embedding.means, moments)
+        cells = np.arange(len(weights))
+        return cls(optimum, cells, ClassMeans.of(rows, cells, spherical=False), moments)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        optimum, start = self.optimum, self.start.means
+        problem = replace(optimum.problem, dim=start.shape[1])
+        with Budget(progress=optimum.options.progress) as budget:
+            if len(self.cells) <= limits.SPLIT_POINTS or limits.is_small(*start.shape):
+                points = Search.of(problem, optimum.seed, budget).nearest(start, self.cells).centres
+            else:
+                points = LargeSearch.of(problem, optimum.seed, budget).nearest(start)
+        return moved(optimum, BlockEmbedding.of_points(points, self.cells), dim=problem.dim)
+
+    @cached_property
+    def against_start(self) -> Moments:
+        """The moments of Z and this optimum."""
+        points = self.geometry.rows.read(members(self.cells))
+        groups = self.start.means, self.start.spreads, np.bincount(self.cells)
+        return self.moments.with_target(*groups, points)
 
 
-def is_pinned(optimum: Geometry, width: int, nearest: Geometry | None) -> bool:
+def is_pinned(optimum: Geometry, width: int, nearest: NearestOptimum | None) -> bool:
     """False if a shape is known that is as good as the optimum and unlike it.
 
-    The shapes that are tried are the nearest optimum and the optimum with its classes renamed.
-    Two towers have no such search, so their shape is pinned only if it is proved unique.
+    The optimum with its classes renamed is tried first, and then the nearest optimum. Two towers
+    have no such search, so their shape is pinned only if it is proved unique.
     """
     if optimum.weights.tower_count > 1 or _is_alone(optimum, width):
         return bool(optimum.unique)
     if optimum.unique is False or _has_loose_rivals(optimum, width):
         return False
-    others = filter(None, [_renamed(optimum), nearest])
-    return not any(_is_rival(other, optimum) for other in others)
+    if (renamed := _renamed(optimum)) and _is_rival(renamed, optimum):
+        return False
+    return not (nearest and _is_rival(nearest.geometry, optimum))
 
 
 def fixes_cosines(optimum: Geometry) -> bool:

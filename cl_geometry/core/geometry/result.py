@@ -283,6 +283,11 @@ class Geometry(Result):
         return describe_geometry(self, self.suggestion)
 
     @cached_property
+    def narrower(self) -> dict[int, "Geometry"]:
+        """The optimum at each smaller width that ``compare`` has had to solve."""
+        return {}
+
+    @cached_property
     def groups(self) -> Groups:
         """The samples in groups that the loss cannot tell apart."""
         return Groups.of(self.solution.embedding, self.weights.class_index)

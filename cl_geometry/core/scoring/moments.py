@@ -1,11 +1,12 @@
 """The d × d moments from which both r² and the effective rank follow, with no n × n array."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arrays import Floats, row_blocks, squared_norms
+from cl_geometry.base.arrays import Floats, Indices, row_blocks, squared_norms
 from cl_geometry.core.scoring.rows import Rows
 
 
@@ -46,6 +47,24 @@ class Moments:
             for matrix, mean in zip(scatter, means, strict=True)
         ]
         return cls(samples, np.asarray(means[0]), scatter, cross, norm_products, (flat[0], flat[1]))
+
+    def with_target(self, means: Floats, spreads: Floats, sizes: Indices, points: Floats) -> Self:
+        """Put another Y in place, which has one point for each group of samples.
+
+        X need not be read again, as the mean and the spread of each group stand for it.
+        """
+        centre = sizes @ points / self.samples
+        x, y = means - self.mean, points - centre
+        weighted, norms = sizes[:, None] * y, squared_norms(y)
+        mixed, own = sizes * norms @ np.column_stack([squared_norms(x) + spreads, norms])
+        is_flat = sizes @ norms / self.samples <= tolerances.CONSTANT**2 * centre @ centre
+        return replace(
+            self,
+            scatter=(self.scatter[0], y.T @ weighted),
+            cross=x.T @ weighted,
+            norm_products=np.array([[self.norm_products[0, 0], mixed], [mixed, own]]),
+            flat=(self.flat[0], bool(is_flat)),
+        )
 
     def both_r2(self, scale: bool = False) -> dict[str, float | None]:
         return {"similarity_r2": self.similarity_r2(), "procrustes_r2": self.procrustes_r2(scale)}

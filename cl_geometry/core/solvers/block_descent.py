@@ -34,6 +34,7 @@ class Found(NamedTuple):
     points: BlockPoints
     gap: float
     imbalance: float
+    has_stalled: bool = False  # whether the descent ended because its steps gained too little
 
 
 @dataclass(frozen=True)

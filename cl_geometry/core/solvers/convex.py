@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base import limits, tolerances
-from cl_geometry.base.arrays import Floats, unit_rows
+from cl_geometry.base.arrays import Floats, squared_norms, unit_rows
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.similarity import Similarity
@@ -19,12 +19,15 @@ from cl_geometry.core.solvers.certificate import (
 )
 from cl_geometry.core.solvers.interior_point import follow_path
 from cl_geometry.core.solvers.rank_growth import grow_rank
+from cl_geometry.core.solvers.scaling import on_principal_axes
 from cl_geometry.core.solvers.solution import UNRESOLVED, Job, Solution
 from cl_geometry.core.solvers.starts import class_points, smoothed_noise
 
 # In the units of BlockLoss.work. Past the first, a certified loss is enough; the second ends it.
 _PATIENCE, _MOST_WORK = 3e10, 3e11
 _WITHIN_REACH = 150 * tolerances.CERTIFIED  # a slack that tightening may close
+_TIGHTENING = 10  # Tightening a bound shrinks its slack by at least about this factor.
+_TOO_WIDE = 1e-4  # Axes that hold this much variance are not among those that descent will drop.
 _FIRST_RANK = 8
 
 
@@ -82,7 +85,17 @@ def solve_blocks(
     *_, (points, certificate) = grow_rank(landscape, start, iterations, budget)
     if certificate.optimal and pins_shape(loss, certificate.gap, similarity.temperature):
         return BlockOptimum(points, certificate.gap_bound, True, True, "low-rank descent")
+    if certificate.slack <= tolerances.CERTIFIED and _serves_as_bound(landscape, points, budget):
+        return BlockOptimum(points, certificate.gap_bound, False, True, "low-rank descent")
     return _by_interior_point(landscape, points.centres, budget)
+
+
+def _serves_as_bound(landscape: PointLandscape[Any], points: BlockPoints, budget: Budget) -> bool:
+    """Say whether these points are clearly too wide to be the answer, and a rough bound will do."""
+    if budget.useful_dim is None or budget.needs_tight_bound:
+        return False
+    kept = on_principal_axes(landscape.loss, points).centres[:, : budget.useful_dim]
+    return bool(1 - landscape.loss.fractions @ squared_norms(kept) > _TOO_WIDE)
 
 
 def _by_interior_point(landscape: BlockLandscape, centres: Floats, budget: Budget) -> BlockOptimum:
@@ -109,6 +122,14 @@ def descend_until_proved(
     for points, certificate in grow_rank(landscape, start, budget.allow(10**5), budget):
         work += (budget.spent - counted) * landscape.loss.work(points.dim)
         counted, bound = budget.spent, max(bound, certificate.gap_bound)
+        share, nats = tolerances.ROUGH_BOUND
+        allowed = max(share * certificate.gap, nats)
+        is_near = work > limits.FREE_WORK and certificate.slack < _TIGHTENING * allowed
+        if is_near and _serves_as_bound(landscape, points, budget):
+            if certificate.gap - bound > allowed:
+                bound = max(bound, landscape.best_bound(points, certificate))
+            if certificate.gap - bound <= allowed:
+                break
         only_a_bound = budget.useful_dim is not None and points.dim > budget.useful_dim
         if work > _PATIENCE and (only_a_bound or budget.max_iterations is None):
             if only_a_bound or certificate.slack < _WITHIN_REACH:

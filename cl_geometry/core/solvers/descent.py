@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from cl_geometry.base import tolerances
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.solvers.lbfgs import Curvature
@@ -14,6 +16,8 @@ from cl_geometry.core.solvers.scaling import Scaling
 _SUFFICIENT_DECREASE = 1e-4
 _BACKTRACKS = 25
 _FEWEST_STEPS = 5  # over which progress is judged
+_CONVERGING = 3.0  # A shape will soon converge if its forces fell by this factor in those steps.
+_REACH = 5.0  # A certificate is worth going on for if it takes this many times their gain.
 _STEPS_BETWEEN_LOOKS = 10  # at the certificate and at the preconditioner, which grows stale
 
 
@@ -38,18 +42,41 @@ class Landscape(Protocol):
         """Return the gap at an allowed position, and its gradient along the allowed ones."""
 
 
+@dataclass
+class Progress:
+    """Follows one search, and says when further steps would not change what is reported.
+
+    It judges by the last third of the steps, which gain about as much as all later ones would.
+    """
+
+    share: float  # A gain is negligible below this share of the gap,
+    nats: float = 0.0  # or below this many nats.
+    free_steps: int = 0  # These are so cheap that they are taken whatever they gain.
+    best_gap: float = 0.0  # A gap that comes close enough to this one can be certified.
+    has_stalled: bool = False
+    _gaps: list[float] = field(default_factory=list)
+    _imbalances: list[float] = field(default_factory=list)  # the least up to each step
+
+    def record(self, here: Iterate) -> None:
+        self._gaps.append(here.gap)
+        self._imbalances.append(min([here.imbalance, *self._imbalances[-1:]]))
+        steps = max(len(self._gaps) // 3, _FEWEST_STEPS)
+        if len(self._gaps) > max(steps, self.free_steps):
+            gain = self._gaps[-1 - steps] - here.gap
+            is_converging = _CONVERGING * self._imbalances[-1] < self._imbalances[-1 - steps]
+            nears_proof = 0 < here.gap - self.best_gap - tolerances.CERTIFIED < _REACH * gain
+            is_negligible = gain < max(self.share * here.gap, self.nats)
+            self.has_stalled = is_negligible and not (is_converging or nears_proof)
+
+
 class Stop(NamedTuple):
     """A descent ends when it reaches any one of these."""
 
     iterations: int
     imbalance: float = 0.3
     gap: float = 0.0
-    progress: float = 0.0  # what the last third of the steps gained, as a share of the gap
+    progress: Progress | None = None
     is_proved: Callable[[Floats], bool] | None = None  # it is asked every few steps
-
-    def has_stalled(self, gaps: list[float]) -> bool:
-        steps = max(len(gaps) // 3, _FEWEST_STEPS)
-        return len(gaps) > steps and gaps[-1 - steps] - gaps[-1] < self.progress * gaps[-1]
 
 
 def descend(
@@ -69,11 +96,11 @@ def descend(
 
     precondition = scaling.preconditioner(here.position, here.gap)
     curvature, slope = Curvature(here.position.size, bool(precondition)), slope_of(here)
-    gaps = []
     for taken in range(stop.iterations):
-        gaps.append(here.gap)
-        if stop.progress and stop.has_stalled(gaps):
-            break
+        if stop.progress:
+            stop.progress.record(here)
+            if stop.progress.has_stalled:
+                break
         if here.imbalance <= stop.imbalance or here.gap <= max(stop.gap, landscape.rounding):
             break
         if taken and taken % _STEPS_BETWEEN_LOOKS == 0:

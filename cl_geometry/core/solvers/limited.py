@@ -25,21 +25,23 @@ from cl_geometry.core.solvers.block_descent import BlockLandscape, Found, Loss, 
 from cl_geometry.core.solvers.block_loss import BlockLoss
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.certificate import pins_shape
-from cl_geometry.core.solvers.descent import Stop
+from cl_geometry.core.solvers.descent import Progress, Stop
 from cl_geometry.core.solvers.one_dimension import best_signs
 from cl_geometry.core.solvers.scaling import on_principal_axes
-from cl_geometry.core.solvers.solution import NO_MINIMISER, UNRESOLVED, Job, Solution
+from cl_geometry.core.solvers.solution import NO_GAIN, NO_MINIMISER, UNRESOLVED, Job, Solution
 from cl_geometry.core.solvers.starts import projected, spectral
 from cl_geometry.core.weights.lazy import Weights
 
-# In the units of BlockLoss.work: for all starts together, and for the best one after that.
-_WORK_ON_STARTS, _WORK_ON_BEST = 1e10, 5e10
+# These amounts are in the units of BlockLoss.work. They are for all starts together, for those of
+# classes that were divided, and for the best start after that.
+_WORK_ON_STARTS, _WORK_ON_SPLITS, _WORK_ON_BEST = 1e10, 3e9, 5e10
 _TRIAL_ITERATIONS, _ROUND, _MOST_STARTS = 200, 300, 24
+_ALIKE_TRIALS, _ALIKE = 3, 5e-3  # So many trials within this share of the least gap end the trials.
 _JITTER = 0.01  # in kernel widths: enough to leave a saddle point, too little to leave a basin
 
 
 def solve_precisely(job: Job) -> Solution:
-    return Search.of(job.problem, job.seed, job.budget).best(job.starts)
+    return Search.of(job.problem, job.seed, job.budget, job.wider_gap).best(job.starts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +53,14 @@ class PointSearch(ABC, Generic[Loss]):
     dim: int
     rng: np.random.Generator
     budget: Budget
+    wider_gap: float  # that of the optimum in more dimensions, or 0 if it is not known
 
     fewest_steps: ClassVar[int] = 20  # from the best start, however large the problem is
 
     @classmethod
-    def of(cls, problem: Problem, seed: int, budget: Budget) -> Self:
+    def of(cls, problem: Problem, seed: int, budget: Budget, wider_gap: float = 0.0) -> Self:
         rng = np.random.default_rng(seed)
-        return cls(problem.weights, problem.similarity, problem.width(), rng, budget)
+        return cls(problem.weights, problem.similarity, problem.width(), rng, budget, wider_gap)
 
     @abstractmethod
     def landscape(self, cells: Indices) -> PointLandscape[Loss]:
@@ -73,7 +76,7 @@ class PointSearch(ABC, Generic[Loss]):
         """Descend from several starts, including the ``hints``, and return the best result."""
         cells = self.weights.class_index
         landscape = self.landscape(cells)
-        found, starts = self._from_many(landscape, members(cells), hints)
+        found, starts = self._from_many(landscape, members(cells), hints, _WORK_ON_STARTS)
         split = self.split(landscape, found)
         if split is not None:
             cells, landscape, found = split
@@ -100,43 +103,72 @@ class PointSearch(ABC, Generic[Loss]):
         )
         return BlockPoints.collapsed(points + noise)
 
+    def _progress(self, loss: Loss, free_work: float) -> Progress | None:
+        """A user who sets the number of steps gets them all."""
+        if self.budget.max_iterations is not None:
+            return None
+        free_steps = int(free_work / loss.work(self.dim))
+        return Progress(*tolerances.NEGLIGIBLE_GAIN, free_steps, self.wider_gap)
+
+    def _matches_wider(self, found: Found) -> bool:
+        return found.gap - self.wider_gap <= tolerances.CERTIFIED
+
+    def _are_enough(self, trials: list[Found]) -> bool:
+        """Say whether the best trial cannot be beaten, or whether several have ended alike."""
+        best = min(trials, key=lambda trial: trial.gap)
+        alike = sum(trial.gap <= best.gap * (1 + _ALIKE) for trial in trials)
+        return self._matches_wider(best) or alike >= _ALIKE_TRIALS
+
     def _descend(
-        self, landscape: PointLandscape[Loss], start: BlockPoints, iterations: int
+        self, landscape: PointLandscape[Loss], start: BlockPoints, iterations: int, free_work: float
     ) -> Found:
         if self.similarity.spherical and self.dim == 1:
             return best_signs(landscape, start.centres[:, 0], self.budget)
+        progress = self._progress(landscape.loss, free_work)
         for done in range(0, iterations, _ROUND):  # each round rescales, on the principal axes
             steps, before = min(_ROUND, iterations - done), self.budget.spent
             start = on_principal_axes(landscape.loss, start)
-            found = landscape.descend(start, Stop(steps, gap=self._infimum), self.budget)
+            stop = Stop(steps, gap=self._infimum, progress=progress)
+            found = landscape.descend(start, stop, self.budget)
             start = found.points
             if self.budget.spent - before < steps:
                 break
-        return found
+        return found._replace(has_stalled=bool(progress and progress.has_stalled))
 
     def _polish(self, landscape: PointLandscape[Loss], start: BlockPoints) -> Found:
         iterations = int(
             np.clip(_WORK_ON_BEST / landscape.loss.work(self.dim), self.fewest_steps, 5_000)
         )
-        return self._descend(landscape, start, self.budget.allow(iterations))
+        return self._descend(landscape, start, self.budget.allow(iterations), limits.FREE_WORK)
 
     def _from_many(
-        self, landscape: PointLandscape[Loss], samples: Indices, hints: Sequence[BlockEmbedding]
+        self,
+        landscape: PointLandscape[Loss],
+        samples: Indices,
+        hints: Sequence[BlockEmbedding],
+        work_on_starts: float,
     ) -> tuple[Found, int]:
-        loss = landscape.loss
-        affordable = _WORK_ON_STARTS / (_TRIAL_ITERATIONS * loss.work(self.dim))
+        """Return the best result of several starts, and how many of them were tried."""
+        work = landscape.loss.work(self.dim)
+        affordable = work_on_starts / (_TRIAL_ITERATIONS * work)
         count = int(np.clip(affordable, 1, _MOST_STARTS))
-        points = self.starts(loss, samples, hints, count)
-        starts = [
-            self._jittered(start, _JITTER if self.similarity.spherical else 0.1) for start in points
-        ]
-        if len(starts) > 1:
-            trial = int(np.clip(affordable * _TRIAL_ITERATIONS, 10, _TRIAL_ITERATIONS))
-            trials = (
-                self._descend(landscape, s, min(trial, self.budget.allow(trial))) for s in starts
+        jitter = _JITTER if self.similarity.spherical else 0.1
+        points = self.starts(landscape.loss, samples, hints, count)
+        starts = [self._jittered(start, jitter) for start in points]
+        if len(starts) == 1:
+            return self._polish(landscape, starts[0]), 1
+        steps = int(np.clip(affordable * _TRIAL_ITERATIONS, 10, _TRIAL_ITERATIONS))
+        steps, begun = min(steps, self.budget.allow(steps)), self.budget.spent
+        trials: list[Found] = []
+        for start in starts:
+            free_work = limits.FREE_WORK - (self.budget.spent - begun) * work
+            if free_work < 0 and self._are_enough(trials):
+                break
+            trials.append(
+                self._descend(landscape, start, steps, max(free_work, limits.FREE_WORK / 10))
             )
-            starts = [min(trials, key=lambda iterate: iterate.gap).points]
-        return self._polish(landscape, starts[0]), len(points)
+        best = min(trials, key=lambda trial: trial.gap)
+        return self._polish(landscape, best.points), len(trials)
 
     def split(
         self, landscape: PointLandscape[Loss], found: Found
@@ -161,7 +193,9 @@ class PointSearch(ABC, Generic[Loss]):
         if not pins_shape(loss, found.gap, temperature if spherical else 1.0):
             return replace(solution, caveat=UNRESOLVED)
         solution = replace(solution, converged=found.imbalance <= 1)
-        if not spherical:
+        if found.has_stalled and not solution.converged:
+            solution = replace(solution, caveat=NO_GAIN)
+        if not spherical or 0 < self.wider_gap < tolerances.TIGHT_BOUND * found.gap:
             return solution
         # The dimension may have been enough after all.
         return replace(solution, gap_bound=landscape.certify(found.points).gap_bound)
@@ -206,6 +240,11 @@ class Search(PointSearch[BlockLoss]):
         cells = (np.cumsum(parts) - parts)[weights.class_index]
         cells += ranks_within(weights.class_index) % parts[weights.class_index]
         finer = self.landscape(cells)
+        if (
+            self._matches_wider(found)
+            and _TRIAL_ITERATIONS * finer.loss.work(self.dim) > limits.FREE_WORK
+        ):
+            return None  # Spreading would take time, and could gain nothing that shows.
         collapsed = BlockEmbedding.of_points(found.points.centres, weights.class_index)
-        spread, _ = self._from_many(finer, members(cells), [collapsed])
+        spread, _ = self._from_many(finer, members(cells), [collapsed], _WORK_ON_SPLITS)
         return (cells, finer, spread) if spread.gap < found.gap * (1 - 1e-7) else None

@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.distance.analysis import WeightAnalysis
-from cl_geometry.core.problem.block_embedding import BlockEmbedding
+from cl_geometry.core.problem.block_embedding import BlockEmbedding, Groups
 from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.scoring.pairs import Pairs
 
 NO_MINIMISER = (
     "No minimiser exists, as moving some samples further apart always lowers the loss; "
@@ -20,6 +21,7 @@ GOOD_ENOUGH = (
     "At this size the solver stops before the shape has converged, once further steps gain "
     "little or cost much; max_iterations= sets their number."
 )
+NO_GAIN = "The solver stopped before the shape converged, as further steps barely lower the loss."
 UNRESOLVED = "The gap is too small for float64 to settle the shape; shapes this good are many."
 
 
@@ -30,6 +32,17 @@ class Job:
     seed: int
     budget: Budget
     starts: tuple[BlockEmbedding, ...] = ()  # the optima of similar problems, of any width
+    wider: "Solution | None" = None  # the optimum of this problem in more dimensions
+
+    def gap_of(self, solution: "Solution") -> float:
+        weights = self.problem.weights
+        groups = Groups.of(solution.embedding, weights.class_index)
+        return Pairs.of_groups(weights, groups, self.problem.similarity).mean(False)
+
+    @property
+    def wider_gap(self) -> float:
+        """A search that comes this low has nothing more to gain."""
+        return self.gap_of(self.wider) if self.wider else 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cl_geometry as clg
+from cl_geometry.core.solvers.limited import Search
 from tests import oracle
 from tests.strategies import any_weights, generators, metrics, temperatures
 
@@ -76,7 +77,28 @@ def test_another_equally_good_optimum_scores_one_against_the_nearest():
     assert (result.nearest_procrustes_r2, result.nearest_similarity_r2) == pytest.approx(
         (1, 1), abs=1e-4
     )
-    assert "nearest optimum" in str(result)
+
+
+def test_the_descent_from_z_waits_until_it_is_read_and_does_not_read_z_again(monkeypatch):
+    labels = np.repeat(np.arange(12), 90)
+    geometry = clg.realize(clg.weights.supcon(labels), temperature=0.3, dim=2)
+    Z = geometry.prototypes[5 * labels % 12] + np.random.default_rng(0).normal(0, 0.1, (1080, 2))
+    descents, descend = [], Search.nearest
+    monkeypatch.setattr(Search, "nearest", lambda *a: descents.append(descend(*a)) or descents[-1])
+    found, unit = clg.compare(Z, geometry), Z / np.linalg.norm(Z, axis=1, keepdims=True)
+    assert "not pinned" in str(found)
+    assert not descents
+    Z[:] = 1
+    r2 = found.nearest_procrustes_r2, found.nearest_similarity_r2
+    (nearest,) = (one.centres[labels] for one in descents)
+    expected = clg.procrustes_r2(unit, nearest), clg.similarity_r2(unit, nearest)
+    assert r2 == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_narrower_width_is_solved_once_for_all_checkpoints():
+    geometry = clg.realize(GEOMETRY.weights, temperature=0.5)
+    checkpoints = np.random.default_rng(0).normal(size=(3, len(geometry.weights), 2))
+    assert len({id(clg.compare(Z, geometry).optimum) for Z in checkpoints}) == 1
 
 
 def test_spread_and_effective_rank_follow_their_definitions():

@@ -13,7 +13,7 @@ from cl_geometry.base.budget import Budget
 from cl_geometry.core.design.batches.batching import Batch
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.problem.similarity import Similarity
-from cl_geometry.core.solvers.descent import Iterate, Stop, descend
+from cl_geometry.core.solvers.descent import Iterate, Progress, Stop, descend
 from cl_geometry.core.solvers.large.descents import along_sphere, projected
 from cl_geometry.core.solvers.scaling import Scaling
 
@@ -88,7 +88,7 @@ class CountedLoss:
             here,
             scaling,
             limits,
-            Stop(steps, progress=_PROGRESS),
+            Stop(steps, progress=Progress(_PROGRESS)),
             budget,
             "descending on batches",
         )

@@ -16,7 +16,7 @@ from cl_geometry.base.budget import Budget
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.scoring.pairs import Pairs
-from cl_geometry.core.solvers.descent import Stop
+from cl_geometry.core.solvers.descent import Progress, Stop
 from cl_geometry.core.solvers.large import starts, targets
 from cl_geometry.core.solvers.large.descents import (
     descend_on_all_pairs,
@@ -45,7 +45,7 @@ def solve_at_scale(job: Job) -> Solution:
 
 
 def _until_negligible(steps: int, progress: float) -> Stop:
-    return Stop(steps, gap=tolerances.FLOAT32_GAP, progress=progress)
+    return Stop(steps, gap=tolerances.FLOAT32_GAP, progress=Progress(progress))
 
 
 @dataclass(frozen=True, eq=False)

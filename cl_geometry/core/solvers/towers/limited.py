@@ -18,6 +18,7 @@ from cl_geometry.core.solvers.towers.loss import TowerLoss
 from cl_geometry.core.weights.schemes.classes import supcon
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
+_FEW_PAIRS = 100  # With more, directions that both towers share are a cheap start, and a good one.
 _SHARED_DIRECTIONS = (
     "With so many pairs, the two sides of each were given one direction, and the directions were "
     "spread as for NT-Xent; a lower loss may exist."
@@ -51,7 +52,10 @@ class TowerSearch(PointSearch[TowerLoss]):
 
 
 def solve_towers_in_dim(job: Job) -> Solution:
-    return TowerSearch.of(job.problem, job.seed, job.budget).best(job.starts)
+    starts = job.starts
+    if job.problem.tower_weights.pair_count > _FEW_PAIRS and job.problem.width() > 1:
+        starts = (*starts, solve_many_pairs(job).embedding)
+    return TowerSearch.of(job.problem, job.seed, job.budget, job.wider_gap).best(starts)
 
 
 def solve_many_pairs(job: Job) -> Solution:
