@@ -5,7 +5,7 @@ import sys
 
 NAMES = ["imports", "supcon", "general_solver", "dense", "million", "ages", "landmarks", "species"]
 NAMES += ["width", "scale", "two_towers", "diagnose", "command_line", "losses", "recommenders"]
-NAMES += ["pictures"]
+NAMES += ["everyday", "batches", "retrieval", "pictures"]
 
 if __name__ == "__main__":
     unknown = set(sys.argv[1:]) - set(NAMES)

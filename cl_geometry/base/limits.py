@@ -31,7 +31,10 @@ TOWER_CONVEX_PAIRS = 2_500_000
 """Distinct rows times distinct columns, for which two towers are solved in unlimited dimension."""
 
 TOWER_PAIRS = 2**25
-"""Distinct rows times distinct columns, for which two towers are solved at a given width."""
+"""Distinct rows times distinct columns, for which two towers are solved in float64 at a width."""
+
+TOWER_POSITIVES = 10**7
+"""The positive pairs of two towers that have more pairs than that, or else they are refused."""
 
 TOWER_MATCHED_CLASSES = 2_000
 """Distinct pairs of CLIP or SigLIP, past which both sides of a pair share one direction."""
@@ -59,6 +62,12 @@ NEAREST_LABELS = 10_000
 
 ARRANGED_CLASSES = 20_000
 """SupCon classes of much the same size, past which ``loss_range`` takes random directions."""
+
+SEARCHED_PAIRS_WORK = 3 * 10**7
+"""K² (dim + 40), up to which ``loss_range`` searches for the K documents of CLIP or SigLIP."""
+
+ARRANGED_PAIRS_WORK = 45 * 10**7
+"""Past that it estimates, from as many evenly spread directions as keep within this work."""
 
 BATCH_ROWS = 2**21
 """The rows of a batch and its queue in ``loss_range``."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from cl_geometry.base import tolerances
 from cl_geometry.base.arrays import Floats
 from cl_geometry.base.display import Block, Result, Table, number
 from cl_geometry.base.wording import counted
@@ -17,6 +18,11 @@ from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.solvers.options import SolveOptions
 
 _SMALL_LOSS = 1e-3  # A retriever's loss is often below this, where four decimals say too little.
+_OPTIMUM = {
+    "proved": "the lowest loss, which is proved",
+    "found": "the lowest loss that was found; a lower one may exist",
+    "estimated": "an estimate, so training may go lower",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +36,7 @@ class LossRange(Result):
     floor: float
     """The entropic bound of a batch, which no encoder goes below."""
     optimum: float
-    """The least expected loss that was found for these batches, at this width."""
+    """The least expected loss that is known for these batches, at this width."""
     collapsed: float
     """The loss of an encoder that maps everything to one point."""
     standard_error: float
@@ -55,6 +61,12 @@ class LossRange(Result):
     """The number of further rows that are candidates but not anchors."""
     assumed: str = ""
     """For two towers, the embedding whose loss is ``optimum``, in words."""
+    certainty: str = "found"
+    """How sure ``optimum`` is. Only a proved one can say that no more training will help.
+
+    It is ``"proved"`` if it is within 1e-6 of ``lower_bound``, ``"found"`` if a search reached it,
+    and ``"estimated"`` if it is the loss of evenly spread points, with no search for better ones.
+    """
     _build_prototypes: Callable[[], Floats | None] | None = field(default=None, compare=False)
 
     @functools.cached_property
@@ -70,7 +82,7 @@ class LossRange(Result):
                 _nats(self.lower_bound),
                 "no encoder does better on these batches",
             ),
-            ("optimum", _nats(self.optimum), "the lowest loss that was found"),
+            ("optimum", _nats(self.optimum), _OPTIMUM[self.certainty]),
             ("collapsed", _nats(self.collapsed), "the loss if an encoder gives one point for all"),
             ("positives", f"{self.positives:.1f}", "the number that an anchor effectively has"),
         ]
@@ -85,7 +97,7 @@ class LossRange(Result):
         yield f"Batches: {self.batches}{queue}."
         yield f"Width: {'no limit' if self.dim is None else counted(self.dim, 'dimension')}."
         if self.assumed:
-            yield f"The lowest loss is that of {self.assumed}."
+            yield f"The optimum is the loss of {self.assumed}."
 
 
 def _nats(value: float) -> str:
@@ -157,6 +169,7 @@ def loss_range(
     if isinstance(batching.sampler, Uniform) or weights.log_epsilon is None:
         as_objective(weights, similarity)
     found = expected_loss(Problem(weights, similarity, dim), batching, options)
+    certainty = "estimated" if found.is_estimate else "found"
     return LossRange(
         floor=found.floor,
         optimum=found.floor + found.gap,
@@ -170,5 +183,6 @@ def loss_range(
         batches=batching.description,
         queue=batching.queue,
         assumed=found.assumed if batching.pairs else "",
+        certainty="proved" if found.gap - found.least_gap <= tolerances.CERTIFIED else certainty,
         _build_prototypes=None if batching.pairs else found.prototypes,
     )

@@ -228,7 +228,7 @@ class Geometry(Result):
         """Whether ``loss`` is proved to be within 1e-6 of ``lower_bound``."""
         if isinstance(self.gap, Estimate) and (self.min_dim is None or self.min_dim > self.dim):
             return False
-        return self.gap - self.solution.gap_bound <= tolerances.CERTIFIED
+        return bool(self.gap - self.solution.gap_bound <= tolerances.CERTIFIED)
 
     @property
     def lower_bound_in_dim(self) -> float:

@@ -74,12 +74,14 @@ def as_solvable(W: Any, similarity: Similarity | None = None) -> Weights:
     """Check that W defines a loss that can be solved, and find the classes of a plain matrix."""
     if not isinstance(weights := as_objective(W, similarity), TwoTowerWeights):
         return with_blocks(weights)
-    rows, columns = weights.table_shape
-    if rows * columns > limits.TOWER_PAIRS and not weights.pair_count:
+    if (positives := int(weights.degrees[ROWS].sum())) > limits.TOWER_POSITIVES and (
+        math.prod(weights.table_shape) > limits.TOWER_PAIRS and not weights.pair_count
+    ):
+        rows, columns = weights.table_shape
         raise ValueError(
-            f"W has {rows:,} distinct rows and {columns:,} distinct columns, past the limit of "
-            f"{limits.TOWER_PAIRS:,} pairs for a solve; pass a part W[rows, columns], or "
-            "weights.clip with the document of each pair as its id, which has no such limit"
+            f"W has {positives:,} positive pairs among {rows:,} distinct rows and {columns:,} "
+            f"distinct columns; past {limits.TOWER_PAIRS:,} pairs, a solve takes at most "
+            f"{limits.TOWER_POSITIVES:,} positive ones. Pass a part W[rows, columns]"
         )
     return weights
 

@@ -19,6 +19,7 @@ from cl_geometry.core.solvers.solution import Solver
 from cl_geometry.core.solvers.symmetrised import solve_symmetrised
 from cl_geometry.core.solvers.towers.closed_forms import equal_pairs, factored_logits
 from cl_geometry.core.solvers.towers.convex import solve_towers
+from cl_geometry.core.solvers.towers.large import solve_sparse_towers
 from cl_geometry.core.solvers.towers.limited import solve_many_pairs, solve_towers_in_dim
 from cl_geometry.core.solvers.towers.reference import solve_towers_with_cvxpy
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
@@ -88,5 +89,7 @@ def _for_two_towers(problem: Problem, analysis: WeightAnalysis, method: str) -> 
         unlimited = [equal_pairs]
     elif math.prod(blocks) <= limits.TOWER_CONVEX_PAIRS:
         unlimited = [solve_towers]
-    is_many = weights.pair_count > limits.TOWER_MATCHED_CLASSES
-    return Plan(unlimited, [solve_many_pairs if is_many else solve_towers_in_dim])
+    if weights.pair_count > limits.TOWER_MATCHED_CLASSES:
+        return Plan(unlimited, [solve_many_pairs])
+    is_large = math.prod(weights.table_shape) > limits.TOWER_PAIRS
+    return Plan(unlimited, [solve_sparse_towers if is_large else solve_towers_in_dim])

@@ -53,6 +53,7 @@ class Progress:
     nats: float = 0.0  # or below this many nats.
     free_steps: int = 0  # These are so cheap that they are taken whatever they gain.
     best_gap: float = 0.0  # A gap that comes close enough to this one can be certified.
+    seeks_shape: bool = False  # whether to go on for as long as the shape is converging quickly
     has_stalled: bool = False
     _gaps: list[float] = field(default_factory=list)
     _imbalances: list[float] = field(default_factory=list)  # the least up to each step
@@ -66,7 +67,9 @@ class Progress:
             is_converging = _CONVERGING * self._imbalances[-1] < self._imbalances[-1 - steps]
             nears_proof = 0 < here.gap - self.best_gap - tolerances.CERTIFIED < _REACH * gain
             is_negligible = gain < max(self.share * here.gap, self.nats)
-            self.has_stalled = is_negligible and not (is_converging or nears_proof)
+            self.has_stalled = is_negligible and not (
+                nears_proof or (self.seeks_shape and is_converging)
+            )
 
 
 class Stop(NamedTuple):

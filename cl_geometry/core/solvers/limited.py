@@ -56,6 +56,7 @@ class PointSearch(ABC, Generic[Loss]):
     wider_gap: float  # that of the optimum in more dimensions, or 0 if it is not known
 
     fewest_steps: ClassVar[int] = 20  # from the best start, however large the problem is
+    seeks_shape: ClassVar[bool] = True
 
     @classmethod
     def of(cls, problem: Problem, seed: int, budget: Budget, wider_gap: float = 0.0) -> Self:
@@ -108,7 +109,7 @@ class PointSearch(ABC, Generic[Loss]):
         if self.budget.max_iterations is not None:
             return None
         free_steps = int(free_work / loss.work(self.dim))
-        return Progress(*tolerances.NEGLIGIBLE_GAIN, free_steps, self.wider_gap)
+        return Progress(*tolerances.NEGLIGIBLE_GAIN, free_steps, self.wider_gap, self.seeks_shape)
 
     def _matches_wider(self, found: Found) -> bool:
         return found.gap - self.wider_gap <= tolerances.CERTIFIED

@@ -15,7 +15,10 @@ import cl_geometry as clg
 from cl_geometry.base import limits
 from cl_geometry.core.design.batches import batching, drawn, expectation, optimum
 from cl_geometry.core.design.batches.bound import least_gaps
+from cl_geometry.core.design.batches.stacked_loss import StackedLoss
+from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem
+from cl_geometry.core.problem.similarity import Similarity
 from tests import oracle
 from tests.strategies import class_sizes, generators, log_uniform
 
@@ -61,12 +64,13 @@ def test_listed_batches_have_the_optimum_that_a_generic_optimiser_finds(W, metri
     found = clg.loss_range(W, 4, metric=metric, temperature=0.5, dim=2, sampler=batches)
 
     def loss(points):
-        return mean_loss(points.reshape(-1, 2)[W.class_index], W, batches, metric)
+        return mean_loss(points.reshape(-1, 2), W, batches, metric)
 
     assert found.standard_error == 0
-    assert found.optimum == pytest.approx(loss(found.prototypes))
-    starts = np.random.default_rng(0).normal(size=(2, 2 * W.class_count))
-    assert found.optimum <= min(minimize(loss, start).fun for start in starts) + 1e-4
+    assert found.prototypes is None  # Samples of one class part ways if their batches differ.
+    starts = np.random.default_rng(0).normal(size=(3, 2 * len(W)))
+    least = min(minimize(loss, start).fun for start in starts)
+    assert found.optimum == pytest.approx(least, abs=1e-3)
     assert found.collapsed == pytest.approx(np.log([3, 4, 2, 5]).mean())
 
 
@@ -187,3 +191,35 @@ def test_a_bad_sampler_is_named(options, message):
 def test_a_lone_sample_that_is_drawn_twice_is_an_anchor():
     W, batches = clg.weights.supcon([0, 0, 0, 1]), [[0, 1, 2, 3, 3]]
     assert clg.loss_range(W, 5, sampler=batches).floor == pytest.approx(3 / 5 * np.log(2))
+
+
+@pytest.mark.parametrize(
+    ("W", "metric"),
+    [
+        (SMALL, "cosine"),
+        (clg.weights.y_aware(np.arange(9) // 2), "euclidean"),
+        (clg.weights.clip(SMALL.class_index), "cosine"),
+        (clg.weights.siglip(9, -1), "cosine"),
+    ],
+)
+def test_stacked_batches_have_the_loss_of_each_batch_and_its_slope(W, metric):
+    sampler = [[0, 1, 4, 7], [0, 0, 5, 6, 8], [2, 7, 8], [3, 4, 5, 7, 8, 1]]
+    weights, plan = batching.checked_batches(W, 4, 1, sampler, None, 2)
+    problem = Problem(weights, Similarity(metric, 0.5), 3)
+    scored, cells = drawn.ScoredBatches.drawn(problem, plan, 0, 4), np.arange(weights.sample_count)
+    loss = StackedLoss.of(problem, cells, scored.batches)
+    points, step = (
+        loss.project(one) for one in np.random.default_rng(0).normal(size=(2, 3 * len(cells)))
+    )
+    here = loss.evaluate(points)
+    gaps = scored.gaps(BlockEmbedding.of_points(points.reshape(-1, 3), cells))
+    assert here.gap == pytest.approx(np.nanmean(gaps))
+    ahead, behind = (loss.evaluate(loss.project(points + t * step)).gap for t in (1e-6, -1e-6))
+    assert here.gradient @ step == pytest.approx((ahead - behind) / 2e-6, rel=1e-5)
+
+
+def test_batches_that_share_no_sample_each_reach_their_own_optimum():
+    labels, batches = np.arange(1_200) // 2 % 12, np.arange(1_200).reshape(-1, 6).tolist()
+    found = clg.loss_range(clg.weights.supcon(labels), 6, temperature=0.5, dim=3, sampler=batches)
+    triangle = np.log1p(4 * np.exp(-1.5 / 0.5))
+    assert found.optimum == pytest.approx(triangle, abs=1e-4)

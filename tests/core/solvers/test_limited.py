@@ -3,6 +3,8 @@ import pytest
 from scipy.optimize import minimize
 
 import cl_geometry as clg
+from cl_geometry.base import limits, tolerances
+from cl_geometry.core.solvers import convex
 from tests import oracle
 
 
@@ -79,3 +81,24 @@ def test_enough_dimensions_give_the_certified_optimum():
     geometry = clg.realize(W, temperature=1, dim=8)
     assert geometry.certified
     assert geometry.embedding.shape == (12, 8)
+
+
+def test_a_search_stops_when_steps_gain_nothing_that_shows_and_advises_no_more():
+    W = clg.weights.ntxent(400)
+    quick, long = (clg.realize(W, temperature=0.2, dim=8, max_iterations=n) for n in (None, 100))
+    assert quick.gap < 1.005 * long.gap
+    assert "further steps barely lower the loss" in quick.reason
+    assert "max_iterations" not in quick.reason
+    assert "max_iterations" in long.reason
+    cold = clg.realize(clg.weights.clip(200), temperature=0.01, dim=16)
+    assert (cold.certified, "max_iterations" in cold.reason) == (True, False)
+
+
+def test_a_rough_bound_is_tightened_if_a_certificate_hangs_on_it(monkeypatch):
+    W = clg.weights.y_aware(np.random.default_rng(0).normal(size=(110, 2)), 0.7)
+    exact = clg.realize(W, temperature=0.3)
+    monkeypatch.setattr(limits, "FREE_WORK", 0)
+    monkeypatch.setattr(tolerances, "ROUGH_BOUND", (0.5, 0))
+    monkeypatch.setattr(convex, "_TOO_WIDE", -1)  # Every width then seems to be too small.
+    found = clg.realize(W, temperature=0.3, dim=exact.dim)
+    assert (found.certified, found.loss) == (True, pytest.approx(exact.loss, abs=1e-6))

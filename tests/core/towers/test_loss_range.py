@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import hyp0f1
 
 import cl_geometry as clg
+from cl_geometry.base import limits
 from cl_geometry.base.arrays import unit_rows
 from cl_geometry.weights import clip, siglip, two_tower
 from tests.core.towers.oracle import Case, solved
@@ -26,7 +27,31 @@ def test_a_million_pairs_need_no_table():
     jensen = np.log1p(4_095 * np.exp(-20) * hyp0f1(192, 100))
     assert jensen * (1 - 1e-6) < found.optimum <= jensen
     assert "optimum      1.42e-05" in repr(found)
-    assert "uniformly random directions, so an estimate" in repr(found)
+    assert found.certainty == "estimated"
+    assert "an estimate, so training may go lower" in repr(found)
+
+
+@pytest.mark.parametrize("W", [clip(150), siglip(150), clip(np.arange(300) % 150, "rows")])
+def test_the_estimate_meets_the_search_where_one_takes_over_from_the_other(W, monkeypatch):
+    searched = clg.loss_range(W, 64, temperature=0.1, dim=6)
+    monkeypatch.setattr(limits, "SEARCHED_PAIRS_WORK", 0)
+    estimated = clg.loss_range(W, 64, temperature=0.1, dim=6)
+    assert (searched.certainty, estimated.certainty) == ("found", "estimated")
+    assert estimated.optimum == pytest.approx(searched.optimum, rel=0.03)
+
+
+def test_the_gain_of_an_arrangement_fades_as_the_pairs_grow_in_number(monkeypatch):
+    monkeypatch.setattr(limits, "SEARCHED_PAIRS_WORK", 0)
+    monkeypatch.setattr(limits, "ARRANGED_PAIRS_WORK", 300**2 * 48)
+    sizes = 300, 301, 600, 3_000, 29_000, 31_000, 10**6
+    found = [clg.loss_range(clip(n), 128, temperature=0.05, dim=8).optimum for n in sizes]
+    assert found == sorted(found)
+    assert found[:2] == pytest.approx([0.0031, 0.0031], abs=3e-4)
+    assert found[-3:] == pytest.approx([0.0508] * 3, abs=6e-4)
+
+
+def test_a_simplex_that_meets_the_lower_bound_is_proved():
+    assert clg.loss_range(clip(1_000), 64, temperature=0.2).certainty == "proved"
 
 
 def test_repeated_documents_raise_the_floor_and_hard_negatives_the_collapsed_loss():

@@ -141,10 +141,6 @@ AXES = np.eye(3)
         (lambda: clg.realize(clip(3), "euclidean"), "metric must be 'cosine'"),
         (lambda: clg.realize(clip(3), method="landmarks"), "one tower"),
         (lambda: clg.realize(two_tower(np.zeros((2, 3)))), "no positive pair"),
-        (
-            lambda: clg.realize(two_tower(scipy.sparse.diags([1.0, 2], [0, 1], (6_000, 6_000)))),
-            "limit",
-        ),
         (lambda: clg.realize(np.ones((3, 3))).towers, "has one tower"),
     ],
 )

@@ -11,7 +11,7 @@ from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Indices, members
 from cl_geometry.base.wording import counted
 from cl_geometry.core.design.batches.pair_list import PairList
-from cl_geometry.core.design.batches.samplers import Sampler, Uniform, as_sampler
+from cl_geometry.core.design.batches.samplers import Listed, Sampler, Uniform, as_sampler
 from cl_geometry.core.problem.problem import as_solvable
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
@@ -61,6 +61,11 @@ class Batching:
         """Whether a batch and its queue are a uniform draw in which no sample comes twice."""
         rows = len(self.sampler.weights) * self.views
         return isinstance(self.sampler, Uniform) and self.rows <= rows
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the batches are a list that is the same in every epoch."""
+        return isinstance(self.sampler, Listed) and self.sampler.complete
 
     @property
     def is_whole(self) -> bool:

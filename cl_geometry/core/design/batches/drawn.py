@@ -18,7 +18,7 @@ from cl_geometry.core.scoring.pairs import Pairs
 from cl_geometry.core.weights.lazy import Weights
 
 _SAMPLED_PAIRS, _FEWEST_BATCHES, _MOST_BATCHES = 5e7, 8, 4_000
-_MOST_PAIR_BATCHES = 1_000  # of two towers, each of whose batches costs more
+_SAMPLED_TOWER_PAIRS, _MOST_PAIR_BATCHES = 5e6, 1_000  # Two towers have no classes to save work.
 _SCORED_PAIRS = 2**21  # of one batch; past this, only some of its anchors are scored
 
 
@@ -32,6 +32,7 @@ class Expectation(NamedTuple):
     log_positives: float  # the entropy of an anchor's normalised weights, under either loss
     dim: int | None  # the width that was assumed
     assumed: str  # what has that gap, in words
+    is_estimate: bool = False  # whether it is that of a model of the optimum, with no search
     standard_error: float = 0.0
     prototypes: Callable[[], Floats | None] = lambda: None  # They are built only if asked for.
 
@@ -62,7 +63,7 @@ class ScoredBatches:
         listed, most = len(steps.reported), min(count, limits.EXACT_PAIRS / pairs)
         if batching.pairs:  # A formula may only need to count them, so a longer list is read whole.
             most = _MOST_PAIR_BATCHES
-            count = int(np.clip(_SAMPLED_PAIRS / batching.rows**2, _FEWEST_BATCHES, most))
+            count = int(np.clip(_SAMPLED_TOWER_PAIRS / batching.rows**2, _FEWEST_BATCHES, most))
         are_all = steps.are_all and listed <= most
         count = listed if are_all else max(min(listed, count), _FEWEST_BATCHES)
         batches = list(batching.batches(np.resize(steps.reported, count), rng))

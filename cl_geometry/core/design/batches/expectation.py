@@ -13,7 +13,8 @@ from cl_geometry.core.design.batches.batching import FITTED_BATCHES, Batching
 from cl_geometry.core.design.batches.bound import least_gaps
 from cl_geometry.core.design.batches.drawn import Expectation, ScoredBatches, random_directions
 from cl_geometry.core.design.batches.matched import of_matched_pairs
-from cl_geometry.core.design.batches.optimum import WHOLE_SET, batch_optimum
+from cl_geometry.core.design.batches.optimum import WHOLE_SET, batch_optimum, list_optimum
+from cl_geometry.core.design.batches.pair_list import PairList
 from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem
@@ -21,7 +22,7 @@ from cl_geometry.core.realize import solve
 from cl_geometry.core.scoring.pairs import log_positives
 from cl_geometry.core.solvers.options import SolveOptions
 
-_SOLVED_DOCUMENTS = 300  # with more, a simplex or uniform directions are close to the optimum
+_WIDE = 256  # A greater width costs a search no more, as so few documents then form a simplex.
 
 
 def expected_loss(problem: Problem, batching: Batching, options: SolveOptions) -> Expectation:
@@ -31,14 +32,28 @@ def expected_loss(problem: Problem, batching: Batching, options: SolveOptions) -
     scored = ScoredBatches.drawn(problem, batching, options.seed, FITTED_BATCHES)
     if not (batching.pairs and batching.pairs.weights.pair_count):
         return _of_drawn_batches(scored, options)
-    found = of_matched_pairs(batching.pairs, scored)
-    is_large = batching.pairs.weights.pair_count > _SOLVED_DOCUMENTS
-    if is_large or batching.pairs.hard_negatives or found.gap <= found.least_gap * (1 + 1e-6):
+    return _of_matched_pairs(batching.pairs, scored, options)
+
+
+def _of_matched_pairs(pairs: PairList, scored: ScoredBatches, options: SolveOptions) -> Expectation:
+    """Formulas give every value, and a search then lowers the optimum if it can be afforded."""
+    documents, dim = pairs.weights.pair_count, scored.problem.dim
+    are_few = documents**2 * (min(dim or documents, _WIDE) + 40) <= limits.SEARCHED_PAIRS_WORK
+    found = of_matched_pairs(
+        pairs, scored, None if are_few and not pairs.hard_negatives else options
+    )
+    if pairs.hard_negatives or found.gap <= found.least_gap * (1 + 1e-6):
         return found
-    if (solved := _of_drawn_batches(scored, options)).gap >= found.gap:
+    best = batch_optimum(scored, options) if are_few else list_optimum(scored, None, options)
+    if best is None or best.gaps.mean() >= found.gap:
         return found
-    error = max(found.standard_error, solved.standard_error)
-    return found._replace(gap=solved.gap, standard_error=error, assumed=solved.assumed)
+    error = 0.0 if scored.is_exact else float(best.gaps.std(ddof=1)) / math.sqrt(len(best.gaps))
+    return found._replace(
+        gap=float(best.gaps.mean()),
+        assumed=best.assumed,
+        is_estimate=False,
+        standard_error=max(found.standard_error, error),
+    )
 
 
 def _of_one_batch(problem: Problem, options: SolveOptions) -> Expectation:
@@ -82,6 +97,7 @@ def _of_drawn_batches(scored: ScoredBatches, options: SolveOptions) -> Expectati
         log_positives=float(entropies.mean()),
         dim=optimum.dim,
         assumed=optimum.assumed,
+        is_estimate=optimum.embedding is None,
         standard_error=float(error),
         prototypes=partial(_prototypes, problem, optimum.embedding, options.seed),
     )

@@ -5,25 +5,32 @@ import math
 import numpy as np
 
 from cl_geometry.base.sigmoid import binary_entropies, constant_sigmoid_loss
+from cl_geometry.core.design.batches.arrangement import spread_cosines
 from cl_geometry.core.design.batches.copies import Copies
 from cl_geometry.core.design.batches.drawn import Expectation, ScoredBatches
 from cl_geometry.core.design.batches.pair_list import PairList
 from cl_geometry.core.problem.lifted_pairs import Anchors, Cosines, LiftedPairs
+from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.weights.towers.two_towers import ROWS
 
 
-def of_matched_pairs(pairs: PairList, scored: ScoredBatches) -> Expectation:
-    """Count the copies exactly if batches are uniform, and otherwise in the drawn batches."""
+def of_matched_pairs(
+    pairs: PairList, scored: ScoredBatches, arrange: SolveOptions | None
+) -> Expectation:
+    """Count the copies exactly if batches are uniform, and otherwise in the drawn batches.
+
+    Without options to ``arrange`` the documents by, those that fit no simplex lie at random.
+    """
     batching, problem, documents = scored.batching, scored.problem, pairs.weights.towers[ROWS]
     if batching.is_uniform:
         copies = Copies.of_uniform_batches(documents.class_sizes, batching.rows)
     else:
         copies = Copies.of_batches(scored.batches, documents.class_index)
     settings = pairs, copies, batching.sampler.batch_size, problem.similarity.temperature
-    found, bias = _on_the_sphere(*settings, problem.dim), pairs.weights.bias
+    found, bias = _on_the_sphere(*settings, problem.dim, arrange), pairs.weights.bias
     if bias is not None and batching.is_uniform and not np.ptp(documents.class_sizes):
         # By symmetry and convexity, the simplex is the optimum with no limit on the width.
-        found = found._replace(least_gap=_on_the_sphere(*settings, None).gap)
+        found = found._replace(least_gap=_on_the_sphere(*settings, None, None).gap)
     elif bias is None and (batching.is_uniform or not batching.queue):
         found = found._replace(least_gap=copies.least_gap(problem.similarity.temperature))
     if batching.is_uniform or scored.are_all:
@@ -34,9 +41,14 @@ def of_matched_pairs(pairs: PairList, scored: ScoredBatches) -> Expectation:
 
 
 def _on_the_sphere(
-    pairs: PairList, copies: Copies, batch_size: int, temperature: float, dim: int | None
+    pairs: PairList,
+    copies: Copies,
+    batch_size: int,
+    temperature: float,
+    dim: int | None,
+    arrange: SolveOptions | None,
 ) -> Expectation:
-    """Place the documents on a simplex if they fit, and otherwise uniformly on the sphere."""
+    """Place the documents on a simplex if they fit, and otherwise spread them on the sphere."""
     weights, (_, chances, positives, candidates, _) = pairs.weights, copies
     towers, negatives = weights.anchor_towers, pairs.hard_negatives
     seen = [candidates + (tower == ROWS) * negatives * batch_size for tower in towers]
@@ -48,17 +60,21 @@ def _on_the_sphere(
     documents = weights.pair_count + (ROWS in towers) * negatives * len(weights)
     lift = lifted.best_lift(simplex := Cosines.of_simplex(documents))
     gap, assumed = lifted.gap(simplex, lift), "the documents on a regular simplex"
-    if dim is not None and dim < documents - 1 + any(lift):
-        gap = lifted.best_at_random(dim)[0]
-        assumed = "uniformly random directions, so an estimate; a lower loss may exist"
+    if is_estimate := dim is not None and dim < documents - 1 + any(lift):
+        assert dim is not None
+        (gap, lift), assumed = lifted.best_at_random(dim), "documents that are spread evenly"
+        if arrange:
+            cosines = spread_cosines(documents, dim - any(lift), temperature, arrange)
+            gap = min(gap, lifted.gap(cosines, lifted.best_lift(cosines) if any(lift) else lift))
     if documents > weights.pair_count:
+        is_estimate = True
         assumed += "; hard negatives are taken for random documents"
 
     log_positives = float(chances @ np.log(positives))
-    if weights.bias is None:
-        collapsed = float(np.mean(np.log(seen) @ chances))
-        return Expectation(log_positives, gap, 0.0, collapsed, log_positives, dim, assumed)
-    matches, columns = float(chances @ positives), float(chances @ candidates)
-    entropy = matches * float(binary_entropies(np.array(lifted.target)))
-    of_a_pair = constant_sigmoid_loss(lifted.target * matches / columns, weights.bias, temperature)
-    return Expectation(entropy, gap, 0.0, columns * of_a_pair, log_positives, dim, assumed)
+    floor, collapsed = log_positives, float(np.mean(np.log(seen) @ chances))
+    if weights.bias is not None:
+        matches, columns = float(chances @ positives), float(chances @ candidates)
+        floor = matches * float(binary_entropies(np.array(lifted.target)))
+        mean_target = lifted.target * matches / columns
+        collapsed = columns * constant_sigmoid_loss(mean_target, weights.bias, temperature)
+    return Expectation(floor, gap, 0.0, collapsed, log_positives, dim, assumed, is_estimate)

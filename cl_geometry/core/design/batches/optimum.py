@@ -14,8 +14,9 @@ from cl_geometry.base.budget import Budget
 from cl_geometry.core.design.batches.batching import Batch, Batching
 from cl_geometry.core.design.batches.counted_loss import CountedLoss
 from cl_geometry.core.design.batches.drawn import ScoredBatches
-from cl_geometry.core.design.batches.pair_descent import descend_on_pairs
+from cl_geometry.core.design.batches.fixed_list import fit_to_list
 from cl_geometry.core.design.batches.samplers import Listed, Uniform
+from cl_geometry.core.design.batches.stacked_loss import StackedLoss
 from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
@@ -30,6 +31,7 @@ WHOLE_SET = "the optimum of all the pairs"
 _COUNTED_WORK = 2e9  # batches × classes², for one evaluation of them all
 _FITTED_ROWS = 2e7
 _STREAMED_BATCHES, _STREAMED_WORK = 4_000, 6e11  # the second in pairs × (dim + 40)
+_PAIR_BATCHES, _PAIR_WORK = 8, 2e10  # for two towers: the most in each step, and in all steps
 _FEWEST_PASSES, _MOST_PASSES = 10, 60
 _RATE = 0.2  # in kernel widths; the start is good, and batches are noisy
 _SPARE_AXES = 8
@@ -44,6 +46,34 @@ class BatchOptimum(NamedTuple):
 
 
 def batch_optimum(scored: ScoredBatches, options: SolveOptions) -> BatchOptimum:
+    best = _by_class(scored, options)
+    if best.gaps.mean() <= tolerances.CERTIFIED:
+        return best
+    fitted = list_optimum(
+        replace(scored, problem=replace(scored.problem, dim=best.dim)), best.embedding, options
+    )
+    share, nats = tolerances.NEGLIGIBLE_GAIN
+    # Only a gain that shows is worth the prototypes, which need each class on one point.
+    worth_it = best.gaps.mean() - max(share * best.gaps.mean(), nats)
+    return fitted if fitted and fitted.gaps.mean() < worth_it else best
+
+
+def list_optimum(
+    scored: ScoredBatches, start: BlockEmbedding | None, options: SolveOptions
+) -> BatchOptimum | None:
+    """Fit each sample to its own batches, if those are fixed and not too many."""
+    if not (scored.batching.is_fixed and scored.are_all):
+        return None
+    with Budget(progress=options.progress) as budget:
+        points = fit_to_list(scored.problem, scored.batches, start, options.seed, budget)
+    if points is None:
+        return None
+    assumed = "an embedding that was fitted to these very batches"
+    return BatchOptimum(scored.problem.dim, points, scored.gaps(points), assumed)
+
+
+def _by_class(scored: ScoredBatches, options: SolveOptions) -> BatchOptimum:
+    """Start from the optimum of the whole set, and move each class as one point."""
     problem, batching = scored.problem, scored.batching
     sizes = _expected_sizes(problem, batching)
     if problem.dim is not None and _random_directions_will_do(problem, sizes):
@@ -54,6 +84,9 @@ def batch_optimum(scored: ScoredBatches, options: SolveOptions) -> BatchOptimum:
     # Where the sampler treats all classes alike, symmetry makes a convex optimum that of batches.
     alike = problem.weights.log_epsilon is not None and not np.ptp(sizes)
     settled = alike and (geometry.certified or len(sizes) > limits.CONVEX_CLASSES)
+    if batching.pairs and batching.pairs.weights.pair_count and batching.is_uniform:
+        # Descent on random batches does no better where every document has as many pairs.
+        settled = not np.ptp(sizes)
     settled = settled and not isinstance(batching.sampler, Listed)
     if settled or best.gaps.mean() <= tolerances.CERTIFIED or not len(scored.fitted):
         return best
@@ -105,7 +138,7 @@ def _descend_on_batches(
         return None
     with Budget(progress=start.options.progress) as budget:
         if batching.pairs:
-            points = descend_on_pairs(start, batching, steps, budget)
+            points = _descend_on_pairs(start, batching, steps, rng, budget)
         elif count <= limits.CONVEX_CLASSES:
             affordable = min(max(_COUNTED_WORK / count**2, 2_000), _FITTED_ROWS / batching.rows + 8)
             loss = CountedLoss.of(problem, list(batching.batches(steps[: int(affordable)], rng)))
@@ -126,6 +159,23 @@ def _descend_on_batches(
         else:
             return None
     return BlockEmbedding.of_points(points, weights.class_index)
+
+
+def _descend_on_pairs(
+    start: Geometry, batching: Batching, steps: Indices, rng: np.random.Generator, budget: Budget
+) -> Floats:
+    """Run Adam for two towers, on a few fresh batches in each step."""
+    problem, cells = start.problem, start.weights.class_index
+    pairs = math.prod(min(batching.rows, size) for size in start.weights.table_shape)
+    count = int(np.clip(_PAIR_WORK / (_MOST_PASSES * pairs * (start.dim + 40)), 1, _PAIR_BATCHES))
+    batches = batching.batches(np.resize(steps, _MOST_PASSES * count), rng)
+
+    def gradient_at(points: Floats) -> Floats:
+        loss = StackedLoss.of(problem, cells, [*itertools.islice(batches, count)])
+        return loss.evaluate(points.ravel()).gradient.reshape(points.shape)
+
+    points = start.rows.read(members(cells))
+    return descend_on_samples(points, gradient_at, problem.similarity, _MOST_PASSES, _RATE, budget)
 
 
 def _start_points(problem: Problem, start: Geometry, rng: np.random.Generator) -> Floats:

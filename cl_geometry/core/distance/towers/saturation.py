@@ -15,8 +15,8 @@ def infinite_logit(weights: TwoTowerWeights) -> tuple[int, int] | None:
             zeros = log_weights(own.class_index[[anchor]], EVERY)[0] == -np.inf
             candidate = int(zeros[other.class_index].argmax())
             return (anchor, candidate) if own.number == ROWS else (candidate, anchor)
-    if weights.bias is not None and (table := weights.cross_table()).max() >= 0:
-        classes = np.unravel_index(table.argmax(), table.shape)
+    if weights.bias is not None and (table := weights.sparse_table().tocoo()).data.max() >= 0:
+        classes = table.row[table.data.argmax()], table.col[table.data.argmax()]
         row, column = (
             int((t.class_index == k).argmax()) for t, k in zip(weights.towers, classes, strict=True)
         )

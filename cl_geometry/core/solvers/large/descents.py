@@ -85,13 +85,13 @@ def descend_on_all_pairs(
 
 
 def descend_on_samples(
-    points: Singles,
-    gradient_at: Callable[[Singles], Singles],
+    points: Points,
+    gradient_at: Callable[[Points], Points],
     similarity: Similarity,
     passes: int,
     rate: float,
     budget: Budget,
-) -> Singles:
+) -> Points:
     """Run Adam on gradients that are drawn afresh, with one step size for each point.
 
     The first step is ``rate`` kernel widths long, and the last has no length.

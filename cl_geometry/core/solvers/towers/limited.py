@@ -30,6 +30,7 @@ class TowerSearch(PointSearch[TowerLoss]):
 
     weights: TwoTowerWeights
     fewest_steps = 100
+    seeks_shape = False  # Only a proof can pin the shape of two towers, and this search gives none.
 
     def landscape(self, cells: Indices) -> TowerLandscape:
         return TowerLandscape(TowerLoss.of_classes(self.weights), self.similarity)

@@ -129,6 +129,18 @@ class TwoTowerWeights(Weights):
         present.resize(self.table_shape)
         return present
 
+    def sparse_table(self, tower: int = ROWS) -> Any:
+        """Return ``cross_table`` as a CSR matrix, which stores the pairs that have a weight."""
+        from scipy.sparse import csr_array
+
+        scheme, table = self.factors[0].scheme, self.support.astype(np.float64)
+        if isinstance(scheme, SparseTable):
+            table = scheme.entries.copy()
+        else:
+            table.data[:] = scheme.entries[table.nonzero()] if isinstance(scheme, DenseTable) else 0
+        table.data += self.log_scale
+        return csr_array(table.T) if tower else table
+
     @property
     def seen_samples(self) -> np.ndarray:
         """Which samples the loss depends on: the anchors, and every sample that they rank."""
