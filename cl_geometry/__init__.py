@@ -16,6 +16,10 @@ from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.result import Geometry, load
 from cl_geometry.core.realize import realize
 from cl_geometry.core.scoring.estimate import Estimate
+from cl_geometry.core.scoring.evaluation.evaluate import evaluate
+from cl_geometry.core.scoring.evaluation.leaderboard import Leaderboard, LeaderboardRow, leaderboard
+from cl_geometry.core.scoring.evaluation.parts import ClassScore, GroupScore, QueryScore
+from cl_geometry.core.scoring.evaluation.result import Evaluation
 from cl_geometry.core.scoring.loss import entropic_bound, entropic_gap, weighted_infonce
 from cl_geometry.weights import Weights
 
@@ -24,13 +28,19 @@ __version__ = "0.2.0"
 __all__ = [
     "Calibration",
     "ClassExcess",
+    "ClassScore",
     "Comparison",
     "EDMCheck",
     "Estimate",
+    "Evaluation",
     "GapBreakdown",
     "Geometry",
+    "GroupScore",
+    "Leaderboard",
+    "LeaderboardRow",
     "LossRange",
     "QueryExcess",
+    "QueryScore",
     "RangeExcess",
     "Remedy",
     "SampleExcess",
@@ -44,7 +54,9 @@ __all__ = [
     "effective_positives",
     "entropic_bound",
     "entropic_gap",
+    "evaluate",
     "gap_breakdown",
+    "leaderboard",
     "load",
     "loss_range",
     "metrics",

@@ -19,6 +19,8 @@ EVERY_NAME = re.compile(r"^::: ([\w.]+)\.\*$", re.MULTILINE)
 SHOWN_ONLY = {"Weights": {"shape", "classes", "class_sizes", "class_index", "class_count"}}
 HIDDEN = {
     "Comparison": {"class_means", "negligible", "placed", "sets", "target"},
+    "Evaluation": {"details"},
+    "Leaderboard": {"evaluations"},
     "Geometry": {
         "assessment",
         "class_means",
@@ -26,6 +28,7 @@ HIDDEN = {
         "collapsed_gap",
         "groups",
         "options",
+        "other_widths",
         "pairs",
         "problem",
         "rows",

@@ -26,6 +26,11 @@ def row_blocks(rows: int, width: int, least: int = 1) -> Iterator[slice]:
         yield slice(start, min(start + step, rows))
 
 
+def cut(start: int, stop: int, size: int) -> list[slice]:
+    """Cover a range with slices of this size."""
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
 def diagonal_of(block: slice) -> tuple[Indices, Indices]:
     """Where a block of rows crosses the diagonal of its matrix."""
     columns = np.arange(block.start, block.stop)

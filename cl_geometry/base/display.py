@@ -1,5 +1,6 @@
 """The one renderer: a result's sentences and tables as text, as Markdown and as HTML."""
 
+import math
 import re
 import textwrap
 from abc import ABC, abstractmethod
@@ -109,7 +110,7 @@ def add(parent: Element, tag: str, text: str = "", kind: str | None = None) -> E
 
 def number(value: float | None, style: str = ".4f") -> str:
     """Write a cell, with its standard error if it is an estimate, and with no sign on a zero."""
-    if value is None:
+    if value is None or math.isnan(value):
         return "-"
     error = getattr(value, "standard_error", None)
     return f"{value:z{style}}" + ("" if error is None else f" ± {error:{style}}")

@@ -96,6 +96,18 @@ BREAKDOWN_PAIRS = 100_000**2
 SCORED_PAIRS = 2**32
 """Pairs that ``compare`` sums to score single samples. That is all pairs of 65,536."""
 
+FLOAT64_PAIRS = 5_000**2
+"""Pairs up to which each sample's loss and ranking are found in float64."""
+
+EVALUATED_PAIRS = 2**36
+"""Pairs up to which ``evaluate`` scores every anchor. That is all pairs of 262,144 samples."""
+
+QUICK_PAIRS = 2**29
+"""The same for the scores that ``compare`` and a training run carry."""
+
+PROBED_SAMPLES, PROBED_GROUPS = 10_000, 200
+"""The samples on which ``group_leakage`` is measured, and the groups past which it is not."""
+
 SCORED_CLASSES = 20_000
 """Distinct labels for which ``compare`` scores each class, and refines the place of a new label."""
 

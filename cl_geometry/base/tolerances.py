@@ -54,6 +54,9 @@ In docs/experiments.md, removing a gap of under 2% changed accuracy by half a po
 removing one of 9% or more gained 2 to 21 points.
 """
 
+LEAKED = 0.25
+"""An embedding gives its groups away if their ``group_leakage`` is at least this."""
+
 AS_GOOD = 0.1, 0.005
 """A shape is as good as the optimum within these shares of its gap and of a collapsed one's."""
 

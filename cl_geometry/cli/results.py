@@ -30,8 +30,8 @@ _GEOMETRY_FIELDS = (
     *("lower_bound_in_dim", "upper_bound_in_dim", "certified_in_dim"),
     *("certified", "converged", "unique", "method", "modality_gap"),
 )
-_UNLISTED_FIELDS = ("by_sample", "placed", "class_means", "_nearest")
-_COMPUTED_FIELDS = ("nearest_similarity_r2", "nearest_procrustes_r2", "generalisation")
+_UNLISTED_FIELDS = ("by_sample", "placed", "class_means", "evaluation", "_nearest")
+_COMPUTED_FIELDS = ("nearest_similarity_r2", "nearest_procrustes_r2", "generalisation", "scores")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -112,6 +112,8 @@ def _strict(value: Any) -> Any:
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
+    if isinstance(value, float) and math.isnan(value):
+        return None
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
     return value if value is None or isinstance(value, str | int) else str(value)

@@ -13,7 +13,7 @@ from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.solvers.choice import choose_solvers
-from cl_geometry.core.solvers.optimum import find_optimum
+from cl_geometry.core.solvers.optimum import find_optimum, unlimited_optimum
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Job, Solution
 
@@ -111,8 +111,25 @@ def at_width(geometry: Geometry, width: int) -> Geometry:
     """Return the optimum in at most this many dimensions. Each smaller width is solved once."""
     if width >= geometry.dim:
         return geometry
-    if width not in geometry.narrower:
+    if width not in geometry.other_widths:
         options = SolveOptions(geometry.seed, progress=geometry.options.progress)
         problem, analysis = replace(geometry.problem, dim=width), analyse(geometry.weights)
-        geometry.narrower[width] = solve(problem, analysis, options, geometry.solution)
-    return geometry.narrower[width]
+        geometry.other_widths[width] = solve(problem, analysis, options, geometry.solution)
+    return geometry.other_widths[width]
+
+
+def at_any_width(geometry: Geometry) -> Geometry:
+    """Return points that are about optimal with no limit on the width, if those can be found."""
+    if not geometry.solution.limited:
+        return geometry
+    if None not in geometry.other_widths:
+        problem, analysis = replace(geometry.problem, dim=None), analyse(geometry.weights)
+        with Budget(progress=geometry.options.progress, useful_dim=geometry.dim) as budget:
+            job = Job(problem, analysis, geometry.seed, budget)
+            solution = unlimited_optimum(choose_solvers(geometry.problem, analysis), job)
+        wide = geometry
+        if solution is not None and job.gap_of(solution) < geometry.gap:
+            problem = replace(problem, dim=max(solution.embedding.dim, 1))
+            wide = replace(geometry, problem=problem, solution=solution)
+        geometry.other_widths[None] = wide
+    return geometry.other_widths[None]

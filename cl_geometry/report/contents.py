@@ -13,6 +13,7 @@ from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.description import advice, optimum_table, remarks
 from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.weights.other_labels import label_namer
 from cl_geometry.io.notes import Keyword, worded
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
 from cl_geometry.report import comparison
@@ -92,13 +93,14 @@ def _optimum(page: Page, geometry: Geometry) -> None:
 def _classes(page: Page, geometry: Geometry) -> None:
     sizes, has_gap = geometry.weights.class_sizes, geometry.gap > tolerances.INFIMUM
     shares = gap_breakdown(geometry).by_class / geometry.gap if has_gap else np.zeros(len(sizes))
+    named = label_namer(geometry.weights)
     page.heading("Labels")
     if len(sizes) > _SHOWN_CLASSES:
         by = "largest share of the gap" if has_gap else "most samples"
         page.show(f"The {_SHOWN_CLASSES} of {counted(len(sizes), 'label')} with the {by}.")
     rows = [
         (
-            shortened(label_text(geometry.class_names[k]), 200),
+            shortened(label_text(named(geometry.class_names[k])), 200),
             f"{sizes[k]:,}",
             f"{geometry.within_cosine[k]:.3f}" if sizes[k] > 1 else "",
             f"{shares[k]:.1%}" if has_gap else "",

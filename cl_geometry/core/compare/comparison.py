@@ -11,6 +11,7 @@ from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExces
 from cl_geometry.core.compare.shape import NearestOptimum
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.scoring.class_means import ClassMeans
+from cl_geometry.core.scoring.evaluation.result import Evaluation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +30,10 @@ class Comparison(Result):
     entropic_gap: float
     """The loss less the entropic bound."""
     gap: float
-    """The optimum less the entropic bound, which is due to the objective."""
+    """The optimum of any width less the entropic bound, which is due to the objective.
+
+    It is the geometry's own gap if Z is wider, or if the labels are too many to find that.
+    """
     dimension_cost: float
     """What the optimum loses by being no wider than the embedding."""
     excess: float
@@ -62,14 +66,17 @@ class Comparison(Result):
     """Whether the embedding has less than 1% of the optimum's variance."""
     optimum: Geometry
     """What the r² and ``excess`` are against: the geometry, or the one at the embedding's width."""
+    evaluation: Evaluation
+    """What ``evaluate`` finds. Held-out labels have Z as their gallery."""
     diagnosis: str = ""
-    """What limits this model most and what to change, in one or two sentences."""
+    """What limits this model most and what to change, in a few sentences."""
     limited_by: str = ""
     """The subject of ``diagnosis``, for programs.
 
     It is ``"objective"``, ``"dimension"``, ``"training"``, ``"generalisation"``, ``"temperature"``,
-    ``"classes"``, ``"collapse"`` or ``"nothing"``. For other samples than the geometry's, with no
-    second set to tell training from generalisation, ``"encoder"`` stands for the two.
+    ``"classes"``, ``"collapse"``, ``"order"``, ``"labels"``, ``"groups"`` or ``"nothing"``. For
+    other samples than the geometry's, with no second set to tell training from generalisation,
+    ``"encoder"`` stands for the two.
     """
     excess_from_spread: float | None = None
     """The loss that goes when each class is moved onto its mean."""
@@ -89,7 +96,10 @@ class Comparison(Result):
     worst_samples: tuple[SampleExcess, ...] | None = None
     """The 20 samples with the largest excess. They are often mislabelled."""
     accuracy: float | None = None
-    """The share of the samples that lie nearest to their own class's mean in Z."""
+    """The share of the samples that lie nearest to their own class's mean in Z.
+
+    Unlike the accuracy in ``scores``, it leaves no sample out of the mean of its own class.
+    """
     class_mean_r2: float | None = None
     """The Procrustes r² of the class means, in which every class counts the same."""
     chance_similarity_r2: float | None = None
@@ -116,7 +126,14 @@ class Comparison(Result):
     """That distance at the optimum, or None unless the optimum is known to be unique."""
     worst_queries: tuple[QueryExcess, ...] | None = None
     """For two towers, the 20 queries with the largest excess, in place of ``worst_samples``."""
+    batches: str | None = None
+    """How batches were drawn, if there is a sampler. ``entropic_bound`` is then their floor."""
     _nearest: NearestOptimum | None = None
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The scores of ``evaluation``. Their ``loss`` is at the best τ, not the geometry's."""
+        return self.evaluation.scores
 
     @property
     def nearest_similarity_r2(self) -> float | None:

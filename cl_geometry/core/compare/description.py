@@ -1,16 +1,17 @@
 """What a ``Comparison`` says of itself, in print, in a notebook and in the report."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from cl_geometry.base import limits, tolerances
 from cl_geometry.base.display import Block, Code, Table, number
 from cl_geometry.base.wording import short_label
 from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
 from cl_geometry.core.distance.verdict import dimensions
-from cl_geometry.core.geometry.description import IF_ALL_WERE_MET, interval_text
-from cl_geometry.core.weights.other_labels import has_classes
+from cl_geometry.core.geometry.description import IF_ALL_WERE_MET, free_points_text, interval_text
+from cl_geometry.core.scoring.evaluation.description import meaning_of
+from cl_geometry.core.weights.other_labels import has_classes, label_namer
 
 if TYPE_CHECKING:
     from cl_geometry.core.compare.comparison import Comparison
@@ -22,6 +23,7 @@ _VISIBLE = 5e-5  # A smaller excess would print as 0.
 def describe_comparison(found: "Comparison", diagnosis: str) -> Iterator[Block]:
     """``diagnosis`` is the comparison's, with its settings as the reader would write them."""
     yield from diagnosis_blocks(diagnosis)
+    yield score_table(found)
     yield loss_table(found)
     yield shape_table(found)
     yield from caveats(found)
@@ -43,6 +45,16 @@ def _by_set(found: "Comparison", title: str, rows: list[tuple[str, ...]]) -> Tab
     return Table(rows, range(1, 1 + len(found.sets)), header, title)
 
 
+def score_table(found: "Comparison") -> Table:
+    """The scores of the task. The loss and the rank are in the other tables."""
+    names = [name for name in found.scores if name not in ("loss", "effective_rank")]
+    rows = [
+        (name, *(number(one.scores.get(name)) for one in found.sets.values()), meaning_of(name))
+        for name in names
+    ]
+    return _by_set(found, "The scores of the task", rows)
+
+
 def loss_table(found: "Comparison") -> Table:
     """The loss and its parts. Each row has the name of its field."""
     culprit = "due to the encoder"
@@ -56,7 +68,12 @@ def loss_table(found: "Comparison") -> Table:
         "dimension_cost": f"due to the width, with the optimum in {dimensions(found.optimum.dim)}",
         "excess": culprit,
     }
-    if found.excess_from_spread is not None:
+    if found.batches:
+        meanings["entropic_bound"] = "the floor of a batch"
+    if found.excess_from_spread is not None and found.evaluation.task == "views":
+        meanings["excess_from_spread"] = "due to the spread of each sample's views"
+        meanings["excess_from_placement"] = "due to where the samples lie"
+    elif found.excess_from_spread is not None:
         meanings["excess_from_spread"] = "due to the spread within each class"
         meanings["excess_from_placement"] = "due to where the class means lie"
     rows = [
@@ -72,7 +89,6 @@ def shape_table(found: "Comparison") -> Table:
     """The measures of shape. Those that would mislead are None, and are left out."""
     rows = []
     for name, field, style, reference in [
-        ("accuracy", "accuracy", ".1%", "by the nearest class mean"),
         ("similarity r²", "similarity_r2", ".4f", "chance"),
         ("Procrustes r²", "procrustes_r2", ".4f", "chance"),
         ("class mean r²", "class_mean_r2", ".4f", "chance"),
@@ -83,6 +99,8 @@ def shape_table(found: "Comparison") -> Table:
         is_moot = field == "within_class_spread" and not has_classes(found.target.weights)
         if getattr(found, field) is None or is_moot:
             continue
+        if found.evaluation.task == "views":
+            name = name.replace("within-class", "within-sample").replace("class", "sample")
         if hasattr(found, level := f"{reference}_{field}"):
             levels = " and ".join(_cells(found, level, style))
             reference = "" if getattr(found, level) is None else f"{reference} {levels}"
@@ -95,8 +113,12 @@ def shape_table(found: "Comparison") -> Table:
 
 def caveats(found: "Comparison") -> Iterator[str]:
     """What a reader must know of the numbers, in sentences."""
-    if not found.optimum.certified:
+    if found.batches:
+        yield f"The losses of Z are means over batches: {found.batches}."
+    elif not found.optimum.certified:
         yield interval_text(found.optimum)
+    if found.optimum.solution.limited and found.dimension_cost <= found.negligible:
+        yield free_points_text(found.optimum.dim)
     if not found.predicted_effective_rank:
         yield "Each r² is undefined, as the optimum is constant."
     elif found.procrustes_r2 is None and found.similarity_r2 is not None:
@@ -107,7 +129,7 @@ def caveats(found: "Comparison") -> Iterator[str]:
     elif found.procrustes_r2 is None:
         yield (
             "The shape is not pinned: many unlike shapes may be as good as this optimum, so an r² "
-            "against it says nothing. Judge by the excess."
+            "against it says nothing. Judge by the scores."
         )
     elif found.procrustes_r2 < tolerances.ALIKE and found.excess < found.negligible / 5:
         yield (
@@ -135,29 +157,40 @@ def caveats(found: "Comparison") -> Iterator[str]:
 def listings(found: "Comparison", most: int) -> Iterator[Table]:
     """The classes, ranges and samples that carry the excess, of the held-out set if any."""
     last, which = found.held_out or found, "held-out " * bool(found.held_out)
-    if last.by_class and (last.by_class[0].excess or 0) >= _VISIBLE:
-        trained = {_key(row): row.excess for row in found.by_class or ()}
-        header = "class", "samples", "excess", "in training", "spread", "cosine", "predicted"
-        rows = [
-            (
-                short_label(row.label),
-                f"{row.samples:,}",
-                *map(number, (row.excess, trained.get(_key(row)), row.spread)),
-                *(number(cosine, ".2f") for cosine in (row.rival_cosine, row.predicted_cosine)),
-                "-" if row.rival_cosine is None else short_label(row.rival),
-            )
-            for row in last.by_class[:most]
-        ]
-        table = [row if which else row[:3] + row[4:] for row in [(*header, "rival"), *rows]]
-        title = f"The {which}classes with the largest excess"
-        yield Table(table[1:], range(1, len(table[0]) - 1), table[0], title)
+    named, has_views = label_namer(found.optimum.weights), found.evaluation.task == "views"
+    if last.by_class and (last.by_class[0].excess or 0) >= _VISIBLE and not has_views:
+        yield _classes(last.by_class[:most], found.by_class if which else None, named)
     if last.by_range and max(abs(part.excess or 0) for part in last.by_range) >= _VISIBLE:
         yield _ranges(last.by_range, which, most)
     for one, name in ((found, "training " * bool(which)), (found.held_out, which)):
         if one and (samples := _outliers(one)[:most]):
-            yield _samples(samples, name)
+            yield _samples(samples, name, None if has_views else named)
     if queries := [one for one in found.worst_queries or () if one.excess >= _VISIBLE][:most]:
         yield _queries(queries, found.optimum.weights.sides[0].anchors.number > 0)
+
+
+def _classes(
+    classes: Sequence[ClassExcess],
+    trained: Sequence[ClassExcess] | None,
+    named: Callable[[Any], Any],
+) -> Table:
+    """``trained`` has the classes of the first set, if these are of the held-out one."""
+    before = {_key(row): row.excess for row in trained or ()}
+    columns = {
+        "class": [short_label(named(row.label)) for row in classes],
+        "samples": [f"{row.samples:,}" for row in classes],
+        "accuracy": [number(row.accuracy, ".2f") for row in classes],
+        "excess": [number(row.excess) for row in classes],
+        "in training": [number(before.get(_key(row))) for row in classes],
+        "spread": [number(row.spread) for row in classes],
+        "cosine": [number(row.rival_cosine, ".2f") for row in classes],
+        "predicted": [number(row.predicted_cosine, ".2f") for row in classes],
+        "rival": ["-" if r.rival_cosine is None else short_label(named(r.rival)) for r in classes],
+    }
+    shown = {name: cells for name, cells in columns.items() if name == "class" or {*cells} != {"-"}}
+    title = f"The {'held-out ' * bool(trained)}classes with the largest excess"
+    numeric = [place for place, name in enumerate(shown) if name not in ("class", "rival")]
+    return Table([*zip(*shown.values(), strict=True)], numeric, [*shown], title)
 
 
 def _key(row: ClassExcess) -> str:
@@ -185,15 +218,23 @@ def _outliers(found: "Comparison") -> list[SampleExcess]:
     return [sample for sample in found.worst_samples or () if sample.excess > least]
 
 
-def _samples(samples: Sequence[SampleExcess], which: str) -> Table:
+def _samples(
+    samples: Sequence[SampleExcess], which: str, named: Callable[[Any], Any] | None
+) -> Table:
+    """Views have no labels to name, so their ``named`` is None."""
     header = "row" if samples[0].id is None else "id", "excess", "label", "nearest class"
+    columns = 2 if named is None else 3 if samples[0].nearest is None else 4
     rows = [
-        (short_label(one.id or one.row), number(one.excess), *map(short_label, one[2::2]))
+        (
+            short_label(one.id or one.row),
+            number(one.excess),
+            *(short_label(named(label)) for label in one[2::2][: columns - 2] if named),
+        )
         for one in samples
     ]
-    columns = 3 if samples[0].nearest is None else 4
     title = f"The {which}samples with the largest excess, whose labels are worth checking"
-    return Table([row[:columns] for row in rows], {1}, header[:columns], title)
+    title = title if named else f"The {which}views that lie furthest from their sample's others"
+    return Table(rows, {1}, header[:columns], title)
 
 
 def _queries(queries: Sequence[QueryExcess], are_columns: bool) -> Table:

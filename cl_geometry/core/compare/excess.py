@@ -12,6 +12,7 @@ from cl_geometry.base.wording import label_values
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.scoring.class_means import ClassMeans
 from cl_geometry.core.scoring.embedding import Embedding
+from cl_geometry.core.scoring.evaluation.parts import ClassScore
 from cl_geometry.core.scoring.sample_gaps import SampleGaps
 from cl_geometry.core.weights.lazy import Weights
 
@@ -36,6 +37,8 @@ class ClassExcess(NamedTuple):
     """The cosine between the two means."""
     predicted_cosine: float | None
     """That cosine at the optimum."""
+    accuracy: float | None
+    """The share of its samples that lie nearest to its mean, as ``evaluate`` gives it."""
 
 
 class RangeExcess(NamedTuple):
@@ -127,7 +130,9 @@ class Excesses:
         )
         return [total / size if size else None for total, size in zip(totals, counts, strict=True)]
 
-    def by_class(self, learned: ClassMeans, predicted: ClassMeans) -> tuple[ClassExcess, ...]:
+    def by_class(
+        self, learned: ClassMeans, predicted: ClassMeans, scores: Sequence[ClassScore] | None
+    ) -> tuple[ClassExcess, ...]:
         labels, sizes = label_values(self.weights.classes), self.weights.class_sizes.tolist()
         about: list[list[Any]] = [[None]] * 3
         if len(labels) > 1:
@@ -137,6 +142,11 @@ class Excesses:
                 for unit in (learned.directions, predicted.directions)
             ]
         excesses = self._means(self.weights.class_index, len(labels))
+        about.append(
+            [None if np.isnan(row.score) else row.score for row in scores]
+            if scores
+            else [None] * len(labels)
+        )
         rows = map(ClassExcess, labels, sizes, excesses, learned.spreads.tolist(), *about)
         return tuple(sorted(rows, key=lambda row: np.inf if row.excess is None else -row.excess))
 

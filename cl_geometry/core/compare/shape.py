@@ -74,7 +74,8 @@ def is_pinned(optimum: Geometry, width: int, nearest: NearestOptimum | None) -> 
         return bool(optimum.unique)
     if optimum.unique is False or _has_loose_rivals(optimum, width):
         return False
-    if (renamed := _renamed(optimum)) and _is_rival(renamed, optimum):
+    # On a circle, swapping every pair may only mirror the shape, so half of them are tried too.
+    if any((other := _renamed(optimum, step)) and _is_rival(other, optimum) for step in (2, 4)):
         return False
     return not (nearest and _is_rival(nearest.geometry, optimum))
 
@@ -98,14 +99,14 @@ def _is_alone(optimum: Geometry, width: int) -> bool:
     return bool(optimum.unique) and not _has_loose_rivals(optimum, width)
 
 
-def _renamed(optimum: Geometry) -> Geometry | None:
+def _renamed(optimum: Geometry, step: int) -> Geometry | None:
     """Swap the points of classes that are next to each other in size, if only sizes count."""
     weights, embedding = optimum.weights, optimum.solution.embedding
     if weights.kinds is None or (point_of_class := class_points(optimum)) is None:
         return None
     ties = np.random.default_rng(0).random(weights.class_count)
     order: Indices = np.lexsort((ties, weights.class_sizes))
-    first, second = order[:-1:2], order[1::2]
+    first, second = order[:-1:step], order[1::step]
     point_of_class[first], point_of_class[second] = point_of_class[second], point_of_class[first]
     return moved(optimum, replace(embedding, point_of_sample=point_of_class[weights.class_index]))
 

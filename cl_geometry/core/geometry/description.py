@@ -37,6 +37,11 @@ def optimum_table(geometry: "Geometry") -> Table:
             "small enough to ignore" if share < tolerances.SMALL_GAP else "large enough to matter"
         )
         percent = f"{share:.1%}" if share >= 5e-4 else "under 0.1%"
+        size = (
+            "small for free points"
+            if geometry.solution.limited and share < tolerances.SMALL_GAP
+            else size
+        )
         rows.append(("gap", geometry.gap, f"a relative gap of {percent}, {size}"))
     return Table([(name, number(value), meaning) for name, value, meaning in rows], {1})
 
@@ -45,10 +50,19 @@ def remarks(geometry: "Geometry") -> Iterator[str]:
     yield f"Method: {geometry.method}."
     if not geometry.certified:
         yield interval_text(geometry)
+    if geometry.solution.limited and geometry.relative_gap < tolerances.SMALL_GAP:
+        yield free_points_text(geometry.dim)
     is_supcon = [factor.name for factor in geometry.weights.factors] == ["supcon"]
     is_uneven = np.ptp(geometry.weights.class_sizes) > 0  # as in the trials of docs/experiments.md
     if is_supcon and is_uneven and geometry.relative_gap >= tolerances.SMALL_GAP:
         yield "In trials with unequal classes, a lower τ gained as much accuracy as an epsilon did."
+
+
+def free_points_text(dim: int) -> str:
+    return (
+        f"Free points lose little by having {dimensions(dim)}, but a real encoder may need more. "
+        "Compare widths by their held-out scores."
+    )
 
 
 def advice(geometry: "Geometry", suggestion: str | None) -> Iterator[Block]:

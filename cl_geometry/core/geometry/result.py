@@ -283,8 +283,8 @@ class Geometry(Result):
         return describe_geometry(self, self.suggestion)
 
     @cached_property
-    def narrower(self) -> dict[int, "Geometry"]:
-        """The optimum at each smaller width that ``compare`` has had to solve."""
+    def other_widths(self) -> dict[int | None, "Geometry"]:
+        """The optimum at each other width that ``compare`` has had to solve."""
         return {}
 
     @cached_property
@@ -297,7 +297,7 @@ class Geometry(Result):
         """The pairs of samples at the optimum, ready to be summed."""
         return Pairs.of_groups(self.weights, self.groups, self.problem.similarity)
 
-    @property
+    @cached_property
     def class_means(self) -> ClassMeans:
         """The mean and the spread of each class at the optimum."""
         moments, index = (self.prototypes, self.groups.class_variances()), self.weights.class_index

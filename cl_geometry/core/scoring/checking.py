@@ -46,11 +46,38 @@ def as_towers(
 ) -> tuple[Array, ...]:
     """Return an array for each tower of the weights, with a checked row for each of its samples."""
     if weights.tower_count > 1:
-        return _as_pair(Z, weights)
+        return _as_pair(Z, weights, spherical, "" if name == "Z" else f" of {name}")
     Z = in_order_of(require_one_tower(Z), weights.source, name, "the labels")
-    if len(rows := as_points(Z, name, spherical)) != len(weights):
-        raise ValueError(f"{name} has {len(rows):,} rows, but W has {len(weights):,} samples{hint}")
-    return (rows,)
+    rows, views = as_views(Z, name, spherical)
+    return (require_rows(rows, views, weights, name, hint),)
+
+
+def require_rows(rows: Array, views: int, weights: Weights, name: str, hint: str = "") -> Array:
+    if len(rows) != len(weights):
+        size = (
+            f"{len(rows) // views:,} samples in {views} views"
+            if views > 1
+            else f"{len(rows):,} rows"
+        )
+        raise ValueError(f"{name} has {size}, but W has {len(weights):,} samples{hint}")
+    return rows
+
+
+def as_views(Z: Any, name: str, nonzero: bool) -> tuple[Array, int]:
+    """Return checked rows and the number of views. View 1 of all samples comes before view 2."""
+    if is_pandas(Z) or (array := as_array(Z, name)).ndim != 3 or not array.size:
+        return as_points(Z, name, nonzero), 1
+    views = [
+        as_points(view, f"view {k} of {name}", nonzero)
+        for k, view in enumerate(array.swapaxes(0, 1))
+    ]
+    return np.concatenate(views), len(views)
+
+
+def for_each_view(weights: Weights, rows: int, views: int) -> Weights:
+    """Give each view of a sample that sample's row of W, unless W has a row for each already."""
+    is_by_sample = views > 1 and len(weights) * views == rows
+    return weights[np.tile(np.arange(len(weights)), views)] if is_by_sample else weights
 
 
 def _in_order(U: Any, V: Any, weights: Weights) -> tuple[Any, Any]:
@@ -80,7 +107,7 @@ def require_one_tower(Z: Any) -> Any:
     return Z
 
 
-def _as_pair(Z: Any, weights: Weights) -> tuple[Array, Array]:
+def _as_pair(Z: Any, weights: Weights, nonzero: bool, whose: str) -> tuple[Array, Array]:
     """Check that Z is the pair (U, V) for these weights, and return it without a copy."""
     rows, columns = weights.shape
     if not _is_pair(Z):
@@ -89,18 +116,19 @@ def _as_pair(Z: Any, weights: Weights) -> tuple[Array, Array]:
             "rows, and not one array"
         )
     U, V = _in_order(Z[0], Z[1], weights)
-    U, V = as_points(U, "U", nonzero=True), as_points(V, "V", nonzero=True)
+    U, V = as_points(U, f"U{whose}", nonzero), as_points(V, f"V{whose}", nonzero)
     if (len(U), len(V)) != (rows, columns):
         hint = "; they may be swapped" if (len(V), len(U)) == (rows, columns) else ""
         if len(U) == len(V) == rows and columns % rows == 0:
             hint = "; stack the hard negatives under the documents in V"
         raise ValueError(
-            f"U has {len(U):,} rows and V has {len(V):,}, but W is {rows:,} × {columns:,}{hint}"
+            f"U{whose} has {len(U):,} rows and V has {len(V):,}, but W is {rows:,} × {columns:,}"
+            + hint
         )
     if U.shape[1] != V.shape[1]:
         raise ValueError(
-            f"U has width {U.shape[1]:,} and V has width {V.shape[1]:,}, but the towers must "
-            "share one space"
+            f"U{whose} has width {U.shape[1]:,} and V has width {V.shape[1]:,}, but the towers "
+            "must share one space"
         )
     return U, V
 

@@ -13,6 +13,7 @@ from cl_geometry.base.arrays import (
     Array,
     Floats,
     Indices,
+    cut,
     log_or_minus_infinity,
     ranks_within,
     row_blocks,
@@ -106,10 +107,10 @@ def log_normalisers(
     ones = np.ones(_TILE, dtype)
     totals, is_whole = np.full(len(rows), -np.inf), len(rows) == samples
     # Preparing a factor costs as much as using it, so the left ones are kept for many tiles.
-    for band in _cut(0, len(rows), _BAND * _TILE):
-        tiles = _cut(band.start, band.stop, _TILE)
+    for band in cut(0, len(rows), _BAND * _TILE):
+        tiles = cut(band.start, band.stop, _TILE)
         lefts = [factor(rows[tile], 1) for tile in tiles]
-        for columns in _cut(band.start if is_whole else 0, samples, _TILE):
+        for columns in cut(band.start if is_whole else 0, samples, _TILE):
             right, start = factor(columns, -1), columns.start
             for tile, left in zip(tiles, lefts, strict=True):
                 if is_whole and tile.start > start:
@@ -122,7 +123,3 @@ def log_normalisers(
                     totals[anchors] = np.logaddexp(totals[anchors], logs)
             budget.step("scoring samples")
     return totals
-
-
-def _cut(start: int, stop: int, size: int) -> list[slice]:
-    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]

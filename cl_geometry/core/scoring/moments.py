@@ -95,12 +95,28 @@ class Moments:
 
     def effective_rank(self, side: int) -> float:
         """The exponential of the entropy of the normalised singular values; 0 for one point."""
-        if self.flat[side]:
-            return 0.0
-        variances = np.linalg.eigvalsh(self.scatter[side])
-        singular = np.sqrt(variances[variances > tolerances.CONSTANT * variances[-1]])
-        shares = singular / singular.sum()
-        return float(np.exp(-shares @ np.log(shares)))
+        return 0.0 if self.flat[side] else rank_of_scatter(self.scatter[side])
+
+    def used_axes(self, side: int, share: float) -> int:
+        """Count the principal axes that hold this share of the variance."""
+        variances = np.linalg.eigvalsh(self.scatter[side])[::-1]
+        return (
+            0
+            if self.flat[side]
+            else 1 + int(np.argmax(variances.cumsum() >= share * variances.sum()))
+        )
+
+
+def rank_of_scatter(scatter: Floats) -> float:
+    """Return the effective rank of X, given XᵀX."""
+    squares = np.linalg.eigvalsh(scatter)
+    return perplexity(np.sqrt(squares[squares > tolerances.CONSTANT * squares[-1]]))
+
+
+def perplexity(values: Floats) -> float:
+    """Return the exponential of the entropy of these positive values, or 0 if there are none."""
+    shares = values / values.sum()
+    return float(np.exp(-shares @ np.log(shares))) if len(values) else 0.0
 
 
 def r2_of(covariance: Floats, mean_squares: Floats, flat: bool = False) -> float | None:

@@ -63,12 +63,19 @@ def ranking_scores(
     anchors, counts = np.unique(positives[:, 0], return_counts=True)
     top, width = nearest(scores, anchors, left_out, max(cutoffs)), left_out.shape[1]
     hits = np.isin(anchors[:, None] * width + top, positives @ [width, 1]) & (top != NO_CANDIDATE)
-    gains = 1 / np.log2(2 + np.arange(top.shape[1]))
-    found = {}
+    ideal, found = np.arange(top.shape[1]) < counts[:, None], {}
     for k in cutoffs:
         found[f"recall@{k}"] = hits[:, :k].sum(axis=1) / counts
-        found[f"ndcg@{k}"] = hits[:, :k] @ gains[:k] / gains.cumsum()[np.minimum(counts, k) - 1]
+        found[f"ndcg@{k}"] = ndcg(hits[:, :k], ideal[:, :k])
     return anchors, found
+
+
+def ndcg(gains: Array, best_gains: Array) -> Floats:
+    """Divide each row's discounted gains by the best ones. A row with no gain gives NaN."""
+    discounts = 1 / np.log2(2 + np.arange(gains.shape[1]))
+    ideal = best_gains @ discounts
+    scores: Floats = gains @ discounts / np.where(ideal > 0, ideal, np.nan)
+    return scores
 
 
 def means(by_anchor: dict[str, Floats]) -> dict[str, float]:

@@ -11,7 +11,6 @@ from cl_geometry.core.scoring.class_means import ClassMeans
 from cl_geometry.core.scoring.class_sums import attractions, log_normalisers, representatives
 from cl_geometry.core.scoring.embedding import Embedding
 
-_EXACT_PAIRS = 5_000**2  # Up to here every term keeps the digits of float64, however small.
 _FEWEST_PER_CLASS, _MOST_PER_CLASS = 2, 64
 _DRAWN_PAIRS, _FEWEST_DRAWN = 10**8, 100
 
@@ -30,7 +29,7 @@ def sample_gaps(embedding: Embedding, budget: Budget) -> SampleGaps | None:
     weights, side = embedding.weights, embedding.weights.sides[0]
     pairs = weights.sample_count * embedding.pairs.width
     has_class_sums = side.leaves_out_itself and side.left_out is None
-    if pairs > _EXACT_PAIRS and has_class_sums and embedding.means:
+    if pairs > limits.FLOAT64_PAIRS and has_class_sums and embedding.means:
         if pairs <= limits.SCORED_PAIRS:
             return _by_class_sums(embedding, embedding.means, None, budget)
         affordable = limits.SCORED_PAIRS // (weights.sample_count * weights.class_count)

@@ -56,8 +56,13 @@ def uniformity(Z: Any) -> float:
         -8.0
     """
     points = directions(as_points(Z, "Z", nonzero=True))
-    if (count := len(points)) < 2:
+    if len(points) < 2:
         raise ValueError("Z needs at least two rows to have a uniformity")
+    return log_potential(points)
+
+
+def log_potential(points: Floats) -> float:
+    count = len(points)
     total = sum(potentials(points, rows).sum() for rows in row_blocks(count, count, least=64))
     return math.log(total / (count * (count - 1)))
 

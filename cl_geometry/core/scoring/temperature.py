@@ -1,118 +1,212 @@
-"""The temperature at which a given embedding has its least loss."""
+"""The loss of a given embedding at every temperature, and the temperature at which it is least."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, Indices
+from cl_geometry.base.arrays import Array, Floats, Indices, row_blocks
 from cl_geometry.base.budget import Budget
 from cl_geometry.base.sigmoid import binary_cross_entropies
-from cl_geometry.base.softmax import NEVER
-from cl_geometry.core.scoring.embedding import Embedding
-from cl_geometry.core.scoring.pairs import Pairs
+from cl_geometry.core.scoring.sweep import LEFT_OUT, Strip, Sweep
+from cl_geometry.core.weights.lazy import Weights
 
-_PAIRS, _FEWEST_ANCHORS, _MOST_ANCHORS = 2**25, 100, 1_000  # of each side
+_PAIRS, _FEWEST_ANCHORS, _MOST_ANCHORS = 2**25, 200, 1_000  # of each side
+_NEAREST, _OTHERS = 256, 4_096  # the candidates that stand for a longer row
 _OCTAVES, _BINS_PER_OCTAVE = 32, 48
-_BINS = _OCTAVES * _BINS_PER_OCTAVE + 1
+_FINER_FOR_SIGMOID = 8  # Its one histogram can afford more bins.
 _ROUNDING = 1e-12  # A fall below this share of the largest is rounding error.
+_AT_THE_LIMIT = 1e-9  # A loss that falls for ever is taken where it is this near to its limit.
 
 
 class BestTemperature(NamedTuple):
     temperature: float  # 0 or inf if the loss keeps falling towards that end
-    gain: float  # how much lower the loss is there
-
-
-def best_temperature(embedding: Embedding, ranked: Indices) -> BestTemperature | None:
-    """Minimise the loss over a factor β of the logits, in which it is convex.
-
-    ``ranked`` lists the anchors that may be used, and an even spread of them is. If they are in
-    the order of their losses, the few with a large loss get their due share.
-    """
-    from scipy.optimize import brentq
-
-    summary = _Histograms.of(embedding.pairs, _spread(embedding.pairs, ranked))
-    if not (largest := np.abs(summary.falls).max(initial=0)) > 0:
-        return None
-    flat, sharp = math.log(1e-9 / largest), math.log(2.0 ** (_OCTAVES - 6) / largest)
-    if summary.slope(flat) >= 0:
-        log_beta, temperature = flat, math.inf
-    elif summary.slope(sharp) <= _ROUNDING * largest:
-        log_beta, temperature = sharp, 0.0
-    else:
-        log_beta = brentq(summary.slope, flat, sharp, xtol=1e-6)
-        temperature = embedding.similarity.temperature / math.exp(log_beta)
-    return BestTemperature(temperature, summary.loss(0) - summary.loss(log_beta))
-
-
-def _spread(pairs: Pairs, ranked: Indices) -> Indices:
-    chosen = []
-    for side, places in pairs.by_side(ranked):
-        affordable = max(_PAIRS // len(side.candidates.class_index), _FEWEST_ANCHORS)
-        count = min(len(places), affordable, _MOST_ANCHORS)
-        chosen.append(places[((np.arange(count) + 0.5) * len(places) / count).astype(np.intp)])
-    return ranked[np.concatenate(chosen)]
-
-
-class _Histograms(NamedTuple):
-    """Each anchor's logits, by how far they fall below its largest, or below 0 for the sigmoid.
-
-    The falls are in bins of 1.5%, which are as good as the whole row at every temperature.
-    """
-
-    shares: Floats  # of each anchor in the loss
-    attraction: float  # the mean over the anchors of their targets times their falls
-    counts: Floats  # anchors × bins
-    falls: Floats  # the mean in each bin
+    scale: float  # 1/τ, or at either end a finite one that has the same loss
     bias: float | None
+    loss: float
+
+
+@dataclass(frozen=True, eq=False)
+class LossCurve:
+    """Some anchors' similarities, by how far they fall below the largest.
+
+    The falls are in bins of 1.5%, which are as good as the whole row at every temperature. The
+    sigmoid loss is a sum over pairs, so one histogram serves all its anchors.
+    """
+
+    shares: Floats  # of each histogram in the loss
+    counts: Floats  # histograms × bins
+    falls: Floats  # the mean in each bin
+    attraction: float  # the mean over the anchors of their targets times their falls
+    bias: float | None
+    peak: float = 0.0  # For the sigmoid loss, this is the largest similarity,
+    total: float = 1.0  # and this is the mean sum of an anchor's targets.
 
     @classmethod
-    def of(cls, pairs: Pairs, anchors: Indices) -> Self:
-        bias = pairs.weights.bias
-        bins = _BINS if bias is None else 2 * _BINS  # The sigmoid's falls have either sign.
-        counts, totals = np.zeros((2, len(anchors), bins))
-        attractions = np.zeros(len(anchors))
-        for tile in pairs.tiles(anchors, Budget()):
-            assert tile.logits is not None
-            counted = np.broadcast_to(tile.log_counts > NEVER, tile.logits.shape)
-            rows = zip(tile.places, tile.logits, tile.targets(), counted, strict=True)
-            for place, logits, targets, kept in rows:
-                if bias is None and not targets.any():
-                    continue
-                falls = -logits[kept]
-                falls -= falls.min() if bias is None else 0
-                attractions[place], own = targets[kept] @ falls, _bins_of(falls)
-                counts[place] = np.bincount(own, minlength=bins)
-                totals[place] = np.bincount(own, falls, minlength=bins)
-        is_anchor = counts.sum(axis=1) > 0
-        shares, used = pairs.shares(anchors, is_anchor * 1.0), np.ix_(is_anchor, counts.any(axis=0))
-        falls = totals[used] / np.maximum(counts[used], 1)
-        return cls(shares[is_anchor], float(shares @ attractions), counts[used], falls, bias)
+    def of(
+        cls, weights: Weights, sweeps: Sequence[Sweep], anchors: Sequence[Indices], budget: Budget
+    ) -> Self | None:
+        """Read an even spread of each side's anchors. Return None if all similarities are equal."""
+        parts, is_flat = [], True
+        for side, sweep, own in zip(weights.sides, sweeps, anchors, strict=True):
+            count = min(
+                len(own), int(np.clip(_PAIRS // sweep.width, _FEWEST_ANCHORS, _MOST_ANCHORS))
+            )
+            own = own[np.argsort(side.anchors.class_index[own], kind="stable")]
+            reader = _Rows(count, sweep.width)
+            sweep.run(
+                own[((np.arange(count) + 0.5) * len(own) / count).astype(np.intp)],
+                1.0,
+                [reader],
+                budget,
+            )
+            parts.append(part := cls._of_rows(reader, side.share, weights.bias))
+            is_flat &= part.falls.max(initial=0) <= 4 * sweep.tolerance(1.0)
+        if is_flat:
+            return None
+        tables = [(part.shares, part.counts, part.falls) for part in parts]
+        shares, counts, falls = map(np.concatenate, zip(*tables, strict=True))
+        used, attraction = counts.any(axis=0), sum(part.attraction for part in parts)
+        return replace(
+            parts[0],
+            shares=shares,
+            counts=counts[:, used],
+            falls=falls[:, used],
+            attraction=attraction,
+        )
 
-    def loss(self, log_beta: float) -> float:
-        """Return the loss at this factor of the logits, less a constant."""
-        repulsion = float(self.shares @ self._repulsion(log_beta)[0])
-        return math.exp(log_beta) * self.attraction + repulsion
+    @classmethod
+    def _of_rows(cls, rows: "_Rows", share: float, bias: float | None) -> Self:
+        kept = (rows.totals > 0) | (bias is not None)
+        similarities, counts, anchors = rows.similarities[kept], rows.counts[kept], int(kept.sum())
+        if bias is None:
+            peaks, shares = (
+                similarities.max(axis=1, initial=LEFT_OUT),
+                np.full(anchors, share / (anchors or 1)),
+            )
+            attraction = float(shares @ (peaks - rows.attractions[kept]))
+            return cls(
+                shares,
+                *_histograms(similarities, peaks, counts, _BINS_PER_OCTAVE),
+                attraction,
+                None,
+            )
+        peak, total = float(similarities.max()), float(rows.totals.mean())
+        pooled = similarities.reshape(1, -1), np.array([peak]), counts.reshape(1, -1) / anchors
+        attraction = peak * total - float(rows.attractions.mean())
+        bins = _FINER_FOR_SIGMOID * _BINS_PER_OCTAVE
+        return cls(np.ones(1), *_histograms(*pooled, bins), attraction, bias, peak, total)
 
-    def slope(self, log_beta: float) -> float:
-        """Return the derivative of the loss by β."""
-        mean_falls = np.einsum("ij,ij->i", self._repulsion(log_beta)[1], self.falls)
-        return self.attraction - float(self.shares @ mean_falls)
+    def best(self, fit_bias: bool = False) -> BestTemperature:
+        """Minimise the loss over 1/τ, in which it is convex, and perhaps over the bias too."""
+        from scipy.optimize import brentq
 
-    def _repulsion(self, log_beta: float) -> tuple[Floats, Floats]:
-        """Return the part of each anchor's loss that has no weights, and each bin's probability."""
-        logits = -math.exp(log_beta) * self.falls
-        if self.bias is not None:
-            losses, chances = binary_cross_entropies(logits + self.bias, np.zeros(()))
-            return np.einsum("ij,ij->i", self.counts, losses), self.counts * chances
+        def at(log_scale: float) -> tuple[float, float | None]:
+            scale = math.exp(log_scale)
+            return scale, self._best_bias(
+                scale
+            ) if fit_bias and self.bias is not None else self.bias
+
+        def slope(log_scale: float) -> float:
+            return self._slope(*at(log_scale))
+
+        largest = float(self.falls.max())
+        flat, sharp = math.log(1e-9 / largest), math.log(2.0 ** (_OCTAVES - 6) / largest)
+        if slope(flat) >= 0:
+            log_scale, temperature = flat, math.inf
+        elif slope(sharp) <= _ROUNDING * largest:
+            enough = self.loss(*at(sharp)) + _AT_THE_LIMIT
+            steps = np.append(np.arange(-math.log(largest), sharp), sharp)
+            log_scale, temperature = next(s for s in steps if self.loss(*at(s)) <= enough), 0.0
+        else:
+            log_scale = brentq(slope, flat, sharp, xtol=1e-6)
+            temperature = math.exp(-log_scale)
+        return BestTemperature(temperature, *at(log_scale), self.loss(*at(log_scale)))
+
+    def loss(self, scale: float, bias: float | None) -> float:
+        repulsion = float(self.shares @ self._repulsion(scale, bias)[0])
+        lifted = 0.0 if bias is None else (scale * self.peak + bias) * self.total
+        return scale * self.attraction + repulsion - lifted
+
+    def _slope(self, scale: float, bias: float | None) -> float:
+        chances = self._repulsion(scale, bias)[1]
+        lifted = self.peak * (float(self.shares @ chances.sum(axis=1)) - self.total)
+        return self.attraction - float(self.shares @ np.vecdot(chances, self.falls)) + lifted
+
+    def _best_bias(self, scale: float) -> float:
+        """Find the bias at which the probabilities sum to what the targets do."""
+        from scipy.optimize import brentq
+
+        def surplus(bias: float) -> float:
+            return float(self._repulsion(scale, bias)[1].sum()) - self.total
+
+        low, high = -scale * self.peak - 60, scale * (float(self.falls.max()) - self.peak) + 60
+        if surplus(low) >= 0 or surplus(high) <= 0:
+            return low if surplus(low) >= 0 else high
+        return float(brentq(surplus, low, high, xtol=1e-10, maxiter=500))
+
+    def _repulsion(self, scale: float, bias: float | None) -> tuple[Floats, Floats]:
+        """Return the part of each histogram's loss that has no weights, and each bin's chance."""
+        logits = -scale * self.falls
+        if bias is not None:
+            losses, chances = binary_cross_entropies(
+                logits + scale * self.peak + bias, np.zeros(())
+            )
+            return np.vecdot(self.counts, losses), self.counts * chances
         terms = self.counts * np.exp(np.maximum(logits, -600))
         sums = terms.sum(axis=1)
         return np.log(sums), terms / sums[:, None]
 
 
-def _bins_of(falls: Floats) -> Indices:
-    sizes = np.abs(falls)
-    shares = np.maximum(sizes / (sizes.max() or 1.0), 2.0**-_OCTAVES)
-    bins: Indices = (-_BINS_PER_OCTAVE * np.log2(shares)).astype(np.intp)
-    bins[falls < 0] += _BINS
-    return bins
+class _Rows:
+    """A reader that keeps each row, or of a long one its largest entries and a random part."""
+
+    def __init__(self, anchors: int, width: int) -> None:
+        self.nearest = _NEAREST * (width > _NEAREST + _OTHERS)
+        drawn = np.random.default_rng(0).permutation(width)[: _OTHERS if self.nearest else width]
+        self.drawn, self.width = np.sort(drawn), width
+        self.similarities = np.full((anchors, self.nearest + len(drawn)), LEFT_OUT)
+        self.attractions, self.totals = np.zeros((2, anchors))
+
+    def read(self, strip: Strip) -> None:
+        table, columns, kept = strip.logits, strip.columns, self.similarities[strip.places]
+        assert strip.targets is not None
+        self.totals[strip.places] = strip.targets.totals
+        self.attractions[strip.places] += strip.targets.attraction(table, columns)
+        first, last = self.drawn.searchsorted([columns.start, columns.stop])
+        kept[:, self.nearest + first : self.nearest + last] = table[
+            :, self.drawn[first:last] - columns.start
+        ]
+        if self.nearest:
+            table = np.hstack([kept[:, : self.nearest].astype(table.dtype), table])
+            table.partition(-self.nearest, axis=1)
+            kept[:, : self.nearest] = table[:, -self.nearest :]
+
+    @property
+    def counts(self) -> Array:
+        """How many candidates each entry stands for."""
+        counts = (self.similarities > LEFT_OUT / 2).astype(np.float32)
+        if self.nearest:
+            nearest, others = np.split(self.similarities, [self.nearest], axis=1)
+            drawn = counts[:, self.nearest :]
+            drawn *= others <= nearest.min(axis=1, keepdims=True)
+            drawn *= (self.width - self.nearest) / np.maximum(drawn.sum(axis=1, keepdims=True), 1)
+        return counts
+
+
+def _histograms(
+    similarities: Floats, peaks: Floats, counts: Array, per_octave: int
+) -> tuple[Floats, Floats]:
+    """Return the count and the mean fall in each bin of each row."""
+    bins = _OCTAVES * per_octave + 1
+    sums = np.zeros((2, len(peaks), bins))
+    for rows in row_blocks(*similarities.shape):
+        falls = (peaks[rows, None] - similarities[rows]) * (counts[rows] > 0)
+        shares = falls / np.maximum(falls.max(axis=1, keepdims=True), 1e-300)
+        own = (-per_octave * np.log2(np.maximum(shares, 2.0**-_OCTAVES))).astype(np.intp)
+        own += bins * np.arange(len(own))[:, None]
+        for total, terms in zip(sums, (counts[rows], counts[rows] * falls), strict=True):
+            total[rows] = np.bincount(own.ravel(), terms.ravel(), len(own) * bins).reshape(-1, bins)
+    return sums[0], sums[1] / np.maximum(sums[0], 1e-300)

@@ -1,6 +1,7 @@
 """The weights that a scheme gives to other samples than those it was built from."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import mul
@@ -17,6 +18,7 @@ from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.one_tower import OneTowerWeights
 from cl_geometry.core.weights.placeholders import refuse_code, unlabelled_measure
 from cl_geometry.core.weights.scheme import LabelKind
+from cl_geometry.core.weights.schemes.classes import SameClass
 
 _NAMED_LABELS = 5
 
@@ -49,6 +51,20 @@ def has_classes(weights: Weights) -> bool:
     )
 
 
+def has_views(weights: Weights) -> bool:
+    """Say whether the classes are samples, each in several views, and so there are no labels."""
+    return [factor.name for factor in weights.factors] == ["ntxent"]
+
+
+def label_namer(weights: Weights) -> Callable[[Any], Any]:
+    """Return a function that turns a row of tags into their names, and keeps any other label."""
+    first, names = weights.factors[0], weights.source.columns if weights.source else ()
+    has_tags = len(weights.factors) == 1 and label_kind(first) is LabelKind.TAGS
+    if not has_tags or len(names) != first.features.shape[1]:
+        return lambda label: label
+    return lambda tags: ", ".join(itertools.compress(names, tags)) or "no tag"
+
+
 def takes_other_labels(weights: Weights) -> bool:
     """Say whether the weights have a scheme that can be applied to other samples."""
     return weights.tower_count == 1 and all(one.labels is not None for one in weights.factors)
@@ -57,8 +73,8 @@ def takes_other_labels(weights: Weights) -> bool:
 def require_labels(weights: Weights, name: str) -> None:
     if weights.tower_count > 1:
         raise ValueError(
-            "the optimum of two towers has no place for other pairs; realize the weights of those "
-            "pairs, and compare their embeddings with that geometry"
+            "the optimum of two towers has no place for other pairs; score them with evaluate, or "
+            "pass them as held_out=((U2, V2), W2)"
         )
     if not takes_other_labels(weights):
         raise ValueError(
@@ -68,14 +84,19 @@ def require_labels(weights: Weights, name: str) -> None:
 
 
 def with_labels(
-    weights: Weights, labels: Any, samples: int, name: str, verbatim: bool = True
+    weights: Weights,
+    labels: Any,
+    samples: int,
+    name: str,
+    verbatim: bool = True,
+    new_classes: bool = False,
 ) -> Weights:
     """Apply the same scheme to other samples. ``name`` is what messages call their labels."""
     require_labels(weights, name)
     columns = _by_factor(_by_name(labels, weights), len(weights.factors), samples, name)
     parts = []
     for factor, own in zip(weights.factors, columns, strict=True):
-        part = _relabelled(factor, _by_name(own, weights), name)
+        part = _relabelled(factor, _by_name(own, weights), name, new_classes)
         if factor.name == "y_aware" and not verbatim and label_kind(factor) is LabelKind.MEASURES:
             seen = np.concatenate([factor.features, part.factors[0].features])
             if (code := unlabelled_measure(seen)) not in factor.features.min(axis=0):
@@ -164,10 +185,10 @@ def _by_factor(labels: Any, factors: int, samples: int, name: str) -> list[Any]:
     return list(labels)
 
 
-def _relabelled(factor: Factor, labels: Any, name: str) -> Weights:
+def _relabelled(factor: Factor, labels: Any, name: str, new_classes: bool) -> Weights:
     assert factor.labels is not None
     if not _is_vector(factor):
-        return _looked_up(factor, labels, name)
+        return _looked_up(factor, labels, name, new_classes)
     kind, width = label_kind(factor), factor.features.shape[1]
     rows = as_rows(labels, name, nonzero=kind is LabelKind.DIRECTION)
     if rows.shape[1] != width:
@@ -182,12 +203,16 @@ def _relabelled(factor: Factor, labels: Any, name: str) -> Weights:
     return OneTowerWeights((replace(factor, features=features, labels=own),), class_index)
 
 
-def _looked_up(factor: Factor, labels: Any, name: str) -> Weights:
+def _looked_up(factor: Factor, labels: Any, name: str, new_classes: bool) -> Weights:
     assert factor.labels is not None
     if factor.labels.ndim == 2:
         labels = object_array(_hashable(as_rows(labels, name)))
     distinct, class_index = encode_labels(labels, name)
     rows = _ids(replace(factor, labels=distinct), factor)
+    if new_classes and isinstance(factor.scheme, SameClass):
+        unused = factor.features.max() + 1 + np.arange(len(rows))
+        features = np.where(rows < 0, unused, factor.features[rows, 0])[:, None]
+        return OneTowerWeights((replace(factor, features=features, labels=distinct),), class_index)
     if (lacked := rows < 0).any():
         counts = np.bincount(class_index)[lacked]
         text = unknown_labels(name, distinct[lacked], counts, "that the geometry lacks")

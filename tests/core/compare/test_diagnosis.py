@@ -105,11 +105,11 @@ def test_the_call_in_a_diagnosis_runs_as_printed():
 
 
 def test_an_objective_is_not_suggested_if_it_needs_more_columns_than_the_encoder_has():
-    W = clg.weights.ntxent(12)
+    W = clg.weights.supcon(np.arange(24) % 12)
     narrow = clg.realize(W, temperature=1, dim=6, max_iterations=20)
     for geometry in (narrow, clg.realize(W, temperature=1)):
         found = clg.compare(narrow.embedding, geometry)
-        assert "Widen the embedding from 6 dimensions towards 12, or lower" in found.diagnosis
+        assert found.diagnosis.endswith(" nats. Lower the temperature.")
 
 
 def test_more_training_is_advised_only_while_held_out_samples_keep_up():

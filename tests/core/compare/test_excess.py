@@ -54,7 +54,7 @@ def test_the_rows_of_classes_follow_their_definitions(metric):
         own, rival = names == row.label, distances[k].argmin()
         assert (row.samples, row.rival) == (own.sum(), W.classes[rival])
         assert (row.excess, row.spread) == pytest.approx((excess[own].mean(), z[own].var(0).sum()))
-        assert row[-2:] == pytest.approx((learned[k, rival], predicted[k, rival]))
+        assert row[-3:-1] == pytest.approx((learned[k, rival], predicted[k, rival]))
     assert (np.diff([row.excess for row in found.by_class]) <= 0).all()
     on_means = oracle.loss(means[W.class_index], W, metric, 0.5)
     assert found.excess_from_spread == pytest.approx(found.loss - on_means)
@@ -125,7 +125,7 @@ def test_tiles_score_samples_as_the_exact_sum_does(W, metric, tau, rng):
         geometry = clg.realize(W, metric, tau, dim=3, max_iterations=1)
     exact = clg.compare(Z, geometry)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cl_geometry.core.scoring.sample_gaps._EXACT_PAIRS", 0)
+        patch.setattr("cl_geometry.base.limits.FLOAT64_PAIRS", 0)
         patch.setattr("cl_geometry.core.scoring.class_sums._TILE", 3)
         patch.setattr("cl_geometry.core.scoring.class_sums._BAND", 2)
         tiled = clg.compare(Z, geometry)
@@ -138,7 +138,7 @@ def test_past_the_limit_classes_are_estimated_and_outliers_still_found(monkeypat
     Z = geometry.embedding + 0.1 * (1 + labels[:, None]) * rng.normal(size=(2_000, 4))
     Z[[0, 500]] *= -1
     exact = clg.compare(Z, geometry)
-    monkeypatch.setattr("cl_geometry.core.scoring.sample_gaps._EXACT_PAIRS", 0)
+    monkeypatch.setattr("cl_geometry.base.limits.FLOAT64_PAIRS", 0)
     monkeypatch.setattr("cl_geometry.base.limits.SCORED_PAIRS", 10**6)
     found = clg.compare(Z, geometry)
     assert [row.label for row in found.by_class] == [4, 3, 2, 1, 0]

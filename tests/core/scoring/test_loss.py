@@ -68,7 +68,7 @@ def test_a_far_origin_costs_no_digits():
         ([0 * E1, E2, E1, E2], "Z is zero in row 0"),
         (PAIRS[:3], "Z has 3 rows, but W has 4"),
         (PAIRS * [[1], [1], [np.nan], [1]], "NaN.* row 2"),
-        (PAIRS[None], r"shape \(n, d\)"),
+        (PAIRS[None, None], r"shape \(n, d\)"),
     ],
 )
 def test_a_bad_embedding_names_the_cause(Z, message):

@@ -49,7 +49,7 @@ def test_the_optimum_turned_and_widened_scores_perfectly():
     assert (found.excess, found.similarity_r2, found.procrustes_r2) == pytest.approx((0, 1, 1))
     assert found.modality_gap == pytest.approx(found.predicted_modality_gap)
     assert found.limited_by == "nothing"
-    assert "held_out" not in repr(found)
+    assert "held_out=((U2, V2), W2)" in found.diagnosis
 
 
 def test_a_good_retriever_is_not_blamed_and_a_swapped_pair_is_named():

@@ -1,8 +1,9 @@
 """Batches that were drawn, their losses at an embedding, and the means of those."""
 
+import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -75,6 +76,17 @@ class ScoredBatches:
         most = 4 * self.problem.weights.class_count
         pairs = sum(min(batch.anchors, most) * min(len(batch.rows), most) for batch in self.batches)
         return self.are_all and pairs <= limits.EXACT_PAIRS
+
+    def with_anchors(self) -> tuple[Self, Floats]:
+        """Leave out the batches that have no anchor, and return the floors of the others too."""
+        floors = self.floors(self.problem.weights)
+        batches = list(itertools.compress(self.batches, has_anchor := ~np.isnan(floors)))
+        if len(batches) < (1 if self.is_exact else 2):
+            raise ValueError(
+                f"{len(batches)} of {len(floors):,} sampled batches had a positive pair; "
+                "raise batch_size, add views, or use per_class=2"
+            )
+        return replace(self, batches=batches), floors[has_anchor]
 
     def floors(self, weights: Weights) -> Floats:
         """Return each batch's floor under these weights, or NaN if it has no anchor."""

@@ -1,6 +1,5 @@
 """Choose how the expected loss of a batch is found: by a solve, a formula or drawn batches."""
 
-import itertools
 import math
 from dataclasses import replace
 from functools import partial
@@ -75,14 +74,8 @@ def _of_one_batch(problem: Problem, options: SolveOptions) -> Expectation:
 
 def _of_drawn_batches(scored: ScoredBatches, options: SolveOptions) -> Expectation:
     weights, is_exact = scored.problem.weights, scored.is_exact
-    floors = scored.floors(weights)
-    batches = list(itertools.compress(scored.batches, has_anchor := ~np.isnan(floors)))
-    if len(batches) < (1 if is_exact else 2):
-        raise ValueError(
-            f"{len(batches)} of {len(floors):,} sampled batches had a positive pair; "
-            "raise batch_size, add views, or use per_class=2"
-        )
-    scored, floors = replace(scored, batches=batches), floors[has_anchor]
+    scored, floors = scored.with_anchors()
+    batches = scored.batches
     optimum = batch_optimum(scored, options)
     problem = replace(scored.problem, dim=optimum.dim)
     bounds = least_gaps(problem, batches, scored.batching.pools_its_queue).clip(min=0)
