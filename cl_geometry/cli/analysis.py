@@ -1,23 +1,21 @@
 """``cl-geometry realize``, ``compare`` and ``loss-range``: read the files, call, and print."""
 
 import re
-import sys
-from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cl_geometry as clg
 from cl_geometry.base.display import as_text
 from cl_geometry.base.source import Source
 from cl_geometry.base.wording import counted
-from cl_geometry.cli import results
+from cl_geometry.cli import results, steps
+from cl_geometry.cli.inputs.annotations import read_texts
 from cl_geometry.cli.inputs.embeddings import EmbeddingReader
 from cl_geometry.cli.inputs.label_options import LabelOptions, scheme_settings
-from cl_geometry.cli.inputs.objective import LoadedWeights, read_objective
-from cl_geometry.cli.inputs.other_samples import read_samples
+from cl_geometry.cli.inputs.objective import LoadedWeights
+from cl_geometry.cli.inputs.other_samples import read_held_out, read_samples
 from cl_geometry.cli.inputs.sampler import read_chances
-from cl_geometry.cli.inputs.towers import TowerOptions, read_towers, tower_scheme
 from cl_geometry.cli.notes import as_flag, recording_warnings, texts
 from cl_geometry.cli.suggestions import speller, suggested_command
 from cl_geometry.core.compare.compare import compare_samples
@@ -28,31 +26,32 @@ from cl_geometry.core.design.sweep import setting_text
 from cl_geometry.core.geometry.description import describe_geometry
 from cl_geometry.core.geometry.file import KIND as GEOMETRY_FILE
 from cl_geometry.core.weights.blocks import with_blocks
-from cl_geometry.io.atomic import FileKind, atomic_write, writable
 from cl_geometry.io.notes import Keyword, worded
 from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions
 
-Settings = TypeVar("Settings", LabelOptions, ReadOptions, ColumnOptions, TowerOptions)
+_DRAWN_BY = "sampler", "per_class", "batch_size"
 
 
 def realize(file: Path, json: bool = False, **options: Any) -> None:
     given = dict(options)
     out, prototypes, report = (options.pop(name, None) for name in ("out", "prototypes", "report"))
     outputs = {GEOMETRY_FILE: out, results.PROTOTYPES_FILE: prototypes, results.REPORT_FILE: report}
-    _check_outputs([file, *map(options.get, ("label_embeddings", "documents"))], outputs, options)
+    steps.check_outputs(
+        [file, *map(options.get, ("label_embeddings", "documents"))], outputs, options
+    )
     with recording_warnings() as notes:
-        loaded = _read_weights(file, options, notes, ids_too=out is not None)
+        loaded = steps.read_weights(file, options, notes, ids_too=out is not None)
         geometry = clg.realize(loaded.weights, **options)
-        about = f"{_described(loaded)}; {_similarity(geometry)}"
+        about = f"{steps.described(loaded)}; {_similarity(geometry)}"
         if out:
             geometry.save(out, overwrite=True)  # It was checked before the work.
         if prototypes:
-            _write(prototypes, results.prototypes_csv(geometry))
+            steps.write(prototypes, results.prototypes_csv(geometry))
         command = suggested_command(geometry, file, given)
         _report(report, geometry, file.name, about, notes, command)
         found = results.geometry_fields(geometry) | {"suggestion": command} if json else None
-        _show(
+        steps.show(
             "realize",
             f"{file.name}: {about}",
             as_text(describe_geometry(geometry, command)),
@@ -64,21 +63,26 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
 def compare(embeddings: list[Path], geometry: Path, json: bool = False, **options: Any) -> None:
     report = options.pop("report", None)
     inputs = [*options.get("ids", ()), options.get("labels"), *options.get("held_out", ())]
-    _check_outputs([*embeddings, geometry, *inputs], {results.REPORT_FILE: report}, options)
+    inputs += [options.get("held_out_documents"), *options.get("texts", ())]
+    steps.check_outputs([*embeddings, geometry, *inputs], {results.REPORT_FILE: report}, options)
     with recording_warnings() as notes:
         optimum = clg.load(geometry)
-        reading, columns = _take(ReadOptions, options), _take(ColumnOptions, options)
+        reading, columns = steps.take(ReadOptions, options), steps.take(ColumnOptions, options)
         spherical = optimum.metric == "cosine"
         reader = EmbeddingReader(reading, columns, options.pop("bytes", None), spherical, notes)
+        drawn = {name: options.pop(name) for name in _DRAWN_BY if name in options}
+        if (sampler := drawn.get("sampler", "balanced")) != "balanced":
+            drawn["sampler"] = read_chances(sampler, _drawn_from(optimum.weights), reading, notes)
+        known = read_texts(options.pop("texts", ()), None, reading)
         first, second, matched_by, about = _read_sets(embeddings, optimum, options, reader)
-        comparison = compare_samples(optimum, first, second)
+        comparison = compare_samples(optimum, first, second, **drawn)
         title = f"{' and '.join(path.name for path in embeddings)} against {geometry.name}"
         about, spell = f"{about}; {_similarity(optimum)}", speller(optimum)
         suggestion = spell(Keyword(SUGGESTION)) if optimum.advice else None
-        _report(report, optimum, title, about, notes, suggestion, (first.towers, comparison))
+        _report(report, optimum, title, about, notes, suggestion, (first.towers, comparison, known))
         text = as_text(describe_comparison(comparison, worded(comparison.diagnosis, spell)))
         found = results.comparison_fields(comparison, spell) | {"matched_by": matched_by}
-        _show("compare", f"{title}: {about}", text, found if json else None, notes)
+        steps.show("compare", f"{title}: {about}", text, found if json else None, notes)
 
 
 def _read_sets(
@@ -87,41 +91,43 @@ def _read_sets(
     """Read the first set and any held-out one. Also say how rows were matched, and what it is."""
     ids, labels = options.pop("ids", ()), options.pop("labels", None)
     held_out, second = options.pop("held_out", ()), None
-    labelling = _take(LabelOptions, options | {"settings": {}})
+    documents = options.pop("held_out_documents", paths[-1])
+    labelling = steps.take(LabelOptions, options | {"settings": {}})
     first = read_samples(reader, optimum, labelling, paths, labels, ids)
     matched_by = " and ".join(dict.fromkeys(reader.matched_by))
-    about = f"{_size(first.weights or optimum.weights)} in {counted(first.width, 'dimension')}"
+    about = f"{steps.size(first.weights or optimum.weights)} in {counted(first.width, 'dimension')}"
     about += f", matched by {matched_by}"
     if held_out:
         reader.reading = replace(reader.reading, where=())
-        second = read_samples(reader, optimum, labelling, held_out[:1], held_out[1])
-        about += f"; {len(second.towers[0]):,} held out, matched by {reader.matched_by[-1]}"
+        second = read_held_out(reader, optimum, labelling, first, held_out, documents)
+        about += f"; {len(second.towers[0]):,} held out"
+        about += f", matched by {reader.matched_by[-1]}" * (str(held_out[1]) != "none")
     return first, second, matched_by, about
 
 
 def loss_range(file: Path, json: bool = False, **options: Any) -> None:
     with recording_warnings() as notes:
-        reading = _take(ReadOptions, dict(options))
-        loaded = _read_weights(file, options, notes)
+        reading = steps.take(ReadOptions, dict(options))
+        loaded = steps.read_weights(file, options, notes)
         if (sampler := options.get("sampler", "balanced")) != "balanced":
-            options["sampler"] = read_chances(sampler, _drawn_from(loaded), reading, notes)
+            options["sampler"] = read_chances(sampler, _drawn_from(loaded.weights), reading, notes)
         loaded, chosen = _calibrated(loaded, options, notes)
         found = clg.loss_range(loaded.weights, **options)
-        about = f"{file.name}: {_described(loaded)}"
+        about = f"{file.name}: {steps.described(loaded)}"
         classes = with_blocks(loaded.weights).classes if loaded.weights.tower_count == 1 else None
         shown = results.loss_range_fields(found, classes) | chosen if json else None
-        _show("loss_range", about, found, shown, notes)
+        steps.show("loss_range", about, found, shown, notes)
 
 
-def _drawn_from(loaded: LoadedWeights) -> Source:
+def _drawn_from(weights: clg.Weights) -> Source:
     """Return the rows of the file that a sampler draws."""
-    if loaded.weights.tower_count == 1:
-        return loaded.weights.source or Source(len(loaded.weights))
-    if loaded.weights.factors[0].name not in ("clip", "siglip"):
+    if weights.tower_count == 1:
+        return weights.source or Source(len(weights))
+    if weights.factors[0].name not in ("clip", "siglip"):
         raise ValueError(
             "a file of weights for --sampler needs a table of pairs, with --scheme clip"
         )
-    return Source(len(loaded.weights))
+    return Source(len(weights))
 
 
 def _calibrated(
@@ -144,69 +150,8 @@ def _calibrated(
     return loaded._replace(weights=found.weights, description=about), {found.setting: found.value}
 
 
-def _read_weights(
-    file: Path, options: dict[str, Any], notes: list[Any], ids_too: bool = False
-) -> LoadedWeights:
-    """Read the file, take the options for that out of ``options``, and add to ``notes``."""
-    options["settings"] = {name: options.pop(name) for name in scheme_settings() if name in options}
-    labels, epsilon = _take(LabelOptions, options), options.pop("soften", None)
-    towers, reading = _take(TowerOptions, options), _take(ReadOptions, options)
-    scheme = tower_scheme(labels, towers)
-    chosen = labels if scheme is None else replace(labels, scheme=[scheme])
-    notes += [f"{as_flag(Keyword(n))} has no effect under this --scheme" for n in chosen.unused()]
-    if scheme:
-        loaded = read_towers(file, scheme, labels, towers, reading)
-    else:
-        loaded = read_objective(file, labels, reading, ids_too)
-    notes += loaded.notes
-    if epsilon is None:
-        return loaded
-    about = f"{loaded.description}, softened with ε = {epsilon:g}"
-    return loaded._replace(weights=clg.weights.soften(loaded.weights, epsilon), description=about)
-
-
-def _take(kind: type[Settings], options: dict[str, Any]) -> Settings:
-    """Build this dataclass from the options that are its fields, and remove those options."""
-    return kind(**{f.name: options.pop(f.name) for f in fields(kind) if f.name in options})
-
-
-def _described(loaded: LoadedWeights) -> str:
-    return f"{_size(loaded.weights)}; {loaded.description}"
-
-
-def _size(weights: clg.Weights) -> str:
-    if weights.tower_count == 1:
-        return counted(len(weights), "sample")
-    return (
-        f"{counted(weights.shape[0], 'query', 'queries')} × {counted(weights.shape[1], 'document')}"
-    )
-
-
 def _similarity(geometry: clg.Geometry) -> str:
     return f"{geometry.metric}, τ = {geometry.temperature:g}"
-
-
-def _check_outputs(
-    inputs: list[Path | None], outputs: Mapping[FileKind, Path | None], options: dict[str, Any]
-) -> None:
-    """Check before the work that each output can be written, and would replace nothing else."""
-    taken, overwrite = [path.resolve() for path in inputs if path], options.pop("overwrite", False)
-    for kind, path in outputs.items():
-        if path is None:
-            continue
-        target = path.resolve()
-        if any(target == other or _is_same_file(target, other) for other in taken):
-            raise ValueError(f"cannot write {path}: this command already reads or writes it")
-        taken.append(writable(path, None if overwrite else kind))
-
-
-def _is_same_file(first: Path, second: Path) -> bool:
-    return first.exists() and second.exists() and first.samefile(second)
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)
 
 
 def _report(
@@ -215,14 +160,6 @@ def _report(
     if path:
         from cl_geometry.report.contents import html_report  # Matplotlib is slow to load
 
-        _write(path, html_report(geometry, title, about, texts(notes), speller(geometry), *more))
-
-
-def _show(
-    command: str, about: str, result: object, found: Mapping[str, Any] | None, notes: list[Any]
-) -> None:
-    """Print the notes, and then the result: as JSON if its fields are ``found``, else as text."""
-    content = {"about": about, **(found or {}), "notes": texts(notes)}
-    text = f"{about}\n{result}" if found is None else results.as_json(command, content)
-    sys.stderr.writelines(f"note: {note}\n" for note in texts(notes))
-    print(text)
+        steps.write(
+            path, html_report(geometry, title, about, texts(notes), speller(geometry), *more)
+        )

@@ -1,8 +1,9 @@
-"""The options of ``realize``, ``compare`` and ``loss-range``.
+"""The options of every command that analyses, as opposed to those that train.
 
 They are built with the parser, so that every registered scheme and setting is among them.
 """
 
+from functools import partial
 from pathlib import Path
 
 from cl_geometry.cli.inputs.label_options import scheme_settings
@@ -41,6 +42,36 @@ _TOWERS: Options = {
     "bias": (float, "The sigmoid loss's bias (default -10). Under two-tower it selects that loss."),
     "documents": (_FILE, "The file with the id of every document, if some were never judged."),
 }
+_EMBEDDINGS: Options = {
+    "columns|key": (REPEATED, "The columns that hold the coordinates, or their array's name."),
+    "bytes": (
+        {"choices": BYTE_MEANINGS},
+        "What embeddings that are bytes stand for: bits if each packs eight signs, centred if "
+        "they are coordinates around 128, or values to take them as they are.",
+    ),
+    **_ID,
+    "ids": (
+        REPEATED | _FILE,
+        "The file that has each row's id, if the embeddings' own file has none. For two "
+        "towers give it twice, and likewise --columns if their arrays have different names.",
+    ),
+}
+_TEXTS: Options = {
+    "texts": (
+        REPEATED | _FILE,
+        "A table of ids and texts, for the report to show. Give that of the queries, and then "
+        "that of the documents.",
+    )
+}
+_SAMPLER: Options = {
+    "sampler": (
+        str,
+        "How rows are drawn, with replacement: balanced draws every class as often, and a file "
+        "with one column gives a weight for each row of the labels (default: uniform batches).",
+    ),
+    "per-class": (int, "Draw classes uniformly, with this many samples of each in a batch."),
+}
+_LABELLED_SET = {"type": Path, "nargs": 2, "metavar": ("EMBEDDINGS", "LABELS")}
 _JSON: Options = {"json": (FLAG, "Print the result as JSON.")}
 _REPORT: Options = {
     "report": (_FILE, "Write a self-contained HTML page, with pictures."),
@@ -109,23 +140,17 @@ def compare_options() -> Options:
             "numbered shards. Two towers take their queries and then their documents.",
         ),
         "GEOMETRY": (Path, "The .npz file that realize --out wrote."),
-        "columns|key": (REPEATED, "The columns that hold the coordinates, or their array's name."),
-        "bytes": (
-            {"choices": BYTE_MEANINGS},
-            "What embeddings that are bytes stand for: bits if each packs eight signs, centred if "
-            "they are coordinates around 128, or values to take them as they are.",
-        ),
-        **_ID,
-        "ids": (
-            REPEATED | _FILE,
-            "The file that has each row's id, if the embeddings' own file has none. For two "
-            "towers give it twice, and likewise --columns if their arrays have different names.",
-        ),
+        **_EMBEDDINGS,
         "labels": (_FILE, "The labels of the embeddings, if those are not the geometry's samples."),
         "held-out": (
-            {"type": Path, "nargs": 2, "metavar": ("EMBEDDINGS", "LABELS")},
-            "A second set to score beside the first, as for validation. One file may be both.",
+            _LABELLED_SET,
+            "A second set to score beside the first, as for validation. One file may be both. Two "
+            "towers take queries and judgements, and views take the word none for their labels.",
         ),
+        "held-out-documents": (_FILE, "The documents of those queries, if they are other ones."),
+        **_SAMPLER,
+        "batch-size": (int, "The number of samples in those batches (default 256)."),
+        **_TEXTS,
         "label": (
             REPEATED | _COLUMN,
             "The columns of those files of labels (default: the ones that the geometry came from).",
@@ -138,12 +163,7 @@ def loss_range_options() -> Options:
     return _objective_options() | {
         "batch-size": ({"type": int, "required": True}, "The number of samples in a batch."),
         "views": (int, "The number of views of each sample (default 1)."),
-        "sampler": (
-            str,
-            "How rows are drawn, with replacement: balanced draws every class as often, and a file "
-            "with one column gives a weight for each row of FILE (default: uniform batches).",
-        ),
-        "per-class": (int, "Draw classes uniformly, with this many samples of each in a batch."),
+        **_SAMPLER,
         "queue": (int, "The number of further rows that serve only as candidates (default 0)."),
         "positives": (
             float,
@@ -151,4 +171,48 @@ def loss_range_options() -> Options:
         ),
         "setting": (str, "Which one --positives finds: sigma, label_temperature or epsilon."),
         **_JSON,
+    }
+
+
+def evaluate_options() -> Options:
+    left_out = "FILE", "dim", "seed"
+    return {
+        "FILES": (
+            {"type": Path, "nargs": "+"},
+            "The embeddings, and then the labels or judgements. Two towers take their queries and "
+            "then their documents. An array of shape (samples, views, columns) needs no labels.",
+        ),
+        **{name: own for name, own in _objective_options().items() if name not in left_out},
+        "metric": (str, "The similarity of two points: cosine (default), euclidean or dot."),
+        "temperature": (float, "The temperature τ of the loss (default: the best one)."),
+        "k": (int, "The length of the lists for NDCG, recall and MRR (default 10)."),
+        "gallery": (
+            _LABELLED_SET,
+            "The training samples, which supply neighbours and class means.",
+        ),
+        "groups": (
+            _COLUMN,
+            "The column of the labels that has each row's group, such as its site.",
+        ),
+        **_EMBEDDINGS,
+        **_TEXTS,
+    } | (_JSON | _REPORT)
+
+
+def leaderboard_options() -> Options:
+    words = partial(comma_separated, str, always_a_list=True)
+    return evaluate_options() | {
+        "FILES": (
+            {"type": Path, "nargs": "+"},
+            "The embeddings of each model in turn, and then the labels or judgements. Views with "
+            "no labels take --scheme ntxent in their place.",
+        ),
+        "gallery": (REPEATED | _LABELLED_SET, "The training samples, once for each model in turn."),
+        "names": (words("name"), "The models' names, as in before,after (default: their files')."),
+        "by": (str, "The score to rank by (default: the main one)."),
+        "dims": (
+            comma_separated(int, "width", always_a_list=True),
+            "Also score the leading columns of each model at these widths, as in 128,64.",
+        ),
+        "precisions": (words("precision"), "Also score each model as float16, int8 or binary."),
     }

@@ -24,6 +24,8 @@ _DEMO: Options = {
 _PURPOSES = {
     "realize": "Say whether the geometry that an objective asks for exists, and find its optimum.",
     "compare": "Say how close embeddings came to the optimum, and what is to blame for the rest.",
+    "evaluate": "Score embeddings of held-out samples by what their task is judged by.",
+    "leaderboard": "Rank several models on the same samples, and say which differences are noise.",
     "loss-range": "Give the floor, the optimum and the collapsed loss of a batch.",
     "demo": "Predict and then train SupCon and Soft SupCon on a long tail of digits.",
     "train": "Train a model, and compare it with the prediction.",
@@ -49,6 +51,8 @@ def build_parser() -> argparse.ArgumentParser:
     for name, function, options in (
         ("realize", "analysis:realize", analysis_options.realize_options()),
         ("compare", "analysis:compare", analysis_options.compare_options()),
+        ("evaluate", "evaluation:evaluate", analysis_options.evaluate_options()),
+        ("leaderboard", "evaluation:leaderboard", analysis_options.leaderboard_options()),
         ("loss-range", "analysis:loss_range", analysis_options.loss_range_options()),
         ("demo", "demo:run_demo", _DEMO),
     ):

@@ -15,6 +15,9 @@ from cl_geometry.base.wording import label_text
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.design.loss_range import LossRange
 from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.scoring.evaluation.leaderboard import Leaderboard
+from cl_geometry.core.scoring.evaluation.result import Evaluation
+from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.io.atomic import FileKind
 from cl_geometry.io.notes import Keyword, worded
 
@@ -67,6 +70,34 @@ def comparison_fields(comparison: Comparison, spell: Callable[[Keyword], str]) -
         "by_class": comparison.by_class and comparison.by_class[:_LISTED_CLASSES],
         "held_out": held_out and comparison_fields(held_out, spell),
     }
+
+
+def evaluation_fields(found: Evaluation, weights: Weights) -> dict[str, Any]:
+    """A query and its documents go by their ids, if they have any."""
+    names = [f.name for f in fields(found) if f.name not in ("by_sample", "details")]
+    ids, side = weights.source.sample_ids if weights.source else None, weights.sides[0]
+    starts = {"row": side.anchors.samples.start} | dict.fromkeys(
+        ("wrong", "missed"), side.candidates.samples.start
+    )
+
+    def with_ids(query: dict[str, Any]) -> dict[str, Any]:
+        own = {
+            f"{name}_id": None if not ids or query[name] is None else ids[start + query[name]]
+            for name, start in starts.items()
+        }
+        return query | own
+
+    return {name: getattr(found, name) for name in ["main", "loss", "explained", *names]} | {
+        "intervals": {name: score.interval() for name, score in found.details.items()},
+        "by_class": found.by_class and found.by_class[:_LISTED_CLASSES],
+        "worst_queries": found.worst_queries
+        and [with_ids(one._asdict()) for one in found.worst_queries],
+    }
+
+
+def leaderboard_fields(board: Leaderboard, weights: Weights) -> dict[str, Any]:
+    models = {name: evaluation_fields(board[name], weights) for name in board}
+    return {"by": board.by, "names": board.names, "rows": board.rows, "models": models}
 
 
 def loss_range_fields(found: LossRange, classes: Labels | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from cl_geometry.core.distance.suggestion import scheme_to_soften, settings_unde
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.io.notes import Keyword
 
+_HELD_OUT = {"retrieval": "QUERIES JUDGEMENTS", "views": "VIEWS none"}
 # A trial should not replace the user's files.
 _OUTPUTS = {"out", "prototypes", "report", "overwrite"}
 
@@ -30,7 +31,9 @@ def speller(geometry: Geometry) -> Callable[[Keyword], str]:
     def spell(keyword: Keyword) -> str:
         if keyword.name == SUGGESTION:
             return shlex.join(_words(_changes(geometry)))
-        return "--held-out EMBEDDINGS LABELS" if keyword.name == "held_out" else as_flag(keyword)
+        if keyword.name == "held_out":  # Its value is the name of the task.
+            return f"--held-out {_HELD_OUT.get(keyword.value, 'EMBEDDINGS LABELS')}"
+        return as_flag(keyword)
 
     return spell
 

@@ -12,6 +12,7 @@ from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.base.wording import brief, label_values, short_label
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.excess import ClassExcess
+from cl_geometry.core.weights.other_labels import label_namer
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, SKY, VERMILION, panels
 from cl_geometry.plot.sample import NAME_LENGTH
 
@@ -46,7 +47,7 @@ def class_map(comparison: Comparison, *, predicted: bool = False, ax: Axes | Non
     """
     rows, means = _classes(comparison), comparison.class_means
     assert means is not None
-    labels = label_values(comparison.target.classes)
+    labels, named = label_values(comparison.target.classes), label_namer(comparison.optimum.weights)
     place = {repr(label): k for k, label in enumerate(labels)}
     wanted = (repr(label) for row in rows for label in (row.label, row.rival))
     shown = np.sort([place[key] for key in dict.fromkeys(wanted) if key in place][:MAPPED_CLASSES])
@@ -56,7 +57,7 @@ def class_map(comparison: Comparison, *, predicted: bool = False, ax: Axes | Non
     (ax,) = panels(ax, 1, *map_size(len(shown)))
     cosines = np.ma.masked_array(unit @ unit.T, np.eye(len(shown), dtype=bool))
     image = ax.imshow(cosines, _COSINES, vmin=-1, vmax=1, interpolation="nearest")
-    names = [short_label(labels[k], NAME_LENGTH) for k in shown]
+    names = [short_label(named(labels[k]), NAME_LENGTH) for k in shown]
     style: dict[str, Any] = {"parse_math": False, "fontsize": min(10, max(250 / len(shown), 5.5))}
     ax.set_xticks(range(len(shown)), names, rotation=90, **style)
     ax.set_yticks(range(len(shown)), names, **style)

@@ -9,7 +9,16 @@ from matplotlib.axes import Axes
 
 from cl_geometry.base.arguments import as_rows
 from cl_geometry.base.wording import listed
-from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SERIES, literal_legend, panels
+from cl_geometry.plot.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    SERIES,
+    VERMILION,
+    literal_legend,
+    panels,
+)
 
 _POINTS = 100  # Each point is the mean of a run of steps, as single batches are noisy.
 _LOSSES = {
@@ -22,6 +31,7 @@ _SCORES = {  # The keys are axis labels. A recommender's names end in "@k".
     "score on validation": {"recall": "Recall", "ndcg": "NDCG"},
     "score on fresh samples": {"affine_r2": "R²", "mcc": "MCC"},
 }
+_HELD_OUT = "validation_", "test_"
 _SCORE_STYLES = (BLUE, "o"), (GREEN, "s")
 
 
@@ -33,7 +43,7 @@ def training_curves(history: Any, *, axes: Any = None) -> Sequence[Axes]:
             ``"floor"`` and ``"optimum"``. It may also be a list of a loss's ``last_batch`` at each
             step, or of plain losses.
         axes: The Matplotlib axes to draw on, or None for a new figure. A history with scores
-            needs two, and any other needs one.
+            needs two, and any other needs one. A held-out score is drawn with the others.
 
     Returns:
         The axes of the loss, followed by those of the scores if there are any.
@@ -50,7 +60,8 @@ def training_curves(history: Any, *, axes: Any = None) -> Sequence[Axes]:
     if "loss" not in history:
         raise ValueError(f"history must have a 'loss', but has only {listed(list(history))}")
     steps, (axis, scores) = len(as_rows(history["loss"], "the loss")), _scores_in(history)
-    row = panels(axes, 1 + bool(scores))
+    held_out = [name for name in history if name.startswith(_HELD_OUT) and "evaluated" in history]
+    row = panels(axes, 1 + bool(scores or held_out))
     runs = np.array_split(np.arange(steps), min(_POINTS, steps))
     for name, (colour, style, label) in _LOSSES.items():
         if name in history:
@@ -65,7 +76,18 @@ def training_curves(history: Any, *, axes: Any = None) -> Sequence[Axes]:
             row[1].plot(*points, color=colour, marker=marker, ms=3, label=label)
         row[1].set(xlabel="step", ylabel=axis, ylim=(0, 1.03))
         row[1].legend(frameon=False)
+    for name in held_out:
+        _draw_held_out(row[1], history["evaluated"], history[name], name)
     return row
+
+
+def _draw_held_out(ax: Axes, steps: Any, values: Any, name: str) -> None:
+    """A score that is no share, such as an error, gets a scale of its own beside the r²."""
+    lines, label = [*ax.lines], name.replace("_", " ")
+    own = ax.twinx() if lines and name.endswith("_mae") else ax
+    lines += own.plot(steps, values, color=VERMILION, marker="^", ms=3, label=label)
+    own.set(xlabel="step", ylabel="score" if own is ax and lines[1:] else label)
+    ax.legend(handles=lines, frameon=False)
 
 
 def _as_history(steps: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The part of the page that says how close an embedding came, and who carries the excess."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cl_geometry.base.display import add, add_html
@@ -10,9 +10,11 @@ from cl_geometry.core.compare.description import (
     diagnosis_blocks,
     listings,
     loss_table,
+    score_table,
     shape_table,
 )
 from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.scoring.evaluation.description import namer, worst_query_table
 from cl_geometry.plot import comparisons
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
 from cl_geometry.plot.optimum import cosine_histograms, optimum_map
@@ -28,14 +30,28 @@ _HEADLINES = {
     "temperature": "The temperature does not match",
     "classes": "Some classes are off",
     "collapse": "The embedding has collapsed",
+    "order": "The rows seem not to line up",
+    "labels": "Some labels seem wrong",
+    "groups": "The embedding gives the groups away",
     "nothing": "The embedding is near the optimum",
 }
 
 
-def opening(page: Page, found: Comparison, diagnosis: str) -> None:
+def opening(
+    page: Page, found: Comparison, diagnosis: str, texts: Sequence[Mapping[str, str]]
+) -> None:
+    """Show the scores of the task, then what to do, and then the queries that fail."""
+    page.show(score_table(found))
     box = add(page.body, "section", kind=f"verdict {found.limited_by}")
     add(box, "strong", _HEADLINES[found.limited_by])
     add_html(box, diagnosis_blocks(diagnosis), heading="h2")
+    if (last := found.held_out or found).evaluation.worst_queries:
+        table = worst_query_table(last.evaluation, namer(last.target.weights, texts), _LISTED_ROWS)
+        page.show(
+            table._replace(title=table.title.replace("queries", "held-out queries"))
+            if found.held_out
+            else table
+        )
 
 
 def details(page: Page, points: Sequence[Any], found: Comparison) -> None:
@@ -48,14 +64,15 @@ def details(page: Page, points: Sequence[Any], found: Comparison) -> None:
 
 
 def _carriers(page: Page, found: Comparison) -> None:
-    page.show(*listings(found, _LISTED_ROWS))
+    if not found.worst_queries:  # Those have opened the page, by their ranking.
+        page.show(*listings(found, _LISTED_ROWS))
     if found.by_range:
         for column in range(min(found.by_range[-1].column + 1, _DRAWN_COLUMNS)):
             caption = "The excess along the label. Each bar spans about a tenth of the samples."
             page.figure(
                 caption, 1, lambda ax, k=column: comparisons.excess_by_label(found, k, ax=ax)
             )
-    if found.by_class and len(found.by_class) > 1:
+    if found.by_class and len(found.by_class) > 1 and found.evaluation.task != "views":
         page.heading("Every class")
         caption = "The excess by class size. Each point is a class, and the worst are named."
         page.figure(caption, 1, lambda ax: comparisons.excess_by_size(found, ax=ax))

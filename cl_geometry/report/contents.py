@@ -1,6 +1,6 @@
 """The page for a geometry or a comparison has its verdict, advice, numbers and pictures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from cl_geometry.core.design.breakdown import gap_breakdown
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.description import advice, optimum_table, remarks
 from cl_geometry.core.geometry.result import Geometry
-from cl_geometry.core.weights.other_labels import label_namer
+from cl_geometry.core.weights.other_labels import has_views, label_namer
 from cl_geometry.io.notes import Keyword, worded
 from cl_geometry.plot.optimum import asked_beside_attained, optimum_map
 from cl_geometry.report import comparison
@@ -35,28 +35,32 @@ def html_report(
     notes: Sequence[str],
     spell: Callable[[Keyword], str],
     suggestion: str | None,
-    compared: tuple[Any, Comparison] | None = None,
+    compared: tuple[Any, Comparison, Sequence[Mapping[str, str]]] | None = None,
 ) -> bytes:
-    """Describe a geometry and, if ``compared`` has embeddings and their comparison, those too.
+    """Describe a geometry, or the embeddings, comparison and texts that ``compared`` has.
 
     ``spell`` writes a setting in the way that the page's reader would give it, and
     ``suggestion`` is the geometry's in that spelling.
     """
-    page = Page(f"{title}: {geometry.verdict}")
-    add(page.body, "h1", title)
-    add(page.body, "p", about, "quiet")
-    if compared:
-        comparison.opening(page, compared[1], worded(compared[1].diagnosis, spell))
+    page = Page.titled(title, about, geometry.verdict)
+    if compared is None:
+        _objective(page, geometry, spell(Keyword("dim")), suggestion)
+        page.notes(notes)
+        _optimum(page, geometry)
+        return page.content()
+    points, found, texts = compared
+    comparison.opening(page, found, worded(found.diagnosis, spell), texts)
+    page.notes(notes)
+    comparison.details(page, points, found)
+    page.heading("The objective")
+    if (own := found.gap + found.dimension_cost) > found.negligible:
+        _objective(page, geometry, spell(Keyword("dim")), suggestion)
+        _optimum(page, geometry)
     else:
-        _objective(page, geometry, spell(Keyword("dim")), suggestion)
-    if notes:
-        page.heading("Notes on the input")
-        page.items(notes)
-    if compared:
-        comparison.details(page, *compared)
-        page.heading("The objective")
-        _objective(page, geometry, spell(Keyword("dim")), suggestion)
-    _optimum(page, geometry)
+        page.show(
+            f"Its optimum lies only {own:z.4f} nats above the entropic bound at this width, "
+            "so it is not what limits the model."
+        )
     return page.content()
 
 
@@ -86,7 +90,10 @@ def _optimum(page: Page, geometry: Geometry) -> None:
     )
     caption = "The optimum on its two main axes. Points that meet here may lie apart on other axes."
     page.figure(caption, 1, lambda ax: optimum_map(geometry, ax=ax))
-    if geometry.weights.class_count <= _TABULATED_CLASSES:
+    # The number of a row says nothing to a reader, so only classes with labels are listed.
+    weights = geometry.weights
+    has_names = weights.tower_count == 1 and weights.labelled and not has_views(weights)
+    if has_names and weights.class_count <= _TABULATED_CLASSES:
         _classes(page, geometry)
 
 

@@ -3,8 +3,9 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from importlib import resources
+from typing import Self
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from matplotlib import style
@@ -28,16 +29,26 @@ class Page:
         add(head, "style", resources.files(__package__).joinpath("page.css").read_text("utf-8"))
         self.body = add(add(self._root, "body"), "main")
 
+    @classmethod
+    def titled(cls, title: str, about: str, gist: str) -> Self:
+        """Start a page. ``gist`` follows the title in the browser's tab."""
+        page = cls(f"{title}: {gist}")
+        add(page.body, "h1", title)
+        add(page.body, "p", about, "quiet")
+        return page
+
     def heading(self, text: str) -> None:
         add(self.body, "h2", text)
 
     def show(self, *blocks: Block) -> None:
         add_html(self.body, blocks, heading="h2")
 
-    def items(self, texts: Iterable[str]) -> None:
-        listing = add(self.body, "ul")
-        for text in texts:
-            add(listing, "li", text)
+    def notes(self, notes: Sequence[str]) -> None:
+        if notes:
+            self.heading("Notes on the input")
+            listing = add(self.body, "ul")
+            for note in notes:
+                add(listing, "li", note)
 
     def figure(
         self,

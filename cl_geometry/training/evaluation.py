@@ -81,8 +81,11 @@ class Prediction:
     def for_held_out(self, split: Split, progress: bool) -> "Prediction":
         """Predict a held-out split from the training optimum, as ``compare`` does.
 
-        A split with a label that the optimum has no place for is solved by itself.
+        A split with weights of its own, or with a label that the optimum has no place for, is
+        solved by itself.
         """
+        if split.labels is None:
+            return self.solve(self.objective, split, self.geometry.dim, progress)
         try:
             weights = with_labels(self.geometry.weights, split.labels, len(split), "test")
             placed = at_labels(self.geometry, weights, "test")
@@ -143,6 +146,8 @@ class Prediction:
         }
 
     def _against_labels(self, z: Floats) -> Metrics:
+        if self.split.labels is None:
+            return {}
         labels = self.split.labels.reshape(len(z), -1).astype(np.float64)
         sigma = np.ravel(self.objective.settings().get("sigma", 1.0))
         are_directions = self.objective.label_kind is LabelKind.DIRECTION

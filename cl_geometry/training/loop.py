@@ -54,14 +54,17 @@ class ConstantRate(Schedule):
 
 @dataclass(frozen=True)
 class EarlyStopping:
-    """Stop once ``patience`` evaluations in a row have not raised ``reading``."""
+    """Stop once ``patience`` evaluations in a row have not improved ``reading``."""
 
     reading: str
-    patience: int
+    patience: float
+    sign: int = 1  # It is -1 if a lower reading is better.
 
     def since_best(self, history: History) -> int:
         values = history.get(self.reading, [0])
-        return len(values) - 1 - int(np.argmax(values))
+        return (
+            len(values) - 1 - int(np.nan_to_num(self.sign * np.array(values), nan=-np.inf).argmax())
+        )
 
     def is_due(self, history: History, device: torch.device) -> bool:
         """Say on every rank whether to stop. Only rank 0 evaluates, so it decides."""

@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base.arguments import as_choice, as_numbers, as_positive
+from cl_geometry.core.problem.problem import as_objective
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.scheme import LabelKind, named_schemes
-from cl_geometry.training.losses.modules import ContrastiveLoss
+from cl_geometry.core.weights.schemes.classes import ntxent
+from cl_geometry.training.losses.modules import ContrastiveLoss, NTXentLoss
+from cl_geometry.training.losses.weighted_module import WeightedInfoNCELoss
+
+VIEWS, ANY_WEIGHTS = "ntxent", "weights"
 
 
 def objectives_for(*kinds: LabelKind) -> list[str]:
@@ -35,7 +40,10 @@ class Objective:
     """
 
     name: str = "supcon"
-    """The scheme, such as ``"supcon"``, ``"soft-supcon"``, ``"y-aware"`` or ``"xclr"``."""
+    """The scheme, such as ``"supcon"``, ``"soft-supcon"``, ``"y-aware"`` or ``"xclr"``.
+
+    ``"ntxent"`` needs no labels, and ``"weights"`` takes any ``Weights`` in their place.
+    """
     metric: str = "cosine"
     """The similarity: ``"cosine"``, or ``"euclidean"`` for minus the squared distance."""
     temperature: float = 0.1
@@ -50,13 +58,15 @@ class Objective:
     """Whether a label such as -1 or -999 is a label. Otherwise it is refused as unlabelled."""
 
     def __post_init__(self) -> None:
-        as_choice(self.name, "objective", list(named_schemes()))
+        as_choice(self.name, "objective", [*named_schemes(), VIEWS, ANY_WEIGHTS])
         Similarity.checked(self.metric, self.temperature)
         self.loss()
 
     @property
-    def label_kind(self) -> LabelKind:
-        return named_schemes()[self.name].scheme.label_kind
+    def label_kind(self) -> LabelKind | None:
+        """It is None for the two objectives that take no labels."""
+        named = named_schemes().get(self.name)
+        return named.scheme.label_kind if named else None
 
     @property
     def for_classes(self) -> bool:
@@ -68,16 +78,19 @@ class Objective:
 
         Args:
             labels: A label for each of n samples, as the scheme's function in
-                ``cl_geometry.weights`` takes them.
+                ``cl_geometry.weights`` takes them. For ``"ntxent"`` only their number counts, and
+                for ``"weights"`` they are the weights.
 
         Returns:
-            The n × n weights.
+            The weights of those samples.
         """
+        if self.label_kind is None:
+            return ntxent(len(labels)) if self.name == VIEWS else as_objective(labels)
         named = named_schemes()[self.name]
         weights: Weights = named.weights(labels, self.verbatim, **self._own_settings())
         return weights
 
-    def loss(self, gather_distributed: bool = False) -> ContrastiveLoss:
+    def loss(self, gather_distributed: bool = False) -> Any:
         """Build a new loss module, which is called as ``loss(z, labels)``.
 
         Args:
@@ -86,9 +99,11 @@ class Objective:
         Returns:
             The scheme's own module, such as ``SupConLoss``, or a generic one if it has none.
         """
-        named, own = named_schemes()[self.name], self._own_settings()
         shared: dict[str, Any] = {"metric": self.metric, "gather_distributed": gather_distributed}
         shared["temperature"] = as_positive(self.temperature, "temperature")
+        if self.label_kind is None:
+            return (NTXentLoss if self.name == VIEWS else WeightedInfoNCELoss)(**shared)
+        named, own = named_schemes()[self.name], self._own_settings()
         if self.label_kind in (LabelKind.CLASS, LabelKind.MEASURES):
             shared["verbatim"] = self.verbatim
         for module in ContrastiveLoss.__subclasses__():
@@ -110,5 +125,6 @@ class Objective:
 
     def _own_settings(self) -> dict[str, Any]:
         """Return the fields that are settings of the scheme."""
-        names = [setting.name for setting in named_schemes()[self.name].settings]
+        named = named_schemes().get(self.name)
+        names = [setting.name for setting in named.settings] if named else []
         return {name: value for name, value in vars(self).items() if name in names}

@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterable
 from typing import TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from cl_geometry.base.arrays import Indices
 from cl_geometry.training.losses.ranks import is_distributed
 
 Value = TypeVar("Value")
@@ -20,6 +22,12 @@ def rank() -> int:
 
 def world_size() -> int:
     return dist.get_world_size() if is_distributed() else 1
+
+
+def in_rank_order(batch: Indices) -> Indices:
+    """Order a batch as the losses gather it, with each rank's share in turn."""
+    step = own_share().step
+    return np.concatenate([batch[start::step] for start in range(step)])
 
 
 def own_share() -> slice:

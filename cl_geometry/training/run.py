@@ -27,6 +27,7 @@ from cl_geometry.training.headers import RUN_VERSION, require_same, run_settings
 FORMAT = "cl_geometry.run"
 RESULT, ARRAYS, CHECKPOINT = "result.json", "arrays.npz", "checkpoint.safetensors"
 LOCK = ".lock"
+VIEWS_DIGEST = "views_digest"  # This array of a split tells which views it was scored on.
 _ELSEWHERE = "move that file, or choose another folder"
 _RESULT = FileKind.starting("result of a run", rb'\{\s*"format": "cl_geometry\.run"', _ELSEWHERE)
 _ARRAYS = FileKind.with_arrays("file of a run's arrays", {"format_version"}, _ELSEWHERE)

@@ -8,7 +8,7 @@ import numpy as np
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.base.display import Result, Table, as_markdown
 from cl_geometry.base.spelling import printable
-from cl_geometry.training.run import Run
+from cl_geometry.training.run import VIEWS_DIGEST, Run
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,6 +66,7 @@ def summarise(
         raise ValueError(f"no run has the metric {unknown[0]!r}: choose from {', '.join(known)}")
     if split is not None:
         as_choice(split, "split", list({name: None for run in runs for name in run.metrics}))
+    _require_same_views(runs, names, split)
     cells: dict[tuple[str, str], dict[str, tuple[float, float]]] = {}
     for experiment, group in experiments.items():
         for part in group[0].metrics if split is None else [split]:
@@ -76,6 +77,18 @@ def summarise(
                     spread = values.std(ddof=1) if len(values) > 1 else np.nan
                     cells[experiment, part][name] = float(values.mean()), float(spread)
     return Summary(names, cells)
+
+
+def _require_same_views(runs: Sequence[Run], metrics: Sequence[str], split: str | None) -> None:
+    """Gentler views are easier to match, so their scores would make a worse encoder look better."""
+    of_views = [name for name in metrics if name != "probe_accuracy"]
+    for part in {part for run in runs for part in run.metrics} if split is None else [split]:
+        key = f"{part}_{VIEWS_DIGEST}"
+        if of_views and len({str(run.arrays[key]) for run in runs if key in run.arrays}) > 1:
+            raise ValueError(
+                f"these runs were scored on different views of {part}, so their {of_views[0]} "
+                "cannot be compared; give them all the same samples and the same test_augment"
+            )
 
 
 def _cell(mean: float, spread: float) -> str:

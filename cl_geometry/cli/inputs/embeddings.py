@@ -19,7 +19,7 @@ from cl_geometry.cli.inputs.alignment import (
 )
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.io.notes import Message
-from cl_geometry.io.tables.column import Column
+from cl_geometry.io.tables.column import Column, RowNumbers
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.ids import find_ids, guess_ids, id_texts, rows_of
 from cl_geometry.io.tables.spellings import all_composed
@@ -38,6 +38,10 @@ class Wanted(NamedTuple):
     source: Source
     owner: str = GEOMETRY
     noun: str = "samples"
+
+    @classmethod
+    def of(cls, weights: Weights, owner: str) -> "Wanted":
+        return cls(weights, weights.source or Source(weights.sample_count), owner)
 
     @property
     def other_samples(self) -> str:
@@ -64,12 +68,20 @@ class EmbeddingReader:
             remedy = "; write it with cl-geometry realize --id COLUMN" * bool(wanted.other_samples)
             raise ValueError(f"{wanted.owner} has no ids to match{remedy}")
         labels = *source.columns, *USUAL_LABELS
-        chosen = replace(self.columns, id_like=source.id_column, label_names=labels)
+        chosen = replace(
+            self.columns,
+            id_like=source.id_column,
+            label_names=labels,
+            takes_views=wanted.weights.tower_count == 1,
+        )
         expected, given = [source.rows, len(source.kept), len(set(source.ids or ()))], None
         if ids is not None:
             given = read_ids(ids, chosen, self.reading, self.notes)
             chosen, expected = replace(chosen, id=False), [len(given)]
         with open_vectors(path, self.reading, chosen, expected) as vectors:
+            views = vectors.views
+            if is_by_view := views > 1 and views * len(vectors.rows) == source.rows:
+                vectors = _one_row_for_each_view(vectors)
             if given is not None and len(given) != len(vectors.rows):
                 counts = f"it has {len(vectors.rows):,} rows, but {ids} has {len(given):,} ids"
                 raise ValueError(f"{counts}; if the first is a header, name it with --id")
@@ -83,29 +95,66 @@ class EmbeddingReader:
         self.notes += [Message(tower, note) for note in vectors.notes]
         self.matched_by.append("order" if column is None else "id")
         self.columns = replace(self.columns, like=self.columns.like or vectors.names)
-        return _decoded(points, self.bytes, path.name) if self.bytes else points
+        points = _decoded(points, self.bytes, path.name) if self.bytes else points
+        if not is_by_view:
+            return points if views == 1 else points.reshape(len(points), views, -1)
+        is_whole = len(points) == source.rows
+        return points.reshape(views, -1, points.shape[1]).swapaxes(0, 1) if is_whole else points
+
+    def read_views(self, path: Path) -> NDArray[Any]:
+        """Read views that have no labels, and so nothing to be matched with."""
+        with open_vectors(
+            path, self.reading, replace(self.columns, takes_views=True), ()
+        ) as vectors:
+            if vectors.views == 1:
+                raise ValueError(
+                    f"with no labels it must have the shape (samples, views, columns), but has "
+                    f"{vectors.rows.shape}; for labels, give their file after it"
+                )
+            points = vectors.taken(np.arange(len(vectors.rows)), nonzero=False)
+        self.notes += vectors.notes
+        points = _decoded(points, self.bytes, path.name) if self.bytes else points
+        return points.reshape(len(points), vectors.views, -1)
+
+    def document_ids(self, path: Path, ids: Sequence[Path]) -> Column | None:
+        """Return the id of every document that was embedded, if its file has them."""
+        keys = self.columns.columns
+        chosen = replace(self.columns, columns=keys[1:] if len(keys) == 2 else keys)
+        if ids or chosen.id is False:
+            return read_ids(ids[-1], chosen, self.reading, []) if ids else None
+        with open_vectors(path, self.reading.of_other_files(), chosen, ()) as vectors:
+            return vectors.ids
 
     def read_all(self, paths: Sequence[Path], ids: Sequence[Path], wanted: Wanted) -> Any:
         """Read Z, or the pair (U, V). Two files of ``ids``, or two arrays, are theirs in turn."""
         if (weights := wanted.weights).tower_count == 1:
             if len(paths) > 1:
                 raise ValueError(
-                    f"the geometry has one tower, so give one file of embeddings, not {len(paths)}"
-                    "; for two encoders, realize with --scheme clip, siglip or two-tower"
+                    f"{wanted.owner} has one tower, so give one file of embeddings, not "
+                    f"{len(paths)}; for two encoders, realize with --scheme clip, siglip or "
+                    "two-tower"
                 )
             return self.read(paths[0], ids[-1] if ids else None, wanted)
         if len(paths) != 2 or len(ids) not in (0, 2):
             what = "--ids twice" if len(paths) == 2 else "two files of embeddings"
             order = "for its queries, and then for its documents"
-            raise ValueError(f"the geometry has two towers, so give {what}: {order}")
+            raise ValueError(f"{wanted.owner} has two towers, so give {what}: {order}")
         both, keys, towers = wanted.source, self.columns.columns, []
         for k, noun in enumerate(("queries", "documents")):
             own_ids = both.ids and both.ids[weights.towers[k].samples]
             source = Source(weights.shape[k], ids=own_ids, id_column=(*both.columns, "", "")[k])
             self.columns = replace(self.columns, columns=[keys[k]] if len(keys) == 2 else keys)
-            own = Wanted(weights, source, noun=noun)
+            own = Wanted(weights, source, wanted.owner, noun)
             towers.append(self.read(paths[k], ids[k] if ids else None, own))
+        self.columns = replace(self.columns, columns=keys)
         return towers
+
+
+def _one_row_for_each_view(vectors: Vectors) -> Vectors:
+    """View 1 of all the samples comes first, and then view 2, as in the losses."""
+    whole = vectors.taken(np.arange(len(vectors.rows)), nonzero=False)
+    rows = np.concatenate(np.split(whole, vectors.views, axis=1))
+    return Vectors(rows, RowNumbers.of_array(len(rows)), None, vectors.notes)
 
 
 def _decoded(points: NDArray[Any], meaning: str, name: str) -> NDArray[Any]:
@@ -164,7 +213,7 @@ def _by_order(vectors: Vectors, wanted: Wanted, is_told: bool) -> Indices:
         # The order in which judgements first mention a document is seldom that of a corpus.
         raise ValueError(
             f"it has no ids, which the {noun} of judgements need; give --ids twice, or --no-id "
-            "if the rows are in the order in which the geometry's table names them"
+            "if the rows are in the order in which the judgements name them"
         )
     if count not in (source.rows, len(kept)):
         hint = (

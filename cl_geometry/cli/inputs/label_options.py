@@ -15,6 +15,8 @@ MATRIX_SCHEMES = ("matrix", "log-matrix")
 """With these names the file holds the weights themselves, and no labels."""
 TOWER_SCHEMES = ("clip", "siglip", "two-tower")
 """With these names the file holds the pairs of two towers."""
+VIEWS_SCHEME = "ntxent"
+"""With this name there is no file of labels, and the embeddings have views."""
 
 
 def scheme_settings() -> dict[str, tuple[Setting, Any]]:

@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.labels import object_array
@@ -11,11 +15,13 @@ from cl_geometry.base.wording import label_text
 from cl_geometry.cli.inputs.embeddings import GEOMETRY, EmbeddingReader, Wanted
 from cl_geometry.cli.inputs.label_options import LabelOptions
 from cl_geometry.cli.inputs.objective import read_objective
+from cl_geometry.cli.inputs.towers import TowerOptions, read_towers
 from cl_geometry.core.compare.samples import Samples
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.other_labels import label_kind, require_labels
 from cl_geometry.core.weights.scheme import LabelKind
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.io.notes import Message
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.table import name_matcher
@@ -39,7 +45,54 @@ def read_samples(
     ids: Sequence[Path] = (),
 ) -> Samples:
     """Read a set of samples from its files: of embeddings, and perhaps of labels and of ids."""
-    weights, owner, own_labels = geometry.weights, GEOMETRY, None
+    Z, own_labels, wanted = read_labelled(
+        reader, geometry.weights, labelling, embeddings, labels, ids
+    )
+    samples = Samples.checked(
+        Z, own_labels, geometry, embeddings[0].name, wanted.owner, verbatim=True
+    )
+    # With dropped rows and no ids, a sample's place would not be its row in the user's file.
+    copies, source = len(samples.towers[0]) // len(wanted.weights), wanted.source
+    return replace(
+        samples,
+        ids=source.sample_ids and source.sample_ids * copies,
+        rows=np.tile(source.kept, copies),
+    )
+
+
+def read_held_out(
+    reader: EmbeddingReader,
+    geometry: Geometry,
+    labelling: LabelOptions,
+    first: Samples,
+    files: Sequence[Path],
+    documents: Path,
+) -> Samples:
+    """Read a second set. That of two towers has queries and judgements, and of views no labels."""
+    (embeddings, labels), weights = files, geometry.weights
+    if isinstance(weights, TwoTowerWeights):
+        scheme = weights.factors[0].name.replace("_", "-")
+        options = TowerOptions(None if scheme == "siglip" else weights.direction, bias=weights.bias)
+        embedded = partial(reader.document_ids, documents, ())
+        loaded = read_towers(labels, scheme, labelling, options, reader.reading, embedded)
+        reader.notes += [Message(labels.name, ": ", note) for note in loaded.notes]
+        Z = reader.read_all([embeddings, documents], (), Wanted.of(loaded.weights, labels.name))
+        return Samples.held_out(Z, loaded.weights, first, geometry, verbatim=True)
+    if str(labels) == "none":
+        return Samples.held_out(reader.read_views(embeddings), None, first, geometry, verbatim=True)
+    return read_samples(reader, geometry, labelling, [embeddings], labels)
+
+
+def read_labelled(
+    reader: EmbeddingReader,
+    weights: Weights,
+    labelling: LabelOptions,
+    embeddings: Sequence[Path],
+    labels: Path | None,
+    ids: Sequence[Path] = (),
+) -> tuple[Any, Any, Wanted]:
+    """Read embeddings, and any file of their ``labels`` as these weights' scheme takes them."""
+    owner, own_labels = GEOMETRY, None
     if labels is not None:
         require_labels(weights, str(labels))
         options = _options_for(labels, weights, reader, labelling)
@@ -50,11 +103,8 @@ def read_samples(
         by_factor = [_spelled_like(*pair)[loaded.weights.class_index] for pair in pairs]
         own_labels = by_factor if len(by_factor) > 1 else by_factor[0]
         weights, owner = loaded.weights, labels.name
-    source = weights.source or Source(weights.sample_count)
-    Z = reader.read_all(embeddings, ids, Wanted(weights, source, owner))
-    samples = Samples.checked(Z, own_labels, geometry, embeddings[0].name, owner, verbatim=True)
-    # With dropped rows and no ids, a sample's place would not be its row in the user's file.
-    return replace(samples, ids=source.sample_ids, rows=source.kept)
+    wanted = Wanted.of(weights, owner)
+    return reader.read_all(embeddings, ids, wanted), own_labels, wanted
 
 
 def _options_for(

@@ -1,6 +1,7 @@
 """Read the weights of two towers: a table of pairs, relevance judgements, or a matrix."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -61,8 +62,14 @@ def tower_scheme(labels: LabelOptions, options: TowerOptions) -> str | None:
 
 
 def read_towers(
-    path: Path, scheme: str, labels: LabelOptions, options: TowerOptions, reading: ReadOptions
+    path: Path,
+    scheme: str,
+    labels: LabelOptions,
+    options: TowerOptions,
+    reading: ReadOptions,
+    embedded: Callable[[], Column | None] = lambda: None,
 ) -> LoadedWeights:
+    """With no --documents, judgements are of the documents that ``embedded`` gives, if any."""
     is_asked = name_matcher([*labels.label, labels.id or ""])
     usual = _QUERY, _DOCUMENT, _SCORE
     reading = replace(
@@ -80,7 +87,7 @@ def read_towers(
         if is_matrix or (not labels.label and _holds_a_matrix(table)):
             matrix, ids = _matrix(table, labels)
             return _loaded(weights.two_tower(matrix, **settings), "its own matrix", table, (), ids)
-        return _of_judgements(table.unstacked(), labels, settings, corpus)
+        return _of_judgements(table.unstacked(), labels, settings, corpus or embedded())
 
 
 def _loaded(built: Any, about: str, table: Table, names: Any, ids: Any) -> LoadedWeights:

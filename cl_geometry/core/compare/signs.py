@@ -124,19 +124,25 @@ def _wrong_labels(found: Comparison, embedding: Embedding, scored: Findings) -> 
     is_suspect = scored.losses >= evaluation.collapsed
     is_rest = scored.losses < evaluation.collapsed
     if evaluation.task == "classes":  # A class that is off as a whole has no wrong labels.
-        is_off = sums_by(weights.class_index, is_suspect * 1.0) > _MOSTLY * weights.class_sizes
+        is_off = (
+            sums_by(weights.class_index, is_suspect.astype(float)) > _MOSTLY * weights.class_sizes
+        )
         is_suspect &= ~is_off[weights.class_index]
         is_rest |= is_off[weights.class_index]
     if not 0 < is_suspect.sum() < is_rest.sum() / 2:
         return 0
     if weights.tower_count > 1:
         excesses = found.by_sample[weights.sides[0].anchors.samples][is_rest]
-    else:  # A wrong label raises the loss of all its false positives too, so those are scored again.
+    else:  # A wrong label also raises the loss of its false positives, so those are scored again.
         excesses = _excesses_among(np.flatnonzero(is_rest), embedding, found.target)
     learnable = evaluation.collapsed - evaluation.entropic_bound
     between = np.mean(excesses > learnable / 3) * is_rest.sum()
     stand_apart = between < is_suspect.sum() / 2 and excesses.mean() < _LEFT * found.excess
-    return math.ceil(is_suspect.sum() * evaluation.samples / len(is_suspect)) * bool(stand_apart)
+    return (
+        math.ceil(int(is_suspect.sum()) * evaluation.samples / len(is_suspect))
+        if stand_apart
+        else 0
+    )
 
 
 def _excesses_among(rows: Indices, embedding: Embedding, target: Geometry) -> Floats:

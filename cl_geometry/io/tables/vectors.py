@@ -55,6 +55,8 @@ class ColumnOptions:
     """The setting that chooses other columns, if the vectors are labels."""
     like: Sequence[str] = ()
     """The names of the coordinates in another file, whose order these take."""
+    takes_views: bool = False
+    """Whether an array may have the shape (samples, views, columns)."""
 
     def applied_to(self, options: ReadOptions) -> ReadOptions:
         is_asked = name_matcher([*self.columns, self.id or "", self.id_like])
@@ -73,6 +75,8 @@ class Vectors:
     """The other columns with one value for each row. An index is named ``PANDAS_INDEX``."""
     unchecked: Sequence[Column] = ()
     """The coordinates that are not finite in every row."""
+    views: int = 1
+    """The number of views that stand side by side in each row."""
 
     def taken(self, rows: Indices, nonzero: bool) -> NDArray[Any]:
         """Return these rows once they are checked. The others may hold anything."""
@@ -106,12 +110,16 @@ def open_vectors(
         places = table.select(chosen.columns) or coordinates(table, id_place, chosen)
         order = column_order([title(table.names, place) for place in places], chosen.like)
         places, unchecked = [places[k] for k in order], list[Column]()
-        rows, where = stacked((parsed_vectors(table.read(place)) for place in places), unchecked)
+        columns, views = (parsed_vectors(table.read(place)) for place in places), 1
+        if chosen.takes_views and len(places) == 1 and (whole := table.read(places[0])).ndim == 3:
+            views, flat = whole.shape[1], whole.values.reshape(len(whole), -1)
+            columns = (replace(whole, cells=flat) for _ in places)
+        rows, where = stacked(columns, unchecked)
         others = spare_columns(table, places, len(rows))
         if id_place is not None and (chosen.id or chosen.id_like):  # Ids that are used must fit.
             require_rows(table.read(id_place), len(rows))
         names, ids = [title(table.names, place) for place in places], others.get(id_place)
-        yield Vectors(rows, where, ids, table.notes, names, [*others.values()], unchecked)
+        yield Vectors(rows, where, ids, table.notes, names, [*others.values()], unchecked, views)
 
 
 def spare_columns(table: Table, used: Collection[int], rows: int) -> dict[int | None, Column]:
@@ -129,7 +137,9 @@ def _of_shards(paths: list[Path], options: ReadOptions, chosen: ColumnOptions) -
     names, notes, columns = [*chosen.like], list[str](), list[list[Column | None]]()
 
     def rows_in(path: Path) -> NDArray[Any]:
-        with open_vectors(path, options, replace(chosen, like=names), ()) as shard:
+        with open_vectors(
+            path, options, replace(chosen, like=names, takes_views=False), ()
+        ) as shard:
             names[:], notes[:] = shard.names, [*notes, *shard.notes]
             columns.append([shard.ids, *shard.others])
             return shard.taken(np.arange(len(shard.rows)), nonzero=False)

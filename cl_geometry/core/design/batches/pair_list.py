@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cl_geometry.base import limits
+from cl_geometry.base.arrays import Indices
 from cl_geometry.base.wording import counted
 from cl_geometry.core.problem.problem import as_objective
 from cl_geometry.core.weights.lazy import Weights
@@ -18,7 +19,7 @@ class PairList(NamedTuple):
 
     weights: TwoTowerWeights
     hard_negatives: int  # for each pair
-    are_entries: bool  # whether the pairs are the positive entries of a matrix
+    entries: tuple[Indices, Indices] | None  # each pair's place, if they are a matrix's entries
 
     @classmethod
     def of(cls, weights: TwoTowerWeights) -> Self:
@@ -33,10 +34,15 @@ class PairList(NamedTuple):
             and support[rows, columns[:height]].all()
         ):
             square = weights if width == height else weights[:, :height]
-            return cls(square, width // height - 1, False)
+            return cls(square, width // height - 1, None)
         entries = weights.towers[0].class_sizes @ support @ weights.towers[COLUMNS].class_sizes
         limits.require_fits("the list of pairs", int(entries), 8, "pass a part W[rows, columns]")
-        return cls(weights[support[rows][:, columns].sorted_indices().nonzero()], 0, True)
+        places = support[rows][:, columns].sorted_indices().nonzero()
+        return cls(weights[places], 0, places)
+
+    @property
+    def are_entries(self) -> bool:
+        return self.entries is not None
 
     @property
     def description(self) -> str:

@@ -1,7 +1,7 @@
 """What an ``Evaluation`` says of itself, in print, in a notebook and in the report."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,11 +10,12 @@ from cl_geometry.base import tolerances
 from cl_geometry.base.display import Block, Table, number
 from cl_geometry.base.wording import counted, short_label
 from cl_geometry.core.scoring.evaluation.measures import NEIGHBOURS
+from cl_geometry.core.weights.lazy import Weights
 
 if TYPE_CHECKING:
     from cl_geometry.core.scoring.evaluation.result import Evaluation
 
-PRINTED_ROWS = 5
+PRINTED_ROWS, _LONGEST_TEXT = 5, 220
 LOWER_IS_BETTER = frozenset({"mae", "loss", "alignment", "uniformity", "group_leakage"})
 _MEANINGS = {
     "balanced_accuracy": "the mean accuracy of a class",
@@ -36,6 +37,21 @@ _MEANINGS = {
 
 Namer = Callable[[int, int], str]
 """A function from the number of a tower, with the anchors' first, and a row of it to its name."""
+
+
+def namer(weights: Weights, texts: Sequence[Mapping[str, str]] | None = None) -> Namer:
+    """Name a row by its id, or else by its number. Its text follows if ``texts`` has one."""
+    ids, side = weights.source.sample_ids if weights.source else None, weights.sides[0]
+
+    def name(role: int, row: int) -> str:
+        tower = side.candidates if role else side.anchors
+        own = ids[tower.samples.start + row] if ids else str(row)
+        if texts is None:
+            return short_label(own)
+        text = texts[tower.number].get(own)
+        return short_label(f"{own}: {text}" if text else own, _LONGEST_TEXT)
+
+    return name
 
 
 def describe_evaluation(

@@ -18,10 +18,9 @@ from cl_geometry.core.scoring.evaluation.description import (
 from cl_geometry.core.scoring.evaluation.evaluate import Settings, findings
 from cl_geometry.core.scoring.evaluation.groups import Groups
 from cl_geometry.core.scoring.evaluation.result import Evaluation
-from cl_geometry.core.scoring.evaluation.score import margin_of
 from cl_geometry.core.scoring.evaluation.subject import METRICS, Subject
 
-_LONGEST_NAME = 60
+_LONGEST_NAME, _ROUNDING = 60, 1e-12
 
 
 class LeaderboardRow(NamedTuple):
@@ -219,15 +218,10 @@ def ranked(
     )
     best, rows = found[names[0]].details[by], []
     for name in names:
-        own, interval, is_noise = found[name].details[by], None, None
-        difference = own.value - best.value
-        if own.deviations is not None and best.deviations is not None:
-            margin = margin_of(own.deviations - best.deviations)
-            interval, is_noise = (
-                (difference - margin, difference + margin),
-                abs(difference) <= margin + 1e-12,
-            )
-        rows.append(LeaderboardRow(name, widths[name], own.value, difference, interval, is_noise))
+        own = found[name].details[by]
+        difference, ends = own.less(best)
+        is_noise = None if ends is None else ends[0] <= _ROUNDING and ends[1] >= -_ROUNDING
+        rows.append(LeaderboardRow(name, widths[name], own.value, difference, ends, is_noise))
     return Leaderboard(by, tuple(rows), found)
 
 

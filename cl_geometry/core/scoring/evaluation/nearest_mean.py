@@ -31,7 +31,7 @@ class NearestMean:
         (leads, rivals), owners = self._leads(), self.subject.owners[self.anchors]
         correct = np.where(self.positives > 0, leads > 0, np.nan)
         classes, known = self.subject.weights.class_index[self.anchors], self.positives > 0
-        counts = sums_by(classes, known * 1.0)
+        counts = sums_by(classes, known.astype(float))
         sizes, present = np.maximum(counts[classes], 1), max(np.count_nonzero(counts), 1)
         values = balanced_mean(correct, classes), mean_of(correct)
         shares = np.array([known / (present * sizes), known / max(known.sum(), 1)])
@@ -59,7 +59,7 @@ class NearestMean:
         }
 
     def _points(self, rows: Indices) -> Floats:
-        return self.subject.embedding.rows.read(rows) - self.origin
+        return np.asarray(self.subject.embedding.rows.read(rows) - self.origin)
 
     def _own_means(self, block: slice) -> Floats:
         subject, truth = self.subject, self.truth[block]

@@ -54,6 +54,14 @@ class Score:
         found = self.find_deviations() if self.find_deviations else None
         return found if found is not None and len(found) > 1 else None
 
+    def less(self, other: "Score") -> tuple[float, tuple[float, float] | None]:
+        """Return the difference from another model's score, and its paired 95% interval."""
+        difference = self.value - other.value
+        if self.deviations is None or other.deviations is None:
+            return difference, None
+        margin = margin_of(self.deviations - other.deviations)
+        return difference, (difference - margin, difference + margin)
+
     def interval(self) -> tuple[float, float] | None:
         if self.deviations is None or math.isnan(self.value):
             return None

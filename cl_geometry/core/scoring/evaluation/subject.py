@@ -19,6 +19,7 @@ from cl_geometry.core.scoring.checking import (
     require_rows,
 )
 from cl_geometry.core.scoring.embedding import Embedding
+from cl_geometry.core.scoring.overlap import refuse_overlap
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.one_tower import as_one_tower
 from cl_geometry.core.weights.other_labels import has_views, takes_other_labels, with_labels
@@ -75,6 +76,16 @@ class Subject:
         own = with_labels(
             weights, labels, len(rows) // views, f"the labels of {whose}", False, True
         )
+        ids = (
+            one.source.sample_ids if one.source and views == self.views == 1 else None
+            for one in (own, weights)
+        )
+        try:
+            refuse_overlap(rows, self.embedding.towers[0], *ids)
+        except ValueError as error:
+            raise ValueError(
+                f"{name} repeats its gallery: {error}, or leave the gallery out"
+            ) from error
         gallery = Embedding(for_each_view(own, len(rows), views), (rows,), similarity)
         return type(self)(self.embedding, self.views, gallery)
 
