@@ -114,3 +114,8 @@ def number(value: float | None, style: str = ".4f") -> str:
         return "-"
     error = getattr(value, "standard_error", None)
     return f"{value:z{style}}" + ("" if error is None else f" ± {error:{style}}")
+
+
+def signed(value: float) -> str:
+    """Write a difference, whose sign shows either way."""
+    return "-" if math.isnan(value) else f"{value:+z.4f}"

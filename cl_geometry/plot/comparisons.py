@@ -118,7 +118,8 @@ def excess_by_size(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
             points[:, 0], points[:, 1], 18, colour, marker=marker, alpha=0.8, lw=0, label=name
         )
     ax.axhline(0, color=GREY, lw=1, zorder=0)
-    _name_worst(ax, rows, points, found.negligible)
+    named = label_namer(comparison.optimum.weights)
+    _name_worst(ax, [named(row.label) for row in rows[:_NAMED_POINTS]], points, found.negligible)
     if comparison.held_out:
         ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
     return ax
@@ -226,7 +227,7 @@ def _scored(comparison: Comparison) -> list[ClassExcess]:
     return [row for row in comparison.by_class or () if row.excess is not None]
 
 
-def _name_worst(ax: Axes, rows: Sequence[ClassExcess], points: Floats, least: float) -> None:
+def _name_worst(ax: Axes, labels: Sequence[object], points: Floats, least: float) -> None:
     """Name the first points. Those on one spot share a name, and no name covers another."""
     ax.margins(0.08)
     ax.autoscale_view()
@@ -236,7 +237,7 @@ def _name_worst(ax: Axes, rows: Sequence[ClassExcess], points: Floats, least: fl
         near = [j for j in names if (np.abs(spots[j] - spots[k]) < _NAME_BOX).all()]
         same = [j for j in near if (np.abs(spots[j] - spots[k]) < _SAME_SPOT).all()]
         if same or not near:
-            names.setdefault([*same, k][0], []).append(short_label(rows[k].label, NAME_LENGTH))
+            names.setdefault([*same, k][0], []).append(short_label(labels[k], NAME_LENGTH))
     for k, own in names.items():
         side = -1 if spots[k, 0] > 0.6 else 1
         text = ax.annotate(", ".join(own), points[k], (5 * side, 3), textcoords="offset points")

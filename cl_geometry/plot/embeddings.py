@@ -36,8 +36,9 @@ class _ShownPoints(NamedTuple):
         Z = in_order_of_target(Z, target)
         labels = in_order_of(labels, Source.of(Z), "labels", "Z")
         learned, goal = as_points(Z, "Z", spherical), checked_rows(target, "target", spherical)
+        weights = None
         if labels is None and isinstance(target, Geometry):
-            classes, index = target.classes, target.weights.class_index
+            classes, index, weights = target.classes, target.weights.class_index, target.weights
         else:
             labels = np.arange(len(learned)) if labels is None else labels
             is_table = getattr(labels, "ndim", 1) == 2
@@ -45,7 +46,7 @@ class _ShownPoints(NamedTuple):
         for name, length in (("target", goal.shape[0]), ("labels", len(index))):
             if length != len(learned):
                 raise ValueError(f"Z has {len(learned)} rows, but {name} has {length}")
-        sample = Sample.of(classes, index, samples)
+        sample = Sample.of(classes, index, samples, weights)
         points = learned[sample.rows]
         points = directions(points) if spherical else points.astype(np.float64)
         return cls(sample, points, goal.read(sample.rows), metric)

@@ -30,7 +30,7 @@ class _Part(NamedTuple):
     def of(cls, geometry: Geometry, count: int) -> Self:
         """Two towers show half as many rows, with those rows' best columns and a few others."""
         if not isinstance(weights := geometry.weights, TwoTowerWeights):
-            sample = Sample.of(geometry.classes, weights.class_index, count)
+            sample = Sample.of(geometry.classes, weights.class_index, count, weights)
             return cls(geometry, sample.rows, sample.rows, sample)
         rng, count = np.random.default_rng(0), count // 2
         rows = np.sort(rng.permutation(len(weights))[:count])

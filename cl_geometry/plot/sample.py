@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.arrays import Floats, Indices, Labels
 from cl_geometry.base.wording import short_label
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.other_labels import label_namer
 
 _NAMED_CLASSES = 20  # Up to this many classes are named, and get equal shares of the samples.
 NAME_LENGTH = 24
@@ -26,10 +28,14 @@ class Sample(NamedTuple):
     """The number that sets each sample's colour."""
 
     @classmethod
-    def of(cls, classes: Labels, index: Indices, samples: int) -> "Sample":
+    def of(
+        cls, classes: Labels, index: Indices, samples: int, weights: Weights | None = None
+    ) -> "Sample":
+        """If the classes are those of ``weights``, tags go by their names."""
+        named = label_namer(weights) if weights else lambda label: label
         few = len(classes) <= _NAMED_CLASSES
         rows = _spread_evenly(index, as_integer(samples, "samples", least=2), few)
-        names = [short_label(label, NAME_LENGTH) for label in classes] if few else None
+        names = [short_label(named(label), NAME_LENGTH) for label in classes] if few else None
         return cls(rows, index[rows], names, _values(classes[index[rows]], index[rows]))
 
     def name_axes(self, ax: Axes) -> None:

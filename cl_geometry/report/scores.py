@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from cl_geometry.base.display import Table, add, number
+from cl_geometry.base.display import Table, add, number, signed
 from cl_geometry.base.wording import short_label
 from cl_geometry.core.scoring.evaluation import advice, description
 from cl_geometry.core.scoring.evaluation.description import Namer
@@ -50,7 +50,7 @@ def _before_and_after(board: Leaderboard) -> Table:
     rows = []
     for name, own in after.details.items():
         change, ends = own.less(before.details[name])
-        cells = number(before.scores[name]), number(own.value), number(change, "+.4f")
+        cells = number(before.scores[name]), number(own.value), signed(change)
         rows.append((name, *cells, description.interval_text(ends)))
     header = "score", short_label(first), short_label(second), "change", "95% interval"
     return Table(rows, range(1, 5), header, "Every score")

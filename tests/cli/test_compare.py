@@ -174,10 +174,10 @@ def test_embeddings_that_do_not_fit_are_named(change, message, program, people, 
 
 def test_other_mistakes_name_their_fix(program, loss):
     np.save("turned.npy", Z.T)
-    np.save("views.npy", np.stack([Z, Z], axis=1))
+    np.save("images.npy", np.ones((24, 2, 2, 4)))
     np.savez("two.npz", train=Z, test=-Z[::-1])
     assert "may be transposed" in program.error("compare turned.npy g.npz")
-    assert "shape (24, 2, 4)" in program.error("compare views.npy g.npz")
+    assert "shape (24, 2, 2, 4)" in program.error("compare images.npy g.npz")
     assert "--columns: its arrays are 'train', 'test'" in program.error("compare two.npz g.npz")
     assert program.json("compare two.npz g.npz --key train")["loss"] == loss
     assert "two.npz is not a readable geometry" in program.error("compare g.npz two.npz")

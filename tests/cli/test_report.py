@@ -68,19 +68,22 @@ def test_a_comparison_adds_the_blame(program, people, show):
     row = page.locator("tr", has_text="due to the encoder").inner_text()
     assert f"{found['excess']:.4f}" in row
     assert page.locator(".verdict p").first.inner_text() == found["diagnosis"].split("\n")[0]
-    assert page.locator("img").count() == 5
+    assert page.locator("table").first.inner_text().split()[0] == "mae"
+    assert page.locator("img").count() == 3
 
 
 @pytest.mark.slow
-def test_a_held_out_set_leads_the_page_of_a_saturated_objective(program, people, show):
+def test_a_held_out_set_leads_the_page_and_a_harmless_objective_gets_one_line(
+    program, people, show
+):
     program.text("realize people.csv --label site --scheme supcon --out g.npz")
     Z = np.eye(3)[people.site.factorize()[0]]
     np.save("z.npy", Z)
     np.save("unseen.npy", Z[::-1])
     program.text("compare z.npy g.npz --held-out unseen.npy people.csv --report r.html")
     page = show("r.html")
-    headlines = ["Generalisation is the limit", "The objective is saturated"]
-    assert page.locator(".verdict strong").all_inner_texts() == headlines
+    assert page.locator(".verdict strong").all_inner_texts() == ["Generalisation is the limit"]
+    assert page.locator("p").last.inner_text().endswith("so it is not what limits the model.")
     drawn = {image.get_attribute("alt") for image in page.locator("img").all()}
     assert drawn >= {
         "Training beside held-out samples",
@@ -123,4 +126,24 @@ def test_every_kind_of_geometry_has_its_pages(options, program, people, show):
     assert found["verdict"] in show("r.html").title()
     np.save("z.npy", np.ones((24, 1)))
     assert program.json("compare z.npy g.npz --report r.html")["notes"][1:] == []
-    assert show("r.html").locator("img").count() >= 4
+    assert show("r.html").locator("img").count() >= 2
+
+
+@pytest.mark.slow
+def test_scores_lead_to_advice_and_then_to_the_texts_of_the_worst_queries(program, show):
+    ids = [*"abcd"]
+    pd.DataFrame({"query": ids, "document": ids}).to_csv("qrels.csv", index=False)
+    pd.DataFrame({"id": ids, "text": HOSTILE}).to_csv("texts.csv", index=False)
+    for name, points in ("old.csv", np.eye(4)[::-1]), ("new.csv", np.eye(4)[[0, 1, 3, 2]]):
+        pd.DataFrame(points, pd.Index(ids, name="id")).add_prefix("z").to_csv(name)
+    pd.DataFrame(np.eye(4), pd.Index(ids, name="id")).add_prefix("z").to_csv("d.csv")
+    rest = "qrels.csv --scheme two-tower --texts texts.csv --texts texts.csv --report r.html"
+    found, page = program.json(f"evaluate old.csv d.csv {rest}"), show("r.html")
+    assert f"{found['scores']['ndcg@10']:.4f}" in page.locator("table").first.inner_text()
+    assert page.locator(".verdict strong").inner_text() == "What to do"
+    assert all(text in page.locator("table").last.inner_text() for text in HOSTILE)
+    assert page.locator("script, td img").count() == 0
+    program.text(["leaderboard", *f"old.csv d.csv new.csv d.csv {rest}".split(), "--names=$a$,<b>"])
+    page = show("r.html")
+    assert page.locator("table").nth(1).locator("th").all_inner_texts()[1:3] == ["$a$", "<b>"]
+    assert (page.locator("img").count(), page.locator("b").count()) == (1, 0)

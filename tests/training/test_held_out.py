@@ -39,16 +39,14 @@ def test_weights_train_as_the_scheme_that_built_them_does():
 
 def test_a_product_trains_and_a_folder_tells_it_from_other_weights(tmp_path):
     W = clg.weights.soft_supcon(LABELS) * clg.weights.y_aware(TRAIN[0][:, 7])
-    run = trained(
-        Objective("weights", "euclidean", 1), (TRAIN[0], W), (TEST[0], np.asarray(W)), out=tmp_path
-    )
+    run = trained(Objective("weights", "euclidean", 1), (TRAIN[0], W), (TEST[0], W), out=tmp_path)
     assert run.history["gap"][-1] < run.history["gap"][0]
     assert load_run(tmp_path).metrics["test"]["ndcg@10"] == run.metrics["test"]["ndcg@10"]
     with pytest.raises(ValueError, match="other settings"):
         trained(
             Objective("weights", "euclidean", 1),
             (TRAIN[0], W * W),
-            (TEST[0], np.asarray(W)),
+            (TEST[0], W),
             out=tmp_path,
         )
 
@@ -83,13 +81,14 @@ def test_runs_of_views_are_compared_only_on_the_same_views():
 )
 def test_the_best_state_is_chosen_by_the_validation_samples(objective, score, best, tmp_path):
     options = {"validation": VALIDATION, "keep_best": True, "steps": 100, "out": tmp_path}
-    run = trained(objective, TRAIN, TEST, **options)
+    noisy = TRAIN[0], np.where(np.arange(60) % 3, LABELS, LABELS[::-1])  # It overfits to these.
+    run = trained(objective, noisy, TEST, **options)
     series, W = run.history[f"validation_{score}"], Objective(objective).weights(LABELS)
     assert clg.evaluate(run.arrays["validation_embeddings"], W).scores[score] == pytest.approx(
         best(series)
     )
     assert best(series) != series[-1]
-    again = trained(objective, TRAIN, TEST, **options).encoder(torch.tensor(TEST[0]).float())
+    again = trained(objective, noisy, TEST, **options).encoder(torch.tensor(TEST[0]).float())
     assert again.detach().numpy() == pytest.approx(run.arrays["test_embeddings"])
     _, ax = training_curves(run.history, axes=Figure().subplots(1, 2))
     assert ax.get_legend().get_texts()[-1].get_text() == f"validation {score}".replace("_", " ")

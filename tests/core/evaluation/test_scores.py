@@ -53,7 +53,7 @@ def clusters(rng, count, classes=6):
 
 def judged(rng, rows=30, columns=50):
     grades = rng.integers(1, 4, (rows, columns)) * (rng.random((rows, columns)) < 0.08)
-    V = rng.normal(size=(columns, 6))
+    grades[3], V = 0, rng.normal(size=(columns, 6))
     return (grades @ V + 2 * rng.normal(size=(rows, 6)), V), grades
 
 
@@ -188,7 +188,11 @@ def test_any_other_weights_are_the_gains_of_ndcg(rng, any_path):
     Z, gallery = (own + rng.normal(size=own.shape) for own in (tags, known))
     both, others = np.asarray(w.jaccard(np.vstack([tags, known]))), ~np.eye(50, dtype=bool)
     expected = ndcg_score(
-        *(table[others].reshape(50, 49) for table in (both[:50, :50], oracle.cosines(Z))), k=10
+        *(
+            table[others].reshape(50, 49)
+            for table in (both[:50, :50], oracle.unit(Z) @ oracle.unit(Z).T)
+        ),
+        k=10,
     )
     for W in w.jaccard(tags), both[:50, :50]:
         assert clg.evaluate(Z, W).scores["ndcg@10"] == pytest.approx(expected)
@@ -201,7 +205,7 @@ def test_any_other_weights_are_the_gains_of_ndcg(rng, any_path):
 def test_views_have_the_scores_of_their_papers(rng, any_path):
     Z = rng.normal(size=(40, 1, 6)) * np.arange(1, 7) + 2 * rng.normal(size=(40, 2, 6))
     rows, found = np.vstack([Z[:, 0], Z[:, 1]]), clg.evaluate(Z)
-    nearest = (oracle.cosines(rows) - 3 * np.eye(80)).argmax(axis=1)
+    nearest = (oracle.unit(rows) @ oracle.unit(rows).T - 3 * np.eye(80)).argmax(axis=1)
     root = fractional_matrix_power(
         np.cov((Z - Z.mean(axis=1, keepdims=True)).reshape(-1, 6).T), -0.5
     )

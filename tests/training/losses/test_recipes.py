@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
+import cl_geometry as clg
 from tests.test_docs import ROOT, blocks
 
 # The trainers warn of things such as the lack of a GPU.
@@ -29,18 +30,28 @@ def recipe(tmp_path, monkeypatch):
 
 
 def test_a_sentence_transformers_trainer_lowers_the_loss_and_logs_the_gap(recipe):
-    history = pd.DataFrame(recipe("sentence_transformers")["trainer"].state.log_history[:-1])
+    made = recipe("sentence_transformers")
+    logs = pd.DataFrame(made["trainer"].state.log_history[:-1])
+    history, scored = logs.dropna(subset="gap"), logs.dropna(subset="eval_explained")
+    best = scored.loc[scored["eval_ndcg@10"].idxmax()]
+    assert scored.eval_effective_rank.nunique() == 4
+    kept = made["validation"](made["model"])
+    assert kept == pytest.approx({name: best[f"eval_{name}"] for name in kept}, abs=1e-5)
     assert history.floor.tolist() == [0] * 4
     assert history.gap.tolist() == pytest.approx(history.loss.tolist(), abs=1e-4)
     assert history.loss.iloc[-1] < history.loss.iloc[0] / 2
 
 
 def test_a_lightning_module_logs_the_floor_and_closes_the_gap(recipe):
-    trainer = recipe("lightning")["trainer"]
-    history = pd.read_csv(f"{trainer.log_dir}/metrics.csv")
+    made = recipe("lightning")
+    trainer, model, (images, captions, ids) = made["trainer"], made["model"], made["pairs"][512:]
+    logs = pd.read_csv(f"{trainer.log_dir}/metrics.csv")
+    history = logs.dropna(subset="gap")
+    kept = clg.evaluate((model.images(images), model.captions(captions)), clg.weights.clip(ids))
+    assert kept.explained == pytest.approx(logs["val/explained"].max())
     assert history.floor.min() > 0.4
     assert history.gap.tolist() == pytest.approx((history.loss - history.floor).tolist(), abs=1e-5)
     assert history.gap.iloc[-1] < history.gap.iloc[0] / 50
     stored = torch.load(trainer.checkpoint_callback.best_model_path, weights_only=True)
     learned = stored["state_dict"]["criterion.log_temperature"].exp().item()
-    assert learned == trainer.model.criterion.temperature.item() != pytest.approx(0.07, rel=0.01)
+    assert learned == model.criterion.temperature.item() != pytest.approx(0.07, rel=0.01)

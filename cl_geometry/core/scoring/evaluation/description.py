@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cl_geometry.base import tolerances
-from cl_geometry.base.display import Block, Table, number
+from cl_geometry.base.display import Block, Table, number, signed
 from cl_geometry.base.wording import counted, short_label
 from cl_geometry.core.scoring.evaluation.measures import NEIGHBOURS
 from cl_geometry.core.weights.lazy import Weights
@@ -71,7 +71,8 @@ def headline(found: "Evaluation") -> str:
             if found.gallery
             else ", each against the others"
         )
-    return f"The {main} is {number(found.scores[main])} on {size_of(found)}{against}."
+    name = "share explained" if main == "explained" else main
+    return f"The {name} is {number(found.scores[main])} on {size_of(found)}{against}."
 
 
 def size_of(found: "Evaluation", count: int | None = None) -> str:
@@ -156,7 +157,7 @@ def listings(found: "Evaluation", name: Namer | None, most: int) -> Iterator[Tab
         rows = [
             (
                 *_cells(row),
-                *[", ".join(number(one, "+.4f") for one in np.ravel(row.bias or 0.0))] * has_bias,
+                *[", ".join(map(signed, np.ravel(row.bias or 0.0)))] * has_bias,
             )
             for row in worst(found.by_group, 4 * most)
         ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cl_geometry.base.arguments import as_choice
-from cl_geometry.base.display import Block, Result, Table, number
+from cl_geometry.base.display import Block, Result, Table, number, signed
 from cl_geometry.base.wording import listed, short_label
 from cl_geometry.core.scoring.evaluation import variants
 from cl_geometry.core.scoring.evaluation.description import (
@@ -96,7 +96,7 @@ class Leaderboard(Result):
                 ("", "", "")
                 if is_best
                 else (
-                    number(row.difference, "+.4f"),
+                    signed(row.difference),
                     interval_text(row.interval),
                     "within noise" * bool(row.within_noise),
                 )
