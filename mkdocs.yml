@@ -58,6 +58,7 @@ nav:
       - guide.md
       - choosing.md
       - width.md
+      - evaluate.md
       - diagnose.md
       - two-towers.md
       - losses.md

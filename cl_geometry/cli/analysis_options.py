@@ -94,7 +94,7 @@ def _objective_options() -> Options:
         "label|pairs": (
             REPEATED | _COLUMN,
             "The columns that hold the labels. Give a name, a position from 0, a list such as "
-            "site,age, or a pattern such as 'e*'. For two towers, name the query and the document, "
+            "sex,age, or a pattern such as 'e*'. For two towers, name the query and the document, "
             "and then any score or hard negatives.",
         ),
         "scheme": (

@@ -264,7 +264,8 @@ class _Case:
         if found.by_class and stands_out and self._task != "views":
             share += f" (the worst is {self._named(found.by_class[0])})"
         score = f"Its {self._score} is {found.scores[found.evaluation.main]:.3g}"
-        score += ", which is chance, so also check the order of the rows" * self.signs.is_at_chance
+        if self.signs.is_at_chance:
+            score += ", and luck alone could give its loss, so also check the order of the rows"
         if self.has_other_samples and held_out and not found.held_out:
             return "encoder", Message(
                 f"The encoder limits these samples most: it leaves {share}. {score}. To tell "

@@ -19,7 +19,7 @@ class AnchorLosses:
         self.bias, self._may_underflow = bias, -2 * reach < _LOWEST_LOGIT
         self.entropies, self.totals = np.zeros((2, anchors))
         self._attractions, self._sums = np.zeros((2, anchors))
-        self._peaks = np.full(anchors, LEFT_OUT)
+        self._peaks = np.full(anchors, LEFT_OUT if self._may_underflow else 0.0)
         self.effects = np.zeros((2, width))
         """The slope of the summed losses, and of the summed entropies, by each candidate's count.
 
@@ -53,13 +53,15 @@ class AnchorLosses:
             self.effects += [-by_logit, shares - by_log]
 
     def _add_exponentials(self, logits: Array, own: slice, anchors: Indices | None) -> None:
-        peaks = np.maximum(logits.max(axis=1), self._peaks[own].astype(logits.dtype))
-        terms = logits - peaks[:, None]
         if self._may_underflow:
-            np.maximum(terms, _LOWEST_LOGIT, out=terms)
-        sums = np.exp(terms, out=terms) @ np.ones(terms.shape[1], terms.dtype)
-        self._sums[own] = self._sums[own] * np.exp(np.minimum(self._peaks[own] - peaks, 0)) + sums
-        self._peaks[own] = peaks
+            peaks = np.maximum(logits.max(axis=1), self._peaks[own].astype(logits.dtype))
+            self._sums[own] *= np.exp(np.minimum(self._peaks[own] - peaks, 0))
+            self._peaks[own], terms = peaks, logits - peaks[:, None]
+            np.exp(np.maximum(terms, _LOWEST_LOGIT, out=terms), out=terms)
+        else:  # Moderate logits need no shift, which saves two passes.
+            terms = np.exp(logits)
+        sums = terms @ np.ones(terms.shape[1], terms.dtype)
+        self._sums[own] += sums
         if anchors is not None:
             if self._owners is not None:  # A sample's views come and go together.
                 terms *= self._owners != self._owners[anchors, None]
