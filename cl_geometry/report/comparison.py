@@ -26,7 +26,7 @@ _HEADLINES = {
     "dimension": "The width is the limit",
     "training": "Training is the limit",
     "generalisation": "Generalisation is the limit",
-    "encoder": "The encoder is the limit",
+    "encoder": "The encoder is far from the optimum",
     "temperature": "The temperature does not match",
     "classes": "Some classes are off",
     "collapse": "The embedding has collapsed",
@@ -43,7 +43,9 @@ def opening(
     """Show the scores of the task, then what to do, and then the queries that fail."""
     page.show(score_table(found))
     box = add(page.body, "section", kind=f"verdict {found.limited_by}")
-    add(box, "strong", _HEADLINES[found.limited_by])
+    # With no held-out samples, nothing shows that more training would help.
+    is_unproven = found.limited_by == "training" and not found.held_out
+    add(box, "strong", _HEADLINES["encoder" if is_unproven else found.limited_by])
     add_html(box, diagnosis_blocks(diagnosis), heading="h2")
     if (last := found.held_out or found).evaluation.worst_queries:
         table = worst_query_table(last.evaluation, namer(last.target.weights, texts), _LISTED_ROWS)

@@ -66,6 +66,13 @@ def _texts_in(path: Path, reading: ReadOptions, is_needed: bool) -> dict[str, st
             return {}
         ids = id_texts(table.read(find_ids(table, None) or 0))
         texts = zip(*(id_texts(table.read(place)) for place in places), strict=True)
-        return {
-            composed(one): " ".join(filter(None, own)) for one, own in zip(ids, texts, strict=True)
-        }
+        return {composed(one): _joined(own) for one, own in zip(ids, texts, strict=True)}
+
+
+def _joined(parts: Sequence[str]) -> str:
+    """Many corpora repeat a document's title at the start of its text."""
+    return " ".join(
+        part
+        for part, after in zip(parts, [*parts[1:], ""], strict=True)
+        if not after.startswith(part)
+    )

@@ -58,6 +58,12 @@ class Solution:
     uses_free_pairs: bool = False  # whether its gap is 0 through pairs that no anchor sees
     attained_in: int | None = None  # a width where two towers attain it, unknown to the analysis
 
+    def __post_init__(self) -> None:
+        # A comparison of NumPy numbers gives NumPy's own bool, which JSON and `is True` refuse.
+        for name in "converged", "unique", "loose":
+            if (flag := getattr(self, name)) is not None:
+                object.__setattr__(self, name, bool(flag))
+
 
 Solver: TypeAlias = Callable[[Job], Solution | None]
 """A solver returns None if it finds that the problem is not of its kind."""

@@ -2,6 +2,7 @@ import datetime
 import enum
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -158,3 +159,10 @@ def test_saving_replaces_only_a_geometry_unless_the_user_insists(tmp_path):
     geometry.save(path, overwrite=True)
     geometry.save(path)
     assert clg.load(path).loss == geometry.loss
+
+
+def test_flags_that_a_solver_computed_with_numpy_are_saved(tmp_path):
+    geometry = clg.realize(weights.supcon([0, 0, 1, 1]))
+    solution = replace(geometry.solution, converged=np.False_, unique=np.True_)
+    replace(geometry, solution=solution).save(tmp_path / "g.npz")
+    assert clg.load(tmp_path / "g.npz").converged is solution.converged is False

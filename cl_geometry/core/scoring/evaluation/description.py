@@ -15,7 +15,7 @@ from cl_geometry.core.weights.lazy import Weights
 if TYPE_CHECKING:
     from cl_geometry.core.scoring.evaluation.result import Evaluation
 
-PRINTED_ROWS, _LONGEST_TEXT = 5, 220
+PRINTED_ROWS, _LONGEST_TEXT = 5, 130
 LOWER_IS_BETTER = frozenset({"mae", "loss", "alignment", "uniformity", "group_leakage"})
 _MEANINGS = {
     "balanced_accuracy": "the mean accuracy of a class",
