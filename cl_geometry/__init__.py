@@ -1,5 +1,7 @@
 """The geometry that a contrastive loss asks for: whether it exists, and the true optimum."""
 
+from typing import TYPE_CHECKING, Any
+
 from cl_geometry import metrics, weights
 from cl_geometry.core.compare.compare import compare
 from cl_geometry.core.compare.comparison import Comparison
@@ -14,6 +16,13 @@ from cl_geometry.core.distance.edm import EDMCheck, check_edm
 from cl_geometry.core.distance.simplex import regular_simplex
 from cl_geometry.core.distance.verdict import Verdict
 from cl_geometry.core.geometry.result import Geometry, load
+from cl_geometry.core.head.summary import (
+    HeadSummary,
+    PenaltyScore,
+    ScoreChange,
+    SizeChange,
+    WidthScore,
+)
 from cl_geometry.core.realize import realize
 from cl_geometry.core.scoring.estimate import Estimate
 from cl_geometry.core.scoring.evaluation.evaluate import evaluate
@@ -23,6 +32,9 @@ from cl_geometry.core.scoring.evaluation.result import Evaluation
 from cl_geometry.core.scoring.loss import entropic_bound, entropic_gap, weighted_infonce
 from cl_geometry.weights import Weights
 
+if TYPE_CHECKING:
+    from cl_geometry.core.head.estimator import ContrastiveHead
+
 __version__ = "0.2.0"
 
 __all__ = [
@@ -30,24 +42,30 @@ __all__ = [
     "ClassExcess",
     "ClassScore",
     "Comparison",
+    "ContrastiveHead",
     "EDMCheck",
     "Estimate",
     "Evaluation",
     "GapBreakdown",
     "Geometry",
     "GroupScore",
+    "HeadSummary",
     "Leaderboard",
     "LeaderboardRow",
     "LossRange",
+    "PenaltyScore",
     "QueryExcess",
     "QueryScore",
     "RangeExcess",
     "Remedy",
     "SampleExcess",
+    "ScoreChange",
+    "SizeChange",
     "Sweep",
     "SweepRow",
     "Verdict",
     "Weights",
+    "WidthScore",
     "calibrate",
     "check_edm",
     "compare",
@@ -68,3 +86,16 @@ __all__ = [
     "weighted_infonce",
     "weights",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The head is loaded on first use, since scikit-learn takes a second to import."""
+    if name != "ContrastiveHead":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from cl_geometry.core.head.estimator import ContrastiveHead
+
+    return ContrastiveHead
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -105,6 +105,15 @@ EVALUATED_PAIRS = 2**36
 QUICK_PAIRS = 2**29
 """The same for the scores that ``compare`` and a training run carry."""
 
+HEAD_BLOCK = 3_072
+"""Samples, or for the closed form distinct labels, among which a head sees every pair."""
+
+HEAD_WORK = 10**10
+"""Pairs times (width + 100) that a step of a head's descent visits, unless one block has more."""
+
+HEAD_SCORED, HEAD_GALLERY = 2_000, 8_000
+"""The held-out and the training samples of a fold by which a head's settings are compared."""
+
 PROBED_SAMPLES, PROBED_GROUPS = 10_000, 200
 """The samples on which ``group_leakage`` is measured, and the groups past which it is not."""
 

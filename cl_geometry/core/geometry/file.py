@@ -21,9 +21,9 @@ from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.scoring.estimate import Estimate
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Solution
-from cl_geometry.io.atomic import FileKind, atomic_write
-from cl_geometry.io.numpy_files import NpzArchive
-from cl_geometry.io.refusal import Refusal, parsing
+from cl_geometry.io.atomic import FileKind
+from cl_geometry.io.refusal import Refusal
+from cl_geometry.io.versioned import as_json_array, read_versioned, write_versioned
 
 KIND = FileKind.with_arrays("saved geometry", {"format_version", "header", "class_index"})
 # Version 1 is version 2 without two towers, so one reader serves both.
@@ -70,35 +70,12 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     if (source := problem.weights.source) is not None:
         rows = {"rows": source.rows, "dropped": source.dropped.tolist(), "ids": source.ids}
         names = {"columns": source.columns, "id_column": source.id_column}
-        arrays["source"] = _as_bytes(rows | names)
-    arrays["format_version"] = np.array(_VERSION)
-    arrays["header"] = _as_bytes(header)
-    with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        arrays["source"] = as_json_array(rows | names)
+    write_versioned(path, _VERSION, arrays | {"header": as_json_array(header, allow_nan=False)})
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
-    with open(os.fspath(path), "rb") as file:
-        try:
-            archive = NpzArchive(file, own=True)
-            if "format_version" not in archive:
-                raise Refusal("it has no format version, so Geometry.save did not write it")
-            with parsing("saved geometry"):
-                version = int(archive["format_version"])
-                if 1 <= version <= _VERSION:
-                    return _contents(dict(archive))
-        except Refusal as error:
-            cause = error.__cause__
-            why = f"it lacks {cause}" if isinstance(cause, KeyError) else error
-            raise ValueError(f"{path} is not a readable geometry: {why}") from error
-    raise ValueError(
-        f"{path} has format version {version}, and this release reads up to {_VERSION}; "
-        "upgrade cl_geometry"
-    )
-
-
-def _as_bytes(value: Any) -> Labels:
-    return np.frombuffer(json.dumps(value, allow_nan=False).encode(), np.uint8)
+    return read_versioned(path, "geometry", "Geometry.save", _VERSION, _contents)
 
 
 def _contents(arrays: Mapping[str, Labels]) -> Contents:

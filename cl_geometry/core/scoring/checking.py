@@ -80,7 +80,7 @@ def for_each_view(weights: Weights, rows: int, views: int) -> Weights:
     return weights[np.tile(np.arange(len(weights)), views)] if is_by_sample else weights
 
 
-def _in_order(U: Any, V: Any, weights: Weights) -> tuple[Any, Any]:
+def in_order_of_towers(U: Any, V: Any, weights: Weights) -> tuple[Any, Any]:
     """The partner in a pair may be indexed as its pair is, or by an id that W does not know."""
     rows, columns = (tower.samples for tower in weights.towers)
     is_of_pairs = weights.factors[0].name != "two_tower"
@@ -89,7 +89,7 @@ def _in_order(U: Any, V: Any, weights: Weights) -> tuple[Any, Any]:
         V = in_order_of(V, Source.of(U), "V", "U")
     elif not is_of_pairs or _has_ids_of(V, weights.source, columns):
         V = in_order_of(V, weights.source, "V", "the columns of W", columns)
-    return with_same_columns(U, V)
+    return U, V
 
 
 def _has_ids_of(value: Any, source: Source | None, samples: slice) -> bool:
@@ -99,7 +99,7 @@ def _has_ids_of(value: Any, source: Source | None, samples: slice) -> bool:
 
 def require_one_tower(Z: Any) -> Any:
     """Return Z, unless it is the pair of arrays that two towers take."""
-    if isinstance(Z, tuple) and _is_pair(Z):
+    if isinstance(Z, tuple) and is_pair(Z):
         raise TypeError(
             "Z is a pair of arrays, but W has one tower; for two encoders, build W with "
             "weights.clip, weights.siglip or weights.two_tower"
@@ -110,12 +110,12 @@ def require_one_tower(Z: Any) -> Any:
 def _as_pair(Z: Any, weights: Weights, nonzero: bool, whose: str) -> tuple[Array, Array]:
     """Check that Z is the pair (U, V) for these weights, and return it without a copy."""
     rows, columns = weights.shape
-    if not _is_pair(Z):
+    if not is_pair(Z):
         raise TypeError(
             f"W has two towers, so Z must be a pair (U, V) of arrays with {rows:,} and {columns:,} "
             "rows, and not one array"
         )
-    U, V = _in_order(Z[0], Z[1], weights)
+    U, V = with_same_columns(*in_order_of_towers(Z[0], Z[1], weights))
     U, V = as_points(U, f"U{whose}", nonzero), as_points(V, f"V{whose}", nonzero)
     if (len(U), len(V)) != (rows, columns):
         hint = "; they may be swapped" if (len(V), len(U)) == (rows, columns) else ""
@@ -133,6 +133,6 @@ def _as_pair(Z: Any, weights: Weights, nonzero: bool, whose: str) -> tuple[Array
     return U, V
 
 
-def _is_pair(Z: Any) -> bool:
+def is_pair(Z: Any) -> bool:
     is_of_two = isinstance(Z, tuple | list) and len(Z) == 2
     return is_of_two and all(as_array(part, "Z").ndim == 2 for part in Z)

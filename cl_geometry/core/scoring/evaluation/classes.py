@@ -58,6 +58,10 @@ class Classes(Task):
                 ranks = hits + count - np.sort(row[-count:]).searchsorted(positives)
                 self.precisions[place] = hits @ ((ranks <= count) / ranks) / count
 
+    def accuracies(self) -> dict[str, Score]:
+        """These two need no sweep."""
+        return NearestMean(self.subject, self.anchors, self.truth, self.positives).scores()
+
     def scores(self) -> dict[str, Score]:
         nearest = self.neighbours.nearest
         hits = np.where(
@@ -66,7 +70,7 @@ class Classes(Task):
             np.nan,
         )
         first, precisions = hits[:, 0], self.precisions
-        found = NearestMean(self.subject, self.anchors, self.truth, self.positives).scores()
+        found = self.accuracies()
         if self.subject.gallery:
             ranked = (Score.of_independent(values, self.owners) for values in (first, precisions))
             return found | dict(zip(("precision@1", "map@r"), ranked, strict=True))

@@ -107,7 +107,7 @@ def evaluate(
 def findings(subject: Subject, settings: Settings, groups: Groups | None = None) -> Findings:
     weights, anchors = subject.weights, subject.anchors(settings.most_pairs)
     task, sweeps = (
-        _task_of(subject)(subject, anchors, settings.k),
+        task_of(subject)(subject, anchors, settings.k),
         Sweep.of_sides(subject.embedding),
     )
     with Budget(progress=settings.progress) as budget:
@@ -161,7 +161,23 @@ def findings(subject: Subject, settings: Settings, groups: Groups | None = None)
     return Findings(evaluation, curve, by_row)
 
 
-def _task_of(subject: Subject) -> type[Task]:
+def main_score(subject: Subject) -> tuple[str, float]:
+    """Return the name and the value of the main score, at a fraction of the cost of them all."""
+    settings = Settings(most_pairs=limits.QUICK_PAIRS, progress=False)
+    task = task_of(subject)(subject, subject.anchors(settings.most_pairs), settings.k)
+    if isinstance(task, Views):
+        scores = findings(subject, settings).evaluation.details
+    elif isinstance(task, Classes):
+        scores = task.accuracies()
+    else:
+        sweeps = [_gallery_sweep(task)] if subject.gallery else Sweep.of_sides(subject.embedding)
+        for number, sweep in enumerate(sweeps):
+            _rank(task, number, sweep, Budget())
+        scores = task.scores()
+    return next((name, score.value) for name, score in scores.items())
+
+
+def task_of(subject: Subject) -> type[Task]:
     factors = subject.weights.factors
     if subject.weights.tower_count > 1:
         return Retrieval
@@ -186,10 +202,19 @@ def _run(
         summed.append(AnchorLosses(len(anchors), sweep.width, bias, sweep.reach(scale), owners))
         sweep.run(anchors, scale, [summed[-1], *([] if gallery else task.readers(number))], budget)
     if gallery:
-        towers = place([subject.embedding.towers[0], gallery.towers[0]], gallery.similarity.metric)
-        sweep = Sweep(towers[0], towers[1], task.gallery_targets())
-        sweep.run(task.anchors, 1 / (sweep.reach(1.0) or 1), task.readers(0), budget)
+        _rank(task, 0, _gallery_sweep(task), budget)
     return summed
+
+
+def _gallery_sweep(task: Task) -> Sweep:
+    held_out, gallery = task.subject.embedding, task.subject.gallery
+    assert gallery is not None
+    towers = place([held_out.towers[0], gallery.towers[0]], gallery.similarity.metric)
+    return Sweep(towers[0], towers[1], task.gallery_targets())
+
+
+def _rank(task: Task, side: int, sweep: Sweep, budget: Budget) -> None:
+    sweep.run(task.sides[side], 1 / (sweep.reach(1.0) or 1), task.readers(side), budget)
 
 
 def _vanishing_scale(sweeps: list[Sweep]) -> float:

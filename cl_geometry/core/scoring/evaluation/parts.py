@@ -13,8 +13,9 @@ from cl_geometry.core.scoring.evaluation.nearest_mean import balanced_mean
 from cl_geometry.core.scoring.evaluation.score import mean_of
 from cl_geometry.core.scoring.evaluation.task import Task
 from cl_geometry.core.scoring.ranking import NO_CANDIDATE
+from cl_geometry.core.weights.lazy import Weights
 
-_LISTED = 20
+LISTED = 20
 
 
 class ClassScore(NamedTuple):
@@ -63,7 +64,12 @@ class QueryScore(NamedTuple):
 
 def by_sample(task: Task, scores: Floats, losses: Floats) -> np.recarray[Any, Any]:
     means = [_means(task.owners, own, task.subject.sample_count) for own in (scores, losses)]
-    table: np.recarray[Any, Any] = np.rec.fromarrays(means, [("score", float), ("loss", float)])
+    return sample_table(*means)
+
+
+def sample_table(scores: Floats, losses: Floats) -> np.recarray[Any, Any]:
+    fields = [("score", float), ("loss", float)]
+    table: np.recarray[Any, Any] = np.rec.fromarrays([scores, losses], fields)
     table.setflags(write=False)
     return table
 
@@ -73,6 +79,12 @@ def by_class(task: Task, scores: Floats, losses: Floats) -> tuple[ClassScore, ..
         return None
     weights = task.subject.weights
     sizes, codes = weights.class_sizes // task.subject.views, weights.class_index[task.anchors]
+    return class_scores(weights, sizes, codes, scores, losses)
+
+
+def class_scores(
+    weights: Weights, sizes: Indices, codes: Indices, scores: Floats, losses: Floats
+) -> tuple[ClassScore, ...]:
     means = (_means(codes, own, len(sizes)).tolist() for own in (scores, losses))
     return tuple(map(ClassScore, label_values(weights.classes), sizes.tolist(), *means))
 
@@ -95,7 +107,7 @@ def by_group(task: Task, scores: Floats, losses: Floats, groups: Groups) -> Iter
 def worst_queries(task: Task, scores: Floats, losses: Floats) -> tuple[QueryScore, ...] | None:
     if (mistakes := task.mistakes()) is None:
         return None
-    order = np.lexsort((-losses, scores))[:_LISTED]
+    order = np.lexsort((-losses, scores))[:LISTED]
     return tuple(
         QueryScore(
             int(task.anchors[k]),

@@ -1,0 +1,92 @@
+"""Check what a user gives a head to fit, and line it up as a ``Subject``."""
+
+from typing import Any
+
+import numpy as np
+
+from cl_geometry.base.arguments import as_choice
+from cl_geometry.base.arrays import Array
+from cl_geometry.base.matching import in_order_of
+from cl_geometry.core.problem.problem import as_objective
+from cl_geometry.core.problem.similarity import Similarity
+from cl_geometry.core.scoring.checking import (
+    as_points,
+    as_views,
+    for_each_view,
+    in_order_of_towers,
+    is_pair,
+)
+from cl_geometry.core.scoring.embedding import Embedding
+from cl_geometry.core.scoring.evaluation.subject import Subject
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.scheme import LabelKind, named_schemes
+from cl_geometry.core.weights.schemes.classes import ntxent
+from cl_geometry.core.weights.towers.constructors import two_tower
+from cl_geometry.core.weights.towers.two_towers import COLUMNS, TwoTowerWeights
+
+_FOR_MEASURES = 'for measures such as ages, pass scheme="y-aware"'
+
+
+def is_two_towers(X: Any) -> bool:
+    """A list of two tables could be two samples in views, so only a tuple is a pair."""
+    return isinstance(X, tuple) and is_pair(X)
+
+
+def as_weights(y: Any, scheme: Any) -> Weights:
+    if isinstance(y, Weights):
+        return y
+    if callable(scheme):
+        if not isinstance(weights := scheme(y), Weights):
+            raise TypeError(f"scheme must return Weights, but returned {type(weights).__name__}")
+        return weights
+    named = named_schemes()[as_choice(scheme, "scheme", [*named_schemes()])]
+    found: Weights = named.weights(y, False)
+    if named.scheme.label_kind is LabelKind.CLASS:
+        refuse_measures(found, "y has", _FOR_MEASURES)
+    return found
+
+
+def refuse_measures(weights: Weights, subject: str, remedy: str) -> None:
+    labels = weights.classes.tolist()
+    if any(isinstance(one, float) and not one.is_integer() for one in labels):
+        raise ValueError(f"{subject} continuous values, but the scheme is for classes; {remedy}")
+    if len(labels) == len(weights) > 1 and all(isinstance(one, int | float) for one in labels):
+        raise ValueError(f"{subject} no class with two samples; {remedy}")
+
+
+def one_tower(X: Any, weights: Weights | None, metric: str) -> Subject:
+    if is_two_towers(X):
+        raise TypeError("X is a pair of arrays, so y must be the Weights of two towers")
+    X = in_order_of(X, weights.source if weights else None, "X", "y")
+    rows, views = as_views(X, "X", False)
+    weights = for_each_view(weights or ntxent(len(rows) // views, views), len(rows), views)
+    if len(rows) != len(weights):
+        raise ValueError(f"X has {len(rows) // views:,} samples, but y has {len(weights):,}")
+    embedding = Embedding(as_objective(weights), (_as_floats(rows),), Similarity(metric, 1.0))
+    return Subject(embedding, views)
+
+
+def two_towers(X: Any, weights: TwoTowerWeights, metric: str) -> Subject:
+    """If the columns are the anchors, they are the queries, and so come first."""
+    if not is_pair(X):
+        raise TypeError("y has two towers, so X must be a pair (queries, documents)")
+    towers = [
+        _as_floats(as_points(own, name, False))
+        for own, name in zip(in_order_of_towers(X[0], X[1], weights), ("X[0]", "X[1]"), strict=True)
+    ]
+    if tuple(map(len, towers)) != weights.shape:
+        raise ValueError(
+            f"X has {len(towers[0]):,} and {len(towers[1]):,} rows, but y is "
+            f"{weights.shape[0]:,} × {weights.shape[1]:,}"
+        )
+    turned = as_objective(weights)
+    if weights.direction == "columns":
+        table, (rows, columns) = weights.sparse_table(COLUMNS), weights.towers
+        table.data = np.exp(table.data - table.data.max())
+        turned = two_tower(table[columns.class_index][:, rows.class_index], "rows")
+        towers.reverse()
+    return Subject(Embedding(turned, tuple(towers), Similarity(metric, 1.0)))
+
+
+def _as_floats(rows: Array) -> Array:
+    return rows.astype(np.promote_types(rows.dtype, np.float32), copy=False)

@@ -1,0 +1,158 @@
+"""``Examples``: features with their weights, cut into folds that keep related samples together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from cl_geometry.base.arrays import Array, Indices, members, row_blocks
+from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.wording import counted
+from cl_geometry.core.head.linear_head import LinearHead
+from cl_geometry.core.scoring.embedding import Embedding
+from cl_geometry.core.scoring.evaluation.classes import Classes
+from cl_geometry.core.scoring.evaluation.evaluate import task_of
+from cl_geometry.core.scoring.evaluation.groups import Groups
+from cl_geometry.core.scoring.evaluation.subject import Subject
+from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.other_labels import takes_other_labels
+
+_DISTINCT_SHARE = 0.1  # Features with fewer distinct rows than this are coarse, and not copied.
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """A sample is one input with all its views, or for two towers one query."""
+
+    subject: Subject
+    cv: int
+    groups: Indices | None  # of each sample
+
+    @classmethod
+    def checked(cls, subject: Subject, cv: int, groups: Any) -> Self:
+        return cls(subject, cv, None if groups is None else Groups.checked(groups, subject).codes)
+
+    @property
+    def weights(self) -> Weights:
+        return self.subject.weights
+
+    @property
+    def features(self) -> tuple[Array, ...]:
+        return self.subject.embedding.towers
+
+    @property
+    def is_spherical(self) -> bool:
+        return self.subject.embedding.similarity.spherical
+
+    @cached_property
+    def labels(self) -> Indices:
+        """The class of each sample."""
+        return self.weights.class_index[members(self.subject.owners)]
+
+    @cached_property
+    def class_sizes(self) -> Indices:
+        """The size of each sample's class."""
+        return np.bincount(self.labels)[self.labels]
+
+    @cached_property
+    def has_classes(self) -> bool:
+        return task_of(self.subject) is Classes
+
+    @cached_property
+    def holds_out_classes(self) -> bool:
+        """If most classes are too small to be split, as pairs are, whole ones are held out."""
+        is_whole = self.class_sizes < self.cv
+        if self.groups is not None:  # Nor can a class be split that lies within one group.
+            is_apart = self.groups != self.groups[members(self.labels)][self.labels]
+            is_whole |= np.bincount(self.labels, is_apart)[self.labels] == 0
+        return self.has_classes and bool(is_whole.mean() > 0.5)
+
+    @property
+    def has_gallery(self) -> bool:
+        """Whether held-out samples are judged by the training samples, and not by each other."""
+        is_apart = self.subject.has_views or self.holds_out_classes
+        return takes_other_labels(self.weights) and not is_apart
+
+    @cached_property
+    def is_too_rare(self) -> np.ndarray:
+        """Which samples are of a class that is too small for the folds, and so are never scored."""
+        return (self.class_sizes < self.cv) & (self.has_classes and self.has_gallery)
+
+    @cached_property
+    def parts(self) -> Indices:
+        """Deal the samples out to parts, of which part k is in the fold k % cv.
+
+        Two folds have two parts each, so that either can be split again to choose settings. A
+        sample in part -1 is always trained on.
+        """
+        units, count = self._units(), 4 if self.cv == 2 else self.cv
+        is_dealt = ~self.is_too_rare if self.groups is None else np.ones(len(units), bool)
+        sizes, parts = np.bincount(units, is_dealt), np.full(units.max() + 1, -1)
+        if (dealt := np.count_nonzero(sizes)) < count:
+            noun = "sample" if self.groups is None else "group"
+            raise ValueError(
+                f"cv={self.cv} needs at least {count} {noun}s that can be held out apart, but X "
+                f"has only {counted(int(dealt), noun)} of that kind"
+            )
+        # Going through the classes in turn gives each part its share of every class.
+        luck, loads = np.random.default_rng(0).random(len(sizes)), [0.0] * count
+        for unit in np.lexsort((luck, self.labels[members(units)], -sizes))[:dealt]:
+            parts[unit] = lightest = loads.index(min(loads))
+            loads[lightest] += sizes[unit]
+        return parts[units]
+
+    def _units(self) -> Indices:
+        """Join the samples that must share a fold. A copy in training would flatter its twin."""
+        units = np.arange(len(self.labels)) if self.groups is None else self.groups
+        if self.holds_out_classes:
+            units = _joined(units, self.labels)
+        rows, first = self.features[0], members(self.subject.owners)
+        direction = np.random.default_rng(0).normal(size=rows.shape[1])
+        marks = [
+            (rows[first[own]] * direction).sum(1) for own in row_blocks(len(first), rows.shape[1])
+        ]
+        with_copies = _joined(units, encode_labels(np.concatenate(marks))[1])
+        is_fine = with_copies.max() >= max(_DISTINCT_SHARE * units.max(), self.cv + 1)
+        return with_copies if is_fine else units
+
+    def rows_of(self, samples: Indices) -> Indices:
+        """Return the rows of these samples in the first tower, with view 1 of all of them first."""
+        return np.flatnonzero(np.isin(self.subject.owners, samples))
+
+    def taken(self, samples: Indices) -> Embedding:
+        """Return the features and the weights of some samples.
+
+        Judged queries keep all the documents, and pairs keep only their own.
+        """
+        rows, weights = self.rows_of(samples), self.weights
+        towers = [self.features[0] if len(rows) == len(weights) else self.features[0][rows]]
+        if weights.tower_count > 1:
+            columns, documents = self.columns_of(samples), self.features[1]
+            towers.append(documents if len(columns) == len(documents) else documents[columns])
+        own = weights[rows, columns] if weights.tower_count > 1 else weights[rows]
+        return Embedding(own, tuple(towers), self.subject.embedding.similarity)
+
+    def columns_of(self, queries: Indices) -> Indices:
+        height, width = self.weights.shape
+        if self.weights.factors[0].name == "two_tower":
+            return np.arange(width)
+        return (np.arange(0, width, height)[:, None] + np.sort(queries)).ravel()
+
+
+def embedded(head: LinearHead, features: Embedding) -> Embedding:
+    towers = [one(own) for one, own in zip(head.maps, features.towers, strict=True)]
+    for k, points in enumerate(towers):
+        if features.similarity.spherical and not (is_seen := points.any(axis=1)).all():
+            towers[k] = np.where(is_seen[:, None], points, 1.0)  # A zero row has no cosine.
+    return replace(features, towers=tuple(towers))
+
+
+def _joined(first: Indices, second: Indices) -> Indices:
+    """Number the sets of samples that are linked by an equal entry in either array."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = first.max() + second.max() + 2
+    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
+    return encode_labels(connected_components(links, directed=False)[1][first])[1]
