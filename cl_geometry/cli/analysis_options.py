@@ -216,3 +216,24 @@ def leaderboard_options() -> Options:
         ),
         "precisions": (words("precision"), "Also score each model as float16, int8 or binary."),
     }
+
+
+def head_options() -> Options:
+    left_out = "FILE", "seed"
+    return {
+        "FILES": (
+            {"type": Path, "nargs": "+"},
+            "The features, and then the labels or judgements, as for evaluate. With --apply, only "
+            "the features.",
+        ),
+        **{name: own for name, own in _objective_options().items() if name not in left_out},
+        "temperature": (float, "The temperature τ of the loss (default: the one that suits)."),
+        "dim": (int, "The width of the head's output (default: as many columns as it can use)."),
+        "penalty": (float, "How strongly descent is held near its start (default: the best)."),
+        "cv": (int, "The number of folds (default 3)."),
+        "groups": (_COLUMN, "The column of the labels whose groups each stay in one fold."),
+        **_EMBEDDINGS,
+        "apply": (_FILE, "Apply this saved head to the features, in place of fitting one."),
+        "tower": ({"choices": ["rows", "columns"]}, "With --apply, columns maps documents."),
+        "out": (_FILE, "Save the head as an .npz file, or with --apply its output as .npy."),
+    } | (_JSON | _REPORT)

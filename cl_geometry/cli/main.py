@@ -26,6 +26,7 @@ _PURPOSES = {
     "compare": "Say how close embeddings came to the optimum, and what is to blame for the rest.",
     "evaluate": "Score embeddings of held-out samples by what their task is judged by.",
     "leaderboard": "Rank several models on the same samples, and say which differences are noise.",
+    "head": "Fit the best linear head on given features, or apply a saved one to other features.",
     "loss-range": "Give the floor, the optimum and the collapsed loss of a batch.",
     "demo": "Predict and then train SupCon and Soft SupCon on a long tail of digits.",
     "train": "Train a model, and compare it with the prediction.",
@@ -53,6 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("compare", "analysis:compare", analysis_options.compare_options()),
         ("evaluate", "evaluation:evaluate", analysis_options.evaluate_options()),
         ("leaderboard", "evaluation:leaderboard", analysis_options.leaderboard_options()),
+        ("head", "head:head", analysis_options.head_options()),
         ("loss-range", "analysis:loss_range", analysis_options.loss_range_options()),
         ("demo", "demo:run_demo", _DEMO),
     ):

@@ -17,7 +17,9 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 def as_json_array(value: Any, allow_nan: bool = True) -> NDArray[np.uint8]:
-    return np.frombuffer(json.dumps(value, allow_nan=allow_nan).encode(), np.uint8)
+    return np.frombuffer(
+        json.dumps(value, allow_nan=allow_nan, default=np.generic.item).encode(), np.uint8
+    )
 
 
 def write_versioned(path: str | os.PathLike[str], version: int, arrays: Arrays) -> None:
@@ -28,16 +30,19 @@ def write_versioned(path: str | os.PathLike[str], version: int, arrays: Arrays) 
 def read_versioned(
     path: str | os.PathLike[str],
     kind: str,
+    marker: str,
     writer: str,
     latest: int,
     contents: Callable[[Arrays], Contents],
 ) -> Contents:
-    """Messages call the file a ``kind``, which ``writer`` saves."""
+    """Read a ``kind`` of file that ``writer`` saves. Every version has the array ``marker``."""
     with open(os.fspath(path), "rb") as file:
         try:
             archive = NpzArchive(file, own=True)
             if "format_version" not in archive:
                 raise Refusal(f"it has no format version, so {writer} did not write it")
+            if marker not in archive:
+                raise Refusal(f"it lacks {marker!r}")
             with parsing(f"saved {kind}"):
                 version = int(archive["format_version"])
                 if 1 <= version <= latest:

@@ -4,6 +4,7 @@ from cl_geometry.plot.comparisons import beside_held_out, class_map, excess_by_l
 from cl_geometry.plot.curves import seed_curves, training_curves
 from cl_geometry.plot.embeddings import aligned_embeddings, similarity_maps, similarity_scatter
 from cl_geometry.plot.factors import factor_scatter
+from cl_geometry.plot.heads import head_curves
 from cl_geometry.plot.leaderboards import ranking
 from cl_geometry.plot.sweeps import gap_sweep, verdict_map
 from cl_geometry.plot.tsne_map import tsne_map
@@ -16,6 +17,7 @@ __all__ = [
     "excess_by_size",
     "factor_scatter",
     "gap_sweep",
+    "head_curves",
     "ranking",
     "seed_curves",
     "similarity_maps",

@@ -1,13 +1,15 @@
-"""The pages of ``evaluate`` and ``leaderboard``: the scores, what to do, and what fails."""
+"""The pages of ``evaluate``, ``leaderboard`` and ``head``, each of which opens with its scores."""
 
 from collections.abc import Iterable, Sequence
 
 from cl_geometry.base.display import Table, add, number, signed
 from cl_geometry.base.wording import short_label
+from cl_geometry.core.head.summary import HeadSummary
 from cl_geometry.core.scoring.evaluation import advice, description
 from cl_geometry.core.scoring.evaluation.description import Namer
 from cl_geometry.core.scoring.evaluation.leaderboard import Leaderboard
 from cl_geometry.core.scoring.evaluation.result import Evaluation
+from cl_geometry.plot.heads import head_curves
 from cl_geometry.plot.leaderboards import ranking, ranking_size
 from cl_geometry.report.page import Page
 
@@ -41,6 +43,18 @@ def leaderboard_report(board: Leaderboard, about: str, notes: Sequence[str], nam
         name,
         "the best model",
     )
+    return page.content()
+
+
+def head_report(summary: HeadSummary, title: str, about: str, notes: Sequence[str]) -> bytes:
+    page = Page.titled(title, about, "a head")
+    page.show(summary.headline(), *summary.tables(), *summary.remarks())
+    caption = (
+        "The held-out score against the penalty and the width. These folds chose the settings, so "
+        "the peaks are a little high."
+    )
+    page.figure(caption, 2, lambda axes: head_curves(summary, axes=axes))
+    page.notes(notes)
     return page.content()
 
 

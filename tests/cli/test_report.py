@@ -147,3 +147,12 @@ def test_scores_lead_to_advice_and_then_to_the_texts_of_the_worst_queries(progra
     page = show("r.html")
     assert page.locator("table").nth(1).locator("th").all_inner_texts()[1:3] == ["$a$", "<b>"]
     assert (page.locator("img").count(), page.locator("b").count()) == (1, 0)
+
+
+@pytest.mark.slow
+def test_a_head_has_its_scores_and_its_curves(program, people, show):
+    np.save("x.npy", np.c_[people.sex, 9 * np.random.default_rng(0).normal(size=(24, 2))])
+    found = program.json("head x.npy people.csv --label sex --scheme supcon --report r.html")
+    page = show("r.html")
+    assert f"{found['changes'][0]['after']:.4f}" in page.locator("table").first.inner_text()
+    assert page.locator("img").count() == 1

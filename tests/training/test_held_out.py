@@ -1,5 +1,8 @@
 """``train_encoder`` with any weights or with views, and what held-out samples may decide."""
 
+import os
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +11,7 @@ from matplotlib.figure import Figure
 import cl_geometry as clg
 from cl_geometry.plot import training_curves
 from cl_geometry.training import Objective, load_run, summarise, train_encoder
+from tests.training.two_ranks import torchrun
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(60) % 4
@@ -108,3 +112,22 @@ def test_the_best_state_is_chosen_by_the_validation_samples(objective, score, be
 def test_bad_input_names_its_cause(arguments, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         trained(*arguments, **options)
+
+
+def runs_of_every_feed():
+    """Views are the same in one process and in two only if the augmentation draws nothing."""
+    W, inputs = clg.weights.soft_supcon(LABELS) * clg.weights.y_aware(TRAIN[0][:, 7]), TRAIN[0]
+    judged = clg.weights.two_tower(np.eye(60) + np.eye(60, k=4))
+    runs = [trained(W, inputs), trained("ntxent", inputs, augment=torch.tanh)]
+    runs += [trained(own, (inputs, TEST[0])) for own in (clg.weights.clip(60), judged)]
+    return np.array([run.history["loss"] for run in runs])
+
+
+@pytest.mark.slow
+def test_two_processes_train_any_weights_as_one_does(tmp_path):
+    torchrun(__name__, tmp_path)
+    assert np.load(tmp_path / "0.npy") == pytest.approx(runs_of_every_feed(), abs=1e-3)
+
+
+if __name__ == "__main__":
+    np.save(f"{sys.argv[1]}/{os.environ['RANK']}.npy", runs_of_every_feed())

@@ -103,18 +103,22 @@ class EmbeddingReader:
 
     def read_views(self, path: Path) -> NDArray[Any]:
         """Read views that have no labels, and so nothing to be matched with."""
-        with open_vectors(
-            path, self.reading, replace(self.columns, takes_views=True), ()
-        ) as vectors:
-            if vectors.views == 1:
-                raise ValueError(
-                    f"with no labels it must have the shape (samples, views, columns), but has "
-                    f"{vectors.rows.shape}; for labels, give their file after it"
-                )
+        if (points := self.read_whole(path)[0]).ndim != 3:
+            raise ValueError(
+                f"with no labels {path.name} must have the shape (samples, views, columns), but "
+                f"has {points.shape}; for labels, give their file after it"
+            )
+        return points
+
+    def read_whole(self, path: Path) -> tuple[NDArray[Any], Sequence[str]]:
+        """Read every row in its order, with any views. Also return the coordinates' names."""
+        chosen = replace(self.columns, takes_views=True, label_names=USUAL_LABELS)
+        with open_vectors(path, self.reading, chosen, ()) as vectors:
             points = vectors.taken(np.arange(len(vectors.rows)), nonzero=False)
         self.notes += vectors.notes
         points = _decoded(points, self.bytes, path.name) if self.bytes else points
-        return points.reshape(len(points), vectors.views, -1)
+        shape = (len(points), *[vectors.views] * (vectors.views > 1), -1)
+        return points.reshape(shape), vectors.names
 
     def document_ids(self, path: Path, ids: Sequence[Path]) -> Column | None:
         """Return the id of every document that was embedded, if its file has them."""

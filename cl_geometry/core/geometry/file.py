@@ -75,7 +75,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
-    return read_versioned(path, "geometry", "Geometry.save", _VERSION, _contents)
+    return read_versioned(path, "geometry", "header", "Geometry.save", _VERSION, _contents)
 
 
 def _contents(arrays: Mapping[str, Labels]) -> Contents:

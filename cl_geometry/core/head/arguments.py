@@ -1,10 +1,11 @@
 """Check what a user gives a head to fit, and line it up as a ``Subject``."""
 
+import re
 from typing import Any
 
 import numpy as np
 
-from cl_geometry.base.arguments import as_choice
+from cl_geometry.base.arguments import as_array, as_choice
 from cl_geometry.base.arrays import Array
 from cl_geometry.base.matching import in_order_of
 from cl_geometry.core.problem.problem import as_objective
@@ -24,7 +25,7 @@ from cl_geometry.core.weights.schemes.classes import ntxent
 from cl_geometry.core.weights.towers.constructors import two_tower
 from cl_geometry.core.weights.towers.two_towers import COLUMNS, TwoTowerWeights
 
-_FOR_MEASURES = 'for measures such as ages, pass scheme="y-aware"'
+_FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*(e-\d+)?")
 
 
 def is_two_towers(X: Any) -> bool:
@@ -40,18 +41,22 @@ def as_weights(y: Any, scheme: Any) -> Weights:
             raise TypeError(f"scheme must return Weights, but returned {type(weights).__name__}")
         return weights
     named = named_schemes()[as_choice(scheme, "scheme", [*named_schemes()])]
+    y = y if hasattr(y, "__len__") else as_array(y, "y")
     found: Weights = named.weights(y, False)
     if named.scheme.label_kind is LabelKind.CLASS:
-        refuse_measures(found, "y has", _FOR_MEASURES)
+        refuse_measures(found, "y", 'scheme="y-aware"')
     return found
 
 
-def refuse_measures(weights: Weights, subject: str, remedy: str) -> None:
-    labels = weights.classes.tolist()
-    if any(isinstance(one, float) and not one.is_integer() for one in labels):
-        raise ValueError(f"{subject} continuous values, but the scheme is for classes; {remedy}")
-    if len(labels) == len(weights) > 1 and all(isinstance(one, int | float) for one in labels):
-        raise ValueError(f"{subject} no class with two samples; {remedy}")
+def refuse_measures(weights: Weights, name: str, scheme: str, kinds: type = float) -> None:
+    """``scheme`` is how the user would ask for y-Aware. Labels from a file are of the kind str."""
+    remedy = f"for measures such as ages, pass {scheme}"
+    if any(
+        isinstance(one, kinds) and _FRACTION.fullmatch(str(one)) for one in weights.classes.tolist()
+    ):
+        raise ValueError(f"{name} has continuous values, but the scheme is for classes; {remedy}")
+    if weights.class_count == len(weights) > 1:
+        raise ValueError(f"{name} has no class with two samples; {remedy}")
 
 
 def one_tower(X: Any, weights: Weights | None, metric: str) -> Subject:

@@ -106,7 +106,7 @@ def mixed_rows(weights: Weights) -> Iterator[Indices]:
     is_sparse = weights.sparse_logs(slice(1)) is not None
     runs = places // (4 * _RUN) if is_sparse else places + len(index) * (ranks // _RUN)
     runs = np.unique(runs, return_inverse=True)[1]
-    order = np.argsort(rng.permutation(runs.max() + 1)[runs], kind="stable")
+    order = np.lexsort((places, rng.permutation(runs.max() + 1)[runs]))
     yield from np.array_split(order, -(-len(order) // limits.HEAD_BLOCK))
 
 

@@ -30,7 +30,7 @@ from cl_geometry.core.head.fitting import fitted
 from cl_geometry.core.head.linear_head import Affine
 from cl_geometry.core.head.search import Search
 from cl_geometry.core.head.summary import HeadSummary
-from cl_geometry.core.scoring.checking import as_points
+from cl_geometry.core.scoring.checking import as_points, as_views
 from cl_geometry.core.scoring.evaluation.result import Evaluation
 from cl_geometry.core.scoring.evaluation.subject import Subject
 from cl_geometry.core.weights.lazy import Weights
@@ -150,6 +150,8 @@ class ContrastiveHead(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             return subject
         is_table = not arguments.is_two_towers(X) and (is_sparse(X) or as_array(X, "X").ndim != 3)
         if is_table:
+            if getattr(X, "dtype", None) in (np.uint8, np.int8):
+                as_points(X, "X", False)  # It asks what the bytes stand for, if that is in doubt.
             rows = validate_data(
                 self, _plain(X), dtype=_FLOATS, ensure_min_samples=2, ensure_all_finite=False
             )
@@ -177,20 +179,10 @@ class ContrastiveHead(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         check_is_fitted(self, "components_")
         if arguments.is_two_towers(X):
-            return self.transform(X[0]), _mapped(self._columns(X[1]), self._map("columns"))
-        if not is_sparse(X) and not is_pandas(X) and (views := as_array(X, "X")).ndim == 3:
-            return np.stack([*map(np.asarray, map(self.transform, views.swapaxes(0, 1)))], axis=1)
-        rows = validate_data(self, _plain(X), dtype=_FLOATS, reset=False, ensure_all_finite=False)
-        return _mapped(as_points(rows, "X", False), self._map("rows"))
-
-    def _columns(self, documents: Any) -> Array:
-        matrix, rows = self._map("columns").matrix, as_points(documents, "X[1]", False)
-        assert matrix is not None
-        if rows.shape[1] != len(matrix):
-            raise ValueError(
-                f"X[1] has {rows.shape[1]:,} features, but the head's documents had {len(matrix):,}"
-            )
-        return rows
+            return self.transform(X[0]), mapped(self, X[1], "columns", "X[1]")
+        if is_sparse(X) or is_pandas(X) or as_array(X, "X").ndim != 3:
+            X = validate_data(self, _plain(X), dtype=_FLOATS, reset=False, ensure_all_finite=False)
+        return mapped(self, X, "rows", "X")
 
     def _map(self, tower: str) -> Affine:
         check_is_fitted(self, "components_")
@@ -273,5 +265,13 @@ def _plain(X: Any) -> Any:
     return as_array(X, "X") if is_tensor(X) else X
 
 
-def _mapped(rows: Array, affine: Affine) -> Array:
-    return affine(rows).astype(np.promote_types(rows.dtype, np.float32), copy=False)
+def mapped(head: ContrastiveHead, features: Any, tower: str, name: str) -> Array:
+    """Apply one tower's map to the last axis of an array. Messages call the array ``name``."""
+    affine, (rows, views) = head._map(tower), as_views(features, name, False)
+    assert affine.matrix is not None
+    if rows.shape[1] != len(affine.matrix):
+        raise ValueError(
+            f"{name} has {rows.shape[1]:,} features, but the head expects {len(affine.matrix):,}"
+        )
+    points = affine(rows).astype(np.promote_types(rows.dtype, np.float32), copy=False)
+    return np.stack(np.split(points, views), axis=1) if np.ndim(features) == 3 else points

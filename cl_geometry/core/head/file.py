@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_geometry.base.arguments import as_rows, as_scalar
+from cl_geometry.base.arguments import as_rows
 from cl_geometry.core.head.summary import (
     HeadSummary,
     PenaltyScore,
@@ -39,9 +39,7 @@ def write(
 ) -> None:
     names = attributes.get("feature_names_in_")
     header = {
-        "parameters": {
-            name: None if callable(own) else as_scalar(own) for name, own in parameters.items()
-        },
+        "parameters": {name: None if callable(own) else own for name, own in parameters.items()},
         "feature_names": None if names is None else list(names),
         "summary": asdict(attributes["summary_"]),
     }
@@ -50,7 +48,7 @@ def write(
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
-    return read_versioned(path, "head", "ContrastiveHead.save", _VERSION, _contents)
+    return read_versioned(path, "head", "components", "ContrastiveHead.save", _VERSION, _contents)
 
 
 def _contents(arrays: Mapping[str, Any]) -> Contents:

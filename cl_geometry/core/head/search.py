@@ -68,21 +68,23 @@ class Search:
         def cost(setting: Setting | None) -> float:
             return sum(trial.cost(setting) for trial in trials)
 
-        start = self._best_start(cost) if self.examples.weights.tower_count == 1 else Setting()
+        def badness(setting: Setting | None) -> float:
+            return sum(trial.badness(setting) for trial in trials)
+
+        has_start = self.examples.weights.tower_count == 1
+        start = self._best_start(cost) if has_start else Setting()
         start = start._replace(temperature=self._temperature(trials, start))
         path = [start._replace(penalty=self.penalty)] if self.penalty is not None else [start]
         for penalty in PENALTIES if self.penalty is None else ():
             if len(path) > _FEWEST_PENALTIES and not cost(path[-1]) < cost(path[-2]):
                 break
             path.append(start._replace(penalty=penalty))
-        best = min(path, key=cost)
-        gain = sum(trial.badness(None) - trial.badness(best) for trial in trials)
+        # For retrieval the loss goes on falling at penalties that already harm the ranking.
+        best = min(path, key=cost if has_start else badness)
+        helps = badness(best) < badness(None) and cost(best) <= cost(None)
         # With one sample of each class to train on, no trial can tell, so the usual start is kept.
-        is_blind = all(trial.fits.head(best) is trial.fits.untouched for trial in trials)
-        is_start = self.examples.weights.tower_count == 1
-        return Choice(
-            best, (is_blind and is_start) or (gain > 0 and cost(best) <= cost(None)), path
-        )
+        is_blind = has_start and all(one.fits.head(best) is one.fits.untouched for one in trials)
+        return Choice(best, helps or is_blind, path)
 
     def _best_start(self, cost: Callable[[Setting], float]) -> Setting:
         """Change one setting at a time, for as long as that helps."""

@@ -16,7 +16,8 @@ from cl_geometry.core.head.linear_head import LinearHead
 from cl_geometry.core.problem.problem import as_objective
 from cl_geometry.core.scoring.embedding import Embedding
 from cl_geometry.core.scoring.evaluation.description import LOWER_IS_BETTER
-from cl_geometry.core.scoring.evaluation.evaluate import Settings, findings, main_score
+from cl_geometry.core.scoring.evaluation.evaluate import Settings, findings, main_score, task_of
+from cl_geometry.core.scoring.evaluation.measures import Measures
 from cl_geometry.core.scoring.evaluation.result import Evaluation
 from cl_geometry.core.scoring.evaluation.subject import Subject
 from cl_geometry.core.weights.other_labels import known_classes
@@ -53,13 +54,13 @@ class Trial:
     def cost(self, setting: Setting | None) -> float:
         """Return what settings are compared by, of which less is better.
 
-        An accuracy, or the NDCG of a few queries, moves in jumps, so a loss stands in for those.
+        An accuracy or an NDCG moves in jumps, so a loss stands in for those.
         """
         if setting not in self._costs:
             examples = self.examples
             if examples.has_classes and examples.has_gallery:
                 self._costs[setting] = self._by_class_means(self.fits.head(setting))[0]
-            elif examples.has_gallery:
+            elif task_of(examples.subject) is Measures:
                 self._costs[setting] = self.badness(setting)
             else:
                 best = best_temperature(

@@ -16,6 +16,7 @@ from cl_geometry.core.weights.lazy import Weights
 _PAIRS, _FEWEST_ANCHORS, _MOST_ANCHORS = 2**25, 200, 1_000  # of each side
 _NEAREST, _OTHERS = 256, 4_096  # the candidates that stand for a longer row
 _OCTAVES, _BINS_PER_OCTAVE = 32, 48
+_SHORT_ROW = 400  # A longer row fills fewer bins than it has entries.
 _FINER_FOR_SIGMOID = 8  # Its one histogram can afford more bins.
 _ROUNDING = 1e-12  # A fall below this share of the largest is rounding error.
 _AT_THE_LIMIT = 1e-9  # A loss that falls for ever is taken where it is this near to its limit.
@@ -87,12 +88,8 @@ class LossCurve:
                 np.full(anchors, share / (anchors or 1)),
             )
             attraction = float(shares @ (peaks - rows.attractions[kept]))
-            return cls(
-                shares,
-                *_histograms(similarities, peaks, counts, _BINS_PER_OCTAVE),
-                attraction,
-                None,
-            )
+            tables = _histograms(similarities, peaks, counts, _BINS_PER_OCTAVE)
+            return cls(shares, *tables, attraction, None)
         peak, total = float(similarities.max()), float(rows.totals.mean())
         pooled = similarities.reshape(1, -1), np.array([peak]), counts.reshape(1, -1) / anchors
         attraction = peak * total - float(rows.attractions.mean())
@@ -202,6 +199,9 @@ def _histograms(
     """Return the count and the mean fall in each bin of each row."""
     bins = _OCTAVES * per_octave + 1
     sums = np.zeros((2, len(peaks), bins))
+    if (width := similarities.shape[1]) <= _SHORT_ROW:  # Each entry is then a bin of its own.
+        sums[:, :, :width] = counts, (peaks[:, None] - similarities) * (counts > 0)
+        return sums[0], sums[1]
     for rows in row_blocks(*similarities.shape):
         falls = (peaks[rows, None] - similarities[rows]) * (counts[rows] > 0)
         shares = falls / np.maximum(falls.max(axis=1, keepdims=True), 1e-300)

@@ -16,10 +16,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 @pytest.fixture
 def recipe(tmp_path, monkeypatch):
-    """Run the script that imports a package, and return its variables."""
+    """Run the script that has this name in it, and return its variables."""
 
-    def run(package):
-        (script,) = [each for each in blocks(ROOT / "docs/recipes.md", "python") if package in each]
+    def run(name):
+        (script,) = [each for each in blocks(ROOT / "docs/recipes.md", "python") if name in each]
         variables = {"__name__": "recipe"}
         exec(script, variables)
         return variables
@@ -30,7 +30,7 @@ def recipe(tmp_path, monkeypatch):
 
 
 def test_a_sentence_transformers_trainer_lowers_the_loss_and_logs_the_gap(recipe):
-    made = recipe("sentence_transformers")
+    made = recipe("SentenceTransformerTrainer")
     logs = pd.DataFrame(made["trainer"].state.log_history[:-1])
     history, scored = logs.dropna(subset="gap"), logs.dropna(subset="eval_explained")
     best = scored.loc[scored["eval_ndcg@10"].idxmax()]
@@ -55,3 +55,10 @@ def test_a_lightning_module_logs_the_floor_and_closes_the_gap(recipe):
     stored = torch.load(trainer.checkpoint_callback.best_model_path, weights_only=True)
     learned = stored["state_dict"]["criterion.log_temperature"].exp().item()
     assert learned == model.criterion.temperature.item() != pytest.approx(0.07, rel=0.01)
+
+
+def test_a_saved_sentence_transformer_ends_in_the_head(recipe):
+    made = recipe("ContrastiveHead")
+    loaded = made["SentenceTransformer"]("runs/with-head")
+    expected = made["head"].transform(made["features"])
+    assert loaded.encode(made["texts"]) == pytest.approx(expected, abs=1e-4)
