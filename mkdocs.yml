@@ -59,6 +59,7 @@ nav:
       - choosing.md
       - width.md
       - evaluate.md
+      - head.md
       - diagnose.md
       - two-towers.md
       - losses.md

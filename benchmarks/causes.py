@@ -11,7 +11,7 @@ import numpy as np
 import cl_geometry as clg
 from benchmarks.measure import Row
 
-SEEDS = range(100, 112)  # The rules were written on other seeds, and so on other sizes.
+SEEDS = range(200, 212)  # The rules were written on other seeds, and so on other sizes.
 KINDS = "classes", "numbers", "pairs", "views"
 
 

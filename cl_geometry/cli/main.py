@@ -28,7 +28,7 @@ _PURPOSES = {
     "leaderboard": "Rank several models on the same samples, and say which differences are noise.",
     "head": "Fit the best linear head on given features, or apply a saved one to other features.",
     "loss-range": "Give the floor, the optimum and the collapsed loss of a batch.",
-    "demo": "Predict and then train SupCon and Soft SupCon on a long tail of digits.",
+    "demo": "On digits, find an optimum, score a model, fit a head, and train two encoders.",
     "train": "Train a model, and compare it with the prediction.",
 }
 _BAD_INPUT = (ValueError, TypeError, OSError, ModuleNotFoundError, FloatingPointError)

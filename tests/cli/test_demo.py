@@ -11,9 +11,11 @@ def test_trained_encoders_reach_the_predicted_geometry(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert re.findall(r"^(saturated|realizable):", printed, re.MULTILINE) == [
         "saturated",
+        "saturated",
         "realizable",
     ]
     assert [float(r2) > 0.99 for r2 in re.findall(r"Procrustes r² +(\S+)", printed)] == [True] * 2
+    assert "head has the best balanced_accuracy" in printed
     cosines = re.findall(r"learned (\S+), predicted (\S+)", printed)
     assert [abs(float(a) - float(b)) < 0.02 for a, b in cosines] == [True] * 4
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")

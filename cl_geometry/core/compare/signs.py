@@ -116,7 +116,8 @@ def _wrong_labels(found: Comparison, embedding: Embedding, scored: Findings) -> 
     """Count the samples that fit no better than by chance, if the others fit well without them.
 
     Training that is unfinished leaves a smooth range of losses. Wrong labels leave two groups:
-    most samples fit, a few do not at all, and hardly any lie between.
+    most samples fit, a few do not at all, and hardly any lie between. A number can be a little
+    wrong, so there more may lie between.
     """
     evaluation, weights = scored.evaluation, embedding.weights
     if found.by_sample is None or evaluation.estimated:
@@ -137,7 +138,8 @@ def _wrong_labels(found: Comparison, embedding: Embedding, scored: Findings) -> 
         excesses = _excesses_among(np.flatnonzero(is_rest), embedding, found.target)
     learnable = evaluation.collapsed - evaluation.entropic_bound
     between = np.mean(excesses > learnable / 3) * is_rest.sum()
-    stand_apart = between < is_suspect.sum() / 2 and excesses.mean() < _LEFT * found.excess
+    most_between = is_suspect.sum() / (1 if evaluation.task == "numbers" else 2)
+    stand_apart = between < most_between and excesses.mean() < _LEFT * found.excess
     return (
         math.ceil(int(is_suspect.sum()) * evaluation.samples / len(is_suspect))
         if stand_apart

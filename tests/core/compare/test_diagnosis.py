@@ -141,6 +141,6 @@ def test_an_overfitted_head_on_real_digits_is_told_so():
     found = clg.compare(run.arrays["train_embeddings"], geometry, held_out=held_out)
     assert found.limited_by == "generalisation"
     assert "Train longer" not in str(found)
-    assert "from generalisation" in str(found)
+    assert "judge each change by that balanced_accuracy" in found.diagnosis
     assert run.metrics["test"]["excess"] == pytest.approx(found.held_out.excess, abs=1e-4)
     assert run.metrics["test"]["class_mean_r2"] == pytest.approx(found.held_out.class_mean_r2)
