@@ -29,6 +29,7 @@ USUAL_TEMPERATURE = 0.1
 _STEPS, _ROUGH = 8, 1e-3  # Descent for one tower stops after these steps, or this near in nats.
 _TOWER_STEPS, _FINAL_TOWER_STEPS, _TOWER_ROUGH = 40, 500, 1e-4
 _CONSTANT = 0.1  # A further input has this value, so that the map has an intercept.
+_SHARPER = 2 / 3  # A τ below the best one weighs the top of a ranking more, as NDCG does.
 _ROWS_FOR_AXES = 10_000
 
 
@@ -207,7 +208,7 @@ class TwoTowerFits(Fits):
         if given is not None:
             return given, weights.bias
         if best and 0 < best.temperature < unit:
-            return best.temperature, best.bias
+            return best.temperature * (_SHARPER if best.bias is None else 1), best.bias
         prior = None if weights.bias is None else -math.log(weights.shape[1])
         return USUAL_TEMPERATURE * unit, prior
 

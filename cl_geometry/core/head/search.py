@@ -79,8 +79,10 @@ class Search:
             if len(path) > _FEWEST_PENALTIES and not cost(path[-1]) < cost(path[-2]):
                 break
             path.append(start._replace(penalty=penalty))
-        # For retrieval the loss goes on falling at penalties that already harm the ranking.
-        best = min(path, key=cost if has_start else badness)
+        # The loss may go on falling at a penalty that already harms the main score.
+        least = min(range(len(path)), key=lambda place: cost(path[place]))
+        better = (one for one in path[least::-1] if badness(one) < badness(None))
+        best = next(better, path[least])
         helps = badness(best) < badness(None) and cost(best) <= cost(None)
         # With one sample of each class to train on, no trial can tell, so the usual start is kept.
         is_blind = has_start and all(one.fits.head(best) is one.fits.untouched for one in trials)

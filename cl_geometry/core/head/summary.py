@@ -127,8 +127,9 @@ class HeadSummary(Result):
         text = f"The head takes the held-out {name} from {number(before)} to {number(after)}"
         if self.within_noise:
             return f"{text}, which is within noise."
-        is_better = (after < before) == (name in LOWER_IS_BETTER)
-        return f"{text}, which is {'beyond noise' if is_better else 'worse, so keep the features'}."
+        if _is_worse(self.changes[0]):
+            return f"{text}, which is worse, so keep the features."
+        return f"{text}, which is beyond noise."
 
     def tables(self) -> Iterator[Table]:
         if self.is_untouched:
@@ -160,6 +161,8 @@ class HeadSummary(Result):
                 else "with no positive"
             )
             yield f"They leave out {counted(self.left_out, *nouns)} {why}."
+        if worse := [one.name for one in self.changes[1:] if _is_worse(one)]:
+            yield f"It makes {', '.join(worse)} worse, so keep the features if you rely on that."
         if self.task == "retrieval" and not (self.has_groups or self.is_untouched):
             yield "If queries share topics, new topics may gain less. Pass the topics as groups."
         if not self.is_untouched:
@@ -177,3 +180,9 @@ class HeadSummary(Result):
 
 def _cells(change: ScoreChange | SizeChange) -> tuple[str, ...]:
     return number(change.before), number(change.after), signed(change.after - change.before)
+
+
+def _is_worse(change: ScoreChange) -> bool:
+    """Say whether a score got worse beyond noise."""
+    low, high = change.interval or (0, 0)
+    return low > 0 if change.name in LOWER_IS_BETTER else high < 0
