@@ -40,14 +40,14 @@ def predictions(train: Labelled, test: Labelled) -> tuple[dict[tuple, np.ndarray
     for C in 0.0003, 0.001, 0.003, 0.01, 0.1:
         model = LogisticRegression(C=C, class_weight="balanced").fit(both[0], y)
         found["logistic regression", C] = model.predict(both[1])
-    for length in 2, 4:
+    for length in 8, 16:
         rows = [length * normalize(own) for own in both]
 
         def keep(matrix: np.ndarray, step: int, rows: list = rows, length: int = length) -> None:
-            if step in (3, 5, 10, 20, 50):
+            if step in (1, 3, 5, 10, 20, 50):
                 embeddings["NCA", length, step] = [own @ matrix.reshape(99, -1).T for own in rows]
 
-        nca = NeighborhoodComponentsAnalysis(99, init="pca", callback=keep, random_state=0)
+        nca = NeighborhoodComponentsAnalysis(99, callback=keep, random_state=0)
         peer_seconds.append(timed(lambda nca=nca, rows=rows: nca.fit(rows[0], y))[0])
     found |= {key: by_nearest_mean(train, *own) for key, own in embeddings.items()}
     return found, seconds, float(np.mean(peer_seconds))
