@@ -60,6 +60,7 @@ nav:
       - width.md
       - evaluate.md
       - head.md
+      - audit.md
       - diagnose.md
       - two-towers.md
       - losses.md

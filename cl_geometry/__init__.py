@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from cl_geometry import metrics, weights
+from cl_geometry.core.audit.audit import audit
+from cl_geometry.core.audit.result import Audit, Confusion
 from cl_geometry.core.compare.compare import compare
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.compare.excess import ClassExcess, QueryExcess, RangeExcess, SampleExcess
@@ -38,10 +40,12 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 __all__ = [
+    "Audit",
     "Calibration",
     "ClassExcess",
     "ClassScore",
     "Comparison",
+    "Confusion",
     "ContrastiveHead",
     "EDMCheck",
     "Estimate",
@@ -66,6 +70,7 @@ __all__ = [
     "Verdict",
     "Weights",
     "WidthScore",
+    "audit",
     "calibrate",
     "check_edm",
     "compare",

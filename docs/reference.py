@@ -18,6 +18,7 @@ EVERY_NAME = re.compile(r"^::: ([\w.]+)\.\*$", re.MULTILINE)
 # A member with no leading underscore is shown if it is a field or has a docstring, but for these.
 SHOWN_ONLY = {"Weights": {"shape", "classes", "class_sizes", "class_index", "class_count"}}
 HIDDEN = {
+    "Audit": {"conflict", "groups", "hub_counts", "weights"},
     "Comparison": {"class_means", "negligible", "placed", "sets", "target"},
     "Evaluation": {"details"},
     "Leaderboard": {"evaluations"},

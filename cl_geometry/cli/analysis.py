@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from cl_geometry.cli.inputs.objective import LoadedWeights
 from cl_geometry.cli.inputs.other_samples import read_held_out, read_samples
 from cl_geometry.cli.inputs.sampler import read_chances
 from cl_geometry.cli.notes import as_flag, recording_warnings, texts
-from cl_geometry.cli.suggestions import speller, suggested_command
+from cl_geometry.cli.suggestions import audit_command, speller, suggested_command
 from cl_geometry.core.compare.compare import compare_samples
 from cl_geometry.core.compare.description import describe_comparison
 from cl_geometry.core.compare.diagnosis import SUGGESTION
@@ -49,7 +50,7 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
         if prototypes:
             steps.write(prototypes, results.prototypes_csv(geometry))
         command = suggested_command(geometry, file, given)
-        _report(report, geometry, file.name, about, notes, command)
+        _report(report, geometry, file.name, about, notes, speller(geometry), command)
         found = results.geometry_fields(geometry) | {"suggestion": command} if json else None
         steps.show(
             "realize",
@@ -61,7 +62,7 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
 
 
 def compare(embeddings: list[Path], geometry: Path, json: bool = False, **options: Any) -> None:
-    report = options.pop("report", None)
+    given, report = dict(options), options.pop("report", None)
     inputs = [*options.get("ids", ()), options.get("labels"), *options.get("held_out", ())]
     inputs += [options.get("held_out_documents"), *options.get("texts", ())]
     steps.check_outputs([*embeddings, geometry, *inputs], {results.REPORT_FILE: report}, options)
@@ -77,9 +78,19 @@ def compare(embeddings: list[Path], geometry: Path, json: bool = False, **option
         first, second, matched_by, about = _read_sets(embeddings, optimum, options, reader)
         comparison = compare_samples(optimum, first, second, **drawn)
         title = f"{' and '.join(path.name for path in embeddings)} against {geometry.name}"
-        about, spell = f"{about}; {_similarity(optimum)}", speller(optimum)
+        about = f"{about}; {_similarity(optimum)}"
+        spell = speller(optimum, partial(audit_command, optimum, embeddings, geometry, given))
         suggestion = spell(Keyword(SUGGESTION)) if optimum.advice else None
-        _report(report, optimum, title, about, notes, suggestion, (first.towers, comparison, known))
+        _report(
+            report,
+            optimum,
+            title,
+            about,
+            notes,
+            spell,
+            suggestion,
+            (first.towers, comparison, known),
+        )
         text = as_text(describe_comparison(comparison, worded(comparison.diagnosis, spell)))
         found = results.comparison_fields(comparison, spell) | {"matched_by": matched_by}
         steps.show("compare", f"{title}: {about}", text, found if json else None, notes)
@@ -160,6 +171,4 @@ def _report(
     if path:
         from cl_geometry.report.contents import html_report  # Matplotlib is slow to load
 
-        steps.write(
-            path, html_report(geometry, title, about, texts(notes), speller(geometry), *more)
-        )
+        steps.write(path, html_report(geometry, title, about, texts(notes), *more))

@@ -59,7 +59,7 @@ _EMBEDDINGS: Options = {
 _TEXTS: Options = {
     "texts": (
         REPEATED | _FILE,
-        "A table of ids and texts, for the report to show. Give that of the queries, and then "
+        "A table of ids and texts to show. For two towers, give that of the queries, and then "
         "that of the documents.",
     )
 }
@@ -236,4 +236,27 @@ def head_options() -> Options:
         "apply": (_FILE, "Apply this saved head to the features, in place of fitting one."),
         "tower": ({"choices": ["rows", "columns"]}, "With --apply, columns maps documents."),
         "out": (_FILE, "Save the head as an .npz file, or with --apply its output as .npy."),
+    } | (_JSON | _REPORT)
+
+
+def audit_options() -> Options:
+    left_out = "FILE", "temperature", "dim", "seed"
+    return {
+        "FILES": (
+            {"type": Path, "nargs": "+"},
+            "The features, and then the labels or judgements, as for evaluate. A saved geometry "
+            "may stand for its labels.",
+        ),
+        **{name: own for name, own in _objective_options().items() if name not in left_out},
+        "groups": (
+            _COLUMN,
+            "The column of the labels that has each row's group, such as its split.",
+        ),
+        "duplicates": (
+            bool,
+            "Look for duplicates and hubs, in a pass over all pairs (default: yes).",
+        ),
+        **_EMBEDDINGS,
+        **_TEXTS,
+        "out": (_FILE, "Write the whole table to a CSV file, with the most doubtful first."),
     } | (_JSON | _REPORT)

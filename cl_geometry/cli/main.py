@@ -27,6 +27,7 @@ _PURPOSES = {
     "evaluate": "Score embeddings of held-out samples by what their task is judged by.",
     "leaderboard": "Rank several models on the same samples, and say which differences are noise.",
     "head": "Fit the best linear head on given features, or apply a saved one to other features.",
+    "audit": "Give the chance that each label or pair is wrong, and find duplicates and hubs.",
     "loss-range": "Give the floor, the optimum and the collapsed loss of a batch.",
     "demo": "On digits, find an optimum, score a model, fit a head, and train two encoders.",
     "train": "Train a model, and compare it with the prediction.",
@@ -55,6 +56,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("evaluate", "evaluation:evaluate", analysis_options.evaluate_options()),
         ("leaderboard", "evaluation:leaderboard", analysis_options.leaderboard_options()),
         ("head", "head:head", analysis_options.head_options()),
+        ("audit", "audit:audit", analysis_options.audit_options()),
         ("loss-range", "analysis:loss_range", analysis_options.loss_range_options()),
         ("demo", "demo:run_demo", _DEMO),
     ):

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -113,22 +113,23 @@ def loss_range_fields(found: LossRange, classes: Labels | None) -> dict[str, Any
 
 
 def prototypes_csv(geometry: Geometry) -> bytes:
+    header = ["label", "samples", "within_cosine", *(f"z{k}" for k in range(geometry.dim))]
+    columns = geometry.weights.class_sizes, geometry.within_cosine, *geometry.prototypes.T
+    return spreadsheet([header, *zip(geometry.class_names, *columns, strict=True)])
+
+
+def spreadsheet(rows: Iterable[Iterable[Any]]) -> bytes:
     """The CSV starts with a byte-order mark, from which a spreadsheet knows that it is UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["label", "samples", "within_cosine", *(f"z{k}" for k in range(geometry.dim))])
-    columns = geometry.weights.class_sizes.tolist(), geometry.within_cosine.tolist()
-    for label, size, cosine, point in zip(
-        geometry.class_names, *columns, geometry.prototypes, strict=True
-    ):
-        writer.writerow([_never_a_formula(label), size, cosine, *point.tolist()])
+    writer.writerows(map(_never_a_formula, row) for row in rows)
     return text.getvalue().encode("utf-8-sig", "backslashreplace")
 
 
 def _never_a_formula(label: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if isinstance(label, np.number):
-        return label.item()
+    if isinstance(label, np.number | float):
+        return np.asarray(label).item()
     text = label_text(label)
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 

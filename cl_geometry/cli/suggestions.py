@@ -1,17 +1,32 @@
 """A geometry's suggestion as the command line would write it."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cl_geometry.cli.inputs.other_samples import READ_AS
 from cl_geometry.cli.notes import as_flag
-from cl_geometry.core.compare.diagnosis import SUGGESTION
+from cl_geometry.cli.options import TABLE
+from cl_geometry.core.compare.diagnosis import AUDIT, SUGGESTION
 from cl_geometry.core.distance.suggestion import scheme_to_soften, settings_under
 from cl_geometry.core.geometry.result import Geometry
+from cl_geometry.core.weights.other_labels import label_kind
 from cl_geometry.io.notes import Keyword
 
 _HELD_OUT = {"retrieval": "QUERIES JUDGEMENTS", "views": "VIEWS none"}
+_READING = {
+    "columns",
+    "bytes",
+    "id",
+    "ids",
+    "texts",
+    "label",
+    "drop_missing",
+    "verbatim",
+    "ignore_label",
+    *TABLE,
+}
 # A trial should not replace the user's files.
 _OUTPUTS = {"out", "prototypes", "report", "overwrite"}
 
@@ -25,12 +40,47 @@ def suggested_command(geometry: Geometry, file: Path, given: Mapping[str, Any]) 
     return shlex.join(words)
 
 
-def speller(geometry: Geometry) -> Callable[[Keyword], str]:
+def audit_command(
+    geometry: Geometry,
+    embeddings: Sequence[Path],
+    file: Path,
+    given: Mapping[str, Any],
+    is_held_out: bool,
+) -> str:
+    """The ``audit`` command for one of the sets that ``compare`` was ``given``."""
+    options = {name: value for name, value in given.items() if name in _READING}
+    weights, labels = geometry.weights, given.get("labels")
+    if is_held_out:
+        first, labels = given["held_out"]
+        embeddings = [first, *(given.get("held_out_documents", own) for own in embeddings[1:])]
+        options |= {"ids": None, "where": None}
+    if labels is None:
+        options |= dict.fromkeys(("label", "drop_missing", "verbatim", "ignore_label"))
+    elif weights.tower_count > 1:
+        options["scheme"] = weights.factors[0].name.replace("_", "-")
+    else:
+        options["scheme"] = READ_AS[label_kind(weights.factors[0])]
+        options["kernel"] = "cauchy" if options["scheme"] == "y-aware" else None
+        options.setdefault("label", list(weights.source.columns) if weights.source else None)
+    options |= {
+        "metric": None if geometry.metric == "cosine" else geometry.metric,
+        "out": "audit.csv",
+    }
+    return shlex.join(
+        ["cl-geometry", "audit", *map(str, [*embeddings, labels or file]), *_words(options)]
+    )
+
+
+def speller(
+    geometry: Geometry, audit: Callable[[bool], str] | None = None
+) -> Callable[[Keyword], str]:
     """Spell a diagnosis. A geometry does not know its file of labels, so it gives options alone."""
 
     def spell(keyword: Keyword) -> str:
         if keyword.name == SUGGESTION:
             return shlex.join(_words(_changes(geometry)))
+        if keyword.name == AUDIT and audit:
+            return audit(bool(keyword.value))
         if keyword.name == "held_out":  # Its value is the name of the task.
             return f"--held-out {_HELD_OUT.get(keyword.value, 'EMBEDDINGS LABELS')}"
         return as_flag(keyword)

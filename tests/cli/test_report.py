@@ -156,3 +156,15 @@ def test_a_head_has_its_scores_and_its_curves(program, people, show):
     page = show("r.html")
     assert f"{found['changes'][0]['after']:.4f}" in page.locator("table").first.inner_text()
     assert page.locator("img").count() == 1
+
+
+@pytest.mark.slow
+def test_an_audit_shows_labels_and_texts_as_text(program, show):
+    truth = np.arange(80) % 4
+    labels = np.array(HOSTILE)[[1, *truth[1:]]]
+    pd.DataFrame({"id": [f"s{k}" for k in range(80)], "y": labels, "text": labels}).to_csv("y.csv")
+    np.save("x.npy", np.eye(6)[truth] + 0.1 * np.random.default_rng(0).normal(size=(80, 6)))
+    program.text("audit x.npy y.csv --label y --scheme supcon --texts y.csv --report r.html")
+    page = show("r.html")
+    assert page.locator("td").all_inner_texts()[:3] == [f"s0: {HOSTILE[1]}", *HOSTILE[1::-1]]
+    assert (page.locator("img").count(), page.locator("script").count()) == (1, 0)

@@ -27,7 +27,7 @@ from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.table import name_matcher
 
 # Only the labels are kept of these weights, so any scheme that takes the same kind will read them.
-_READ_AS = {
+READ_AS = {
     LabelKind.CLASS: "supcon",
     LabelKind.MEASURES: "y-aware",
     LabelKind.DIRECTION: "xclr",
@@ -118,7 +118,7 @@ def _options_for(
     if not label and source.columns and names >= set(source.columns):
         label = _dealt(source.columns, weights.factors)
     own_id = source.id_column if source.id_column in names - {PANDAS_INDEX} else None
-    schemes = [_READ_AS[label_kind(factor)] for factor in weights.factors]
+    schemes = [READ_AS[label_kind(factor)] for factor in weights.factors]
     asked = asked if asked in {False, *names} else own_id
     return replace(labelling, settings=_ANY_SCALE, label=label, scheme=schemes, id=asked)
 

@@ -17,6 +17,8 @@ from cl_geometry.io.notes import Keyword, Message
 
 SUGGESTION = "suggestion"
 """The name of the keyword that stands for the geometry's suggested call."""
+AUDIT = "audit"
+"""That of the call that audits the labels. It has a value if they are the held-out ones."""
 
 _HELD_OUT = {"retrieval": "held_out=((U2, V2), W2)", "views": "held_out=(Z2, None)"}
 _OVERFITTING = 0.5  # Generalisation that costs this share of the training excess is overfitting.
@@ -159,11 +161,18 @@ class _Case:
 
     def _labels(self, count: int, which: str) -> str:
         noun = {"retrieval": "judgements", "views": "pairs of views"}.get(self._task, "labels")
-        return (
+        text = (
             f"Wrong {which}{noun} seem to limit this model most: about {counted(count, 'sample')} "
-            "lie far from their positives and account for the excess, while the others fit. Check "
-            "those with the largest excess. More training would only memorise them."
+            "lie far from their positives and account for the excess, while the others fit. More "
+            "training would only memorise them. "
         )
+        names = [factor.name for factor in self.geometry.weights.factors]
+        if self._task not in ("classes", "numbers", "retrieval") and names != ["jaccard"]:
+            return f"{text}Check the samples with the largest excess."
+        arguments = "Z2, W2" if which else "Z, W"
+        arguments += ', "euclidean"' * (self.geometry.metric == "euclidean")
+        call = Keyword(AUDIT, which, in_python=f"clg.audit({arguments})")
+        return Message(text, "This lists them, each with a probability:", "\n", call)
 
     def _nearly_done(self) -> Verdict:
         found = self.found

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from cl_geometry.base.arrays import Array, Indices, members, row_blocks
-from cl_geometry.base.labels import encode_labels
+from cl_geometry.base.arrays import Array, Indices, members
 from cl_geometry.base.wording import counted
+from cl_geometry.core.head.folds import dealt, joined, with_copies
 from cl_geometry.core.head.linear_head import LinearHead
 from cl_geometry.core.scoring.embedding import Embedding
 from cl_geometry.core.scoring.evaluation.classes import Classes
@@ -17,8 +17,6 @@ from cl_geometry.core.scoring.evaluation.groups import Groups
 from cl_geometry.core.scoring.evaluation.subject import Subject
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.other_labels import takes_other_labels
-
-_DISTINCT_SHARE = 0.1  # Features with fewer distinct rows than this are coarse, and not copied.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,33 +86,19 @@ class Examples:
         """
         units, count = self._units(), 4 if self.cv == 2 else self.cv
         is_dealt = ~self.is_too_rare if self.groups is None else np.ones(len(units), bool)
-        sizes, parts = np.bincount(units, is_dealt), np.full(units.max() + 1, -1)
-        if (dealt := np.count_nonzero(sizes)) < count:
+        if (found := len(np.unique(units[is_dealt]))) < count:
             noun = "sample" if self.groups is None else "group"
             raise ValueError(
                 f"cv={self.cv} needs at least {count} {noun}s that can be held out apart, but X "
-                f"has only {counted(int(dealt), noun)} of that kind"
+                f"has only {counted(found, noun)} of that kind"
             )
-        # Going through the classes in turn gives each part its share of every class.
-        luck, loads = np.random.default_rng(0).random(len(sizes)), [0.0] * count
-        for unit in np.lexsort((luck, self.labels[members(units)], -sizes))[:dealt]:
-            parts[unit] = lightest = loads.index(min(loads))
-            loads[lightest] += sizes[unit]
-        return parts[units]
+        return dealt(units, self.labels, is_dealt, count)
 
     def _units(self) -> Indices:
-        """Join the samples that must share a fold. A copy in training would flatter its twin."""
+        """Number the sets of samples that must share a fold."""
         units = np.arange(len(self.labels)) if self.groups is None else self.groups
-        if self.holds_out_classes:
-            units = _joined(units, self.labels)
-        rows, first = self.features[0], members(self.subject.owners)
-        direction = np.random.default_rng(0).normal(size=rows.shape[1])
-        marks = [
-            (rows[first[own]] * direction).sum(1) for own in row_blocks(len(first), rows.shape[1])
-        ]
-        with_copies = _joined(units, encode_labels(np.concatenate(marks))[1])
-        is_fine = with_copies.max() >= max(_DISTINCT_SHARE * units.max(), self.cv + 1)
-        return with_copies if is_fine else units
+        units = joined(units, self.labels) if self.holds_out_classes else units
+        return with_copies(units, self.features[0], members(self.subject.owners), self.cv)
 
     def rows_of(self, samples: Indices) -> Indices:
         """Return the rows of these samples in the first tower, with view 1 of all of them first."""
@@ -146,13 +130,3 @@ def embedded(head: LinearHead, features: Embedding) -> Embedding:
         if features.similarity.spherical and not (is_seen := points.any(axis=1)).all():
             towers[k] = np.where(is_seen[:, None], points, 1.0)  # A zero row has no cosine.
     return replace(features, towers=tuple(towers))
-
-
-def _joined(first: Indices, second: Indices) -> Indices:
-    """Number the sets of samples that are linked by an equal entry in either array."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    size = first.max() + second.max() + 2
-    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
-    return encode_labels(connected_components(links, directed=False)[1][first])[1]

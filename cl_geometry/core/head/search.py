@@ -89,22 +89,10 @@ class Search:
         return Choice(best, helps or is_blind, path)
 
     def _best_start(self, cost: Callable[[Setting], float]) -> Setting:
-        """Change one setting at a time, for as long as that helps."""
         examples = self.examples
-        may_lift = examples.is_spherical and self.dim != 1
         is_ordered = not (examples.has_classes or examples.subject.has_views)
-        options: dict[str, tuple[float, ...]] = {
-            "scaling": tuple(range(len(self._scales))),
-            "shrinkage": _SHRINKAGES,
-            "saturation": _SATURATIONS,
-            "lift": (0.0, _LIFT)[: 1 + may_lift],
-        }
-        best, before = Setting(lift=_LIFT * (may_lift and is_ordered)), None
-        while best != before:
-            before = best
-            for name, values in options.items():
-                best = _downhill(best, name, values, cost)
-        return best
+        may_lift = examples.is_spherical and self.dim != 1
+        return best_start(cost, len(self._scales), may_lift, is_ordered)
 
     def _temperature(self, trials: list[Trial], start: Setting) -> float | None:
         if self.examples.weights.tower_count > 1 or (
@@ -143,6 +131,24 @@ class Search:
             self._fits[trained] = self.fits(samples)
         scored = np.flatnonzero(np.isin(parts, [*held_out]) & ~self.examples.is_too_rare)
         return Trial(self.examples, self._fits[trained], samples, scored)
+
+
+def best_start(
+    cost: Callable[[Setting], float], scalings: int, may_lift: bool, is_ordered: bool
+) -> Setting:
+    """Change one setting at a time, for as long as that helps. Ordered labels start lifted."""
+    options: dict[str, tuple[float, ...]] = {
+        "scaling": tuple(range(scalings)),
+        "shrinkage": _SHRINKAGES,
+        "saturation": _SATURATIONS,
+        "lift": (0.0, _LIFT)[: 1 + may_lift],
+    }
+    best, before = Setting(lift=_LIFT * (may_lift and is_ordered)), None
+    while best != before:
+        before = best
+        for name, values in options.items():
+            best = _downhill(best, name, values, cost)
+    return best
 
 
 def _downhill(

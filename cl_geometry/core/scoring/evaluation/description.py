@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,17 +42,26 @@ Namer = Callable[[int, int], str]
 
 def namer(weights: Weights, texts: Sequence[Mapping[str, str]] | None = None) -> Namer:
     """Name a row by its id, or else by its number. Its text follows if ``texts`` has one."""
-    ids, side = weights.source.sample_ids if weights.source else None, weights.sides[0]
+    side, ids = weights.sides[0], cache(partial(row_ids, weights))
 
     def name(role: int, row: int) -> str:
-        tower = side.candidates if role else side.anchors
-        own = ids[tower.samples.start + row] if ids else str(row)
+        tower = (side.candidates if role else side.anchors).number
+        own = ids(tower)[row]
         if texts is None:
             return short_label(own)
-        text = texts[tower.number].get(own)
+        text = texts[tower].get(own)
         return short_label(f"{own}: {text}" if text else own, _LONGEST_TEXT)
 
     return name
+
+
+def row_ids(weights: Weights, tower: int) -> list[str]:
+    """Return the id of each sample of a tower, or else its row from 0 in the user's table."""
+    source, own = weights.source, weights.towers[tower]
+    if source and (ids := source.sample_ids):
+        return ids[own.samples]
+    has_rows = source and weights.tower_count == 1
+    return [*map(str, source.kept.tolist() if source and has_rows else range(len(own.class_index)))]
 
 
 def describe_evaluation(

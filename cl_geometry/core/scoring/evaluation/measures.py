@@ -27,8 +27,8 @@ class Measures(Task):
         depth = NEIGHBOURS if subject.gallery else depth_for_halving(NEIGHBOURS)
         self.neighbours = Neighbours(len(self.anchors), depth)
         self.labels, self.truth = (
-            _labels_of(self.candidates),
-            _labels_of(subject.weights)[self.anchors],
+            labels_of(self.candidates),
+            labels_of(subject.weights)[self.anchors],
         )
 
     def readers(self, side: int) -> list[Reader]:
@@ -47,7 +47,7 @@ class Measures(Task):
         return {"mae": Score.of_neighbours(errors, owners, self.anchors, rescore, is_share=False)}
 
 
-def _labels_of(weights: Weights) -> Floats:
+def labels_of(weights: Weights) -> Floats:
     labels = [factor.labels for factor in weights.factors if factor.labels is not None]
     return np.column_stack(labels).astype(np.float64)[weights.class_index]
 

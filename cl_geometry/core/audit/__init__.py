@@ -1,0 +1,1 @@
+"""Which labels or pairs are wrong, which samples are copies, and which are near to everything."""
