@@ -78,11 +78,9 @@ def small_list(seed: int) -> float:
     import torch
 
     rng = np.random.default_rng(seed)
-    samples, size, dim = (
-        int(rng.integers(12, 60)),
-        int(rng.integers(4, 12)),
-        int(rng.integers(2, 6)),
-    )
+    samples = int(rng.integers(12, 60))
+    size = int(rng.integers(4, 12))
+    dim = int(rng.integers(2, 6))
     temperature, labels = rng.choice([0.1, 0.2, 0.5]), rng.integers(size - 1, size=samples)
     batches = np.array(
         [rng.choice(samples, size, replace=False) for _ in range(rng.integers(2, 12))]

@@ -46,10 +46,8 @@ COMMON_VIEWS = AUGMENTS | {"none of the runs'": Augment(1.0, 0.25)}
 
 def settings() -> list[tuple[str, float, int, int]]:
     """Give each augmentation as many runs, with τ, the width and the steps drawn at random."""
-    rng, grid = (
-        np.random.default_rng(0),
-        [*itertools.product((0.05, 0.2, 0.5), (8, 32, 128), (100, 400, 1_200))],
-    )
+    rng = np.random.default_rng(0)
+    grid = [*itertools.product((0.05, 0.2, 0.5), (8, 32, 128), (100, 400, 1_200))]
     return [
         (name, *grid[k])
         for name in AUGMENTS

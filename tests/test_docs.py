@@ -160,7 +160,7 @@ def entries(site):
 
 
 def test_the_manual_builds_and_loads_nothing_from_the_network(site):
-    assert "A contrastive loss asks for a shape" in site["index.html"]
+    assert "What shape does my objective ask for" in site["index.html"]
     remote = r'<(?:script|link|img)[^>]*(?:src|href)="(?:https?:)?//'
     assert [name for name, page in site.items() if re.search(remote, page)] == []
 

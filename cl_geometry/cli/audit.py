@@ -25,11 +25,9 @@ def audit(files: list[Path], json: bool = False, **options: Any) -> None:
     if not features:
         raise ValueError("give the features, and then the file of labels")
     out, report, group = (options.pop(name, None) for name in ("out", "report", "groups"))
-    ids, text_files, documents = (
-        options.pop("ids", []),
-        options.pop("texts", []),
-        options.get("documents"),
-    )
+    ids = options.pop("ids", [])
+    text_files = options.pop("texts", [])
+    documents = options.get("documents")
     inputs = [*files, *ids, *text_files, documents, options.get("label_embeddings")]
     steps.check_outputs(inputs, {audit_table.KIND: out, results.REPORT_FILE: report}, options)
     metric = as_choice(options.pop("metric", "cosine"), "metric", ("cosine", "euclidean"))

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_digits
 
 import cl_geometry as clg
 from cl_geometry.base.arguments import as_choice, as_integer
 from cl_geometry.io.atomic import FileKind, atomic_write, writable
 from cl_geometry.plot.class_cosines import class_cosines, learned_beside_predicted
-from cl_geometry.training.vision.digits import TEMPERATURE, Outcome, long_tail_digits
+from cl_geometry.training.vision.digits import TEMPERATURE, Outcome, long_tail_digits, small_digits
 
 _FIGURE = FileKind("figure of Matplotlib's", lambda file: b"Matplotlib" in file.read(2**24))
 
@@ -33,7 +32,7 @@ def run_demo(seed: int = 0, out: Path = Path("demo.png"), overwrite: bool = Fals
 
 def _answers(seed: int) -> Iterator[str]:
     """The pixels stand for a frozen model's features. A third of the digits are held out."""
-    pixels, digits = load_digits(return_X_y=True)
+    pixels, digits = small_digits()
     test = np.random.default_rng(seed).random(len(digits)) < 1 / 3
     X, labels, W = pixels[~test], digits[~test], clg.weights.supcon(digits[test])
     geometry = clg.realize(clg.weights.supcon(labels), temperature=0.2)

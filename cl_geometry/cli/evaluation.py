@@ -79,11 +79,9 @@ class _Input:
     @classmethod
     def read(cls, files: list[Path], options: dict[str, Any], notes: list[Any], most: int) -> Self:
         ids, galleries, text_files = (options.pop(name, []) for name in ("ids", "gallery", "texts"))
-        report, documents, group = (
-            options.pop("report", None),
-            options.get("documents"),
-            options.pop("groups", None),
-        )
+        report = options.pop("report", None)
+        documents = options.get("documents")
+        group = options.pop("groups", None)
         inputs = [
             *files,
             *ids,
@@ -95,10 +93,8 @@ class _Input:
         steps.check_outputs(inputs, {results.REPORT_FILE: report}, options)
         metric = as_choice(options.pop("metric", "cosine"), "metric", METRICS)
         settings = Settings.checked(options.pop("temperature", None), options.pop("k", 10), True)
-        reading, labelling = (
-            steps.take(ReadOptions, dict(options)),
-            steps.take(LabelOptions, options | {"settings": {}}),
-        )
+        reading = steps.take(ReadOptions, dict(options))
+        labelling = steps.take(LabelOptions, options | {"settings": {}})
         columns = ColumnOptions(options.pop("columns", ()), options.get("id"))
         reader = EmbeddingReader(
             replace(reading, where=()),

@@ -41,7 +41,7 @@ def read_versioned(
             archive = NpzArchive(file, own=True)
             if "format_version" not in archive:
                 raise Refusal(f"it has no format version, so {writer} did not write it")
-            if marker not in archive:
+            if "header" in archive and marker not in archive:  # It is ours, but of another kind.
                 raise Refusal(f"it lacks {marker!r}")
             with parsing(f"saved {kind}"):
                 version = int(archive["format_version"])

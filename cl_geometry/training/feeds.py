@@ -83,10 +83,8 @@ class _Pairs(Feed):
         return batch, (batch[:, None] + offsets).ravel()
 
     def arguments(self, batch: Indices, embed: Embed) -> tuple[Any, ...]:
-        weights, (rows, columns) = (
-            self.split.weights,
-            self._rows_and_columns(batch[processes.own_share()]),
-        )
+        weights = self.split.weights
+        rows, columns = self._rows_and_columns(batch[processes.own_share()])
         z = embed(np.append(rows, len(weights) + columns))
         return (z[: len(rows)], z[len(rows) :]), weights[
             self._rows_and_columns(processes.in_rank_order(batch))

@@ -75,8 +75,15 @@ def results():
     W = clg.weights.soft_supcon([MARKUP, MARKUP, "é", "é", "c", "c", "c"])
     geometry = clg.realize(W, temperature=0.5)
     run = Run({"temperature": 0.5, "data": MARKUP}, {"test": {"r²": None, "loss": 1.0}}, {}, {}, {})
+    labels = np.array([MARKUP, "é"] * 9)
+    X = np.random.default_rng(0).normal(size=(18, 3)) + 3 * (labels == MARKUP)[:, None]
+    classes = clg.weights.supcon(labels)
     return [
         geometry,
+        clg.evaluate(X, classes, groups=labels[::-1]),
+        clg.leaderboard({MARKUP: X, "é": X[::-1]}, classes),
+        clg.ContrastiveHead().fit(X, labels).summary_,
+        clg.audit(X, classes),
         clg.compare(np.random.default_rng(0).normal(size=(7, 3)), geometry),
         clg.gap_breakdown(geometry),
         clg.loss_range(W, 7),

@@ -281,10 +281,8 @@ def test_loss_range_is_the_function_on_a_file(program, people):
 
 @pytest.mark.slow
 def test_loss_range_takes_the_samplers_and_the_queue(program, people):
-    line, W = (
-        "loss-range people.csv --label site --scheme supcon --batch-size 4",
-        weights.supcon(people.site),
-    )
+    line = "loss-range people.csv --label site --scheme supcon --batch-size 4"
+    W = weights.supcon(people.site)
     found = program.json(f"{line} --per-class 2 --queue 2 --dim 2")
     expected = clg.loss_range(W, 4, per_class=2, queue=2, dim=2)
     assert (found["lower_bound"], found["queue"], found["dim"]) == (expected.lower_bound, 2, 2)

@@ -30,10 +30,8 @@ def jitter(size):
 
 
 def test_weights_train_as_the_scheme_that_built_them_does():
-    by_name, by_weights = (
-        trained("supcon", TRAIN, TEST),
-        trained(clg.weights.supcon(LABELS), TRAIN[0], TEST),
-    )
+    by_name = trained("supcon", TRAIN, TEST)
+    by_weights = trained(clg.weights.supcon(LABELS), TRAIN[0], TEST)
     assert by_weights.history["loss"] == pytest.approx(by_name.history["loss"], abs=1e-4)
     assert by_weights.metrics["train"]["excess"] == pytest.approx(
         by_name.metrics["train"]["excess"], abs=1e-3

@@ -11,9 +11,9 @@ from cl_geometry.base.arguments import as_choice
 from cl_geometry.base.arrays import Indices
 from cl_geometry.base.budget import Budget
 from cl_geometry.base.wording import label_values
-from cl_geometry.core.audit import neighbourhoods
 from cl_geometry.core.audit.label_models import ClassModel, LabelModel, MeasureModel, TagModel
 from cl_geometry.core.audit.labels import FOLDS, LabelAudit
+from cl_geometry.core.audit.neighbourhoods import Neighbourhoods
 from cl_geometry.core.audit.pairs import PairAudit
 from cl_geometry.core.audit.result import Audit, Confusion
 from cl_geometry.core.head.folds import components, joined_if_fine, with_copies
@@ -23,9 +23,6 @@ from cl_geometry.core.scoring.evaluation.evaluate import task_of
 from cl_geometry.core.scoring.evaluation.groups import Groups
 from cl_geometry.core.scoring.evaluation.measures import Measures
 from cl_geometry.core.scoring.evaluation.subject import Subject
-from cl_geometry.core.scoring.logits import place
-from cl_geometry.core.scoring.neighbours import JudgedNeighbours
-from cl_geometry.core.scoring.targets import targets_of
 from cl_geometry.core.weights.other_labels import label_kind
 from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
@@ -111,98 +108,42 @@ def _of_labels(subject: Subject, groups: Any, duplicates: bool, budget: Budget) 
     if subject.views > 1:
         means = features.towers[0].reshape(subject.views, count, -1).mean(axis=0)
         features = replace(features, weights=features.weights[:count], towers=(means,))
-    model, rows, weights = (
+    model, rows, near = (
         kind(features.weights, features.towers[0]),
         np.arange(count),
-        features.weights,
-    )
-    units, copies, hubs, conflicts = (
-        with_copies(rows, features.towers[0], rows, FOLDS),
-        None,
-        None,
-        0,
+        Neighbourhoods(),
     )
     if duplicates:
-        (tower,) = place(features.towers, features.similarity.metric)
-        nearest = neighbourhoods.nearest(tower, tower, None, budget).nearest
-        copies, is_copy = neighbourhoods.copies(tower, nearest)
-        copies, conflicts = _conflicts_first(
-            copies, [model.index, *([named.codes] if named else [])]
-        )
-        hubs = neighbourhoods.hubs(nearest[~is_copy], count)
-        units = joined_if_fine(units, components(copies[:, 0], copies[:, 1], count), FOLDS)
+        near = Neighbourhoods.of_one_tower(features, named and named.codes, budget)
+    units = with_copies(rows, features.towers[0], rows, FOLDS)
+    if near.duplicates is not None:
+        first, second = near.duplicates.T
+        units = joined_if_fine(units, components(first, second, count), FOLDS)
     found = LabelAudit(features, model, units, budget).verdicts()
     chances = found.chances if found.is_informative else np.full(count, np.nan)
-    suggested = np.where(
-        (chances > 0.5).reshape(-1, *[1] * (model.given.ndim - 1)), found.others, model.given
-    )
+    suggested = model.given.copy()
+    suggested[chances > 0.5] = found.others[chances > 0.5]
+    has_confusions = kind is ClassModel and found.is_informative
     return Audit(
-        task=model.task,
-        probability=chances,
-        pairs=None,
+        model.task,
+        chances,
+        features.weights,
         suggested=model.spelled(suggested),
-        noise_rate=float(np.nanmean(chances)) if found.is_informative else math.nan,
-        left_out=int(np.isnan(chances).sum()),
-        confusions=_confusions(model, found.guesses)
-        if kind is ClassModel and found.is_informative
-        else None,
-        duplicates=copies,
-        conflicts=conflicts,
-        hubs=hubs and hubs[0],
-        outranking=None,
-        weights=weights,
-        hub_counts=hubs and hubs[1],
+        confusions=_confusions(model, found.guesses) if has_confusions else None,
         groups=named and named.names[named.codes],
+        **near._asdict(),
     )
 
 
 def _of_pairs(features: Embedding, duplicates: bool, budget: Budget) -> Audit:
     assert isinstance(features.weights, TwoTowerWeights)
     weights, judge = replace(features.weights, direction="rows"), PairAudit(features, budget)
-    chances, _, is_informative = judge.verdicts()
-    chances = chances if is_informative else np.full(len(chances), np.nan)
-    order, copies, hubs, outranking, conflicts = (
-        np.argsort(-chances, kind="stable"),
-        None,
-        None,
-        None,
-        0,
+    chances = judge.verdicts()
+    order = np.argsort(-chances, kind="stable")
+    near = (
+        Neighbourhoods.of_documents(features, weights, budget) if duplicates else Neighbourhoods()
     )
-    if duplicates:
-        queries, documents = place(features.towers, features.similarity.metric)
-        ranked = neighbourhoods.nearest(
-            queries, documents, targets_of(weights, weights.sides[0]), budget
-        )
-        assert isinstance(ranked, JudgedNeighbours)
-        hubs, outranking = (
-            neighbourhoods.hubs(ranked.nearest, weights.shape[1]),
-            neighbourhoods.outranking(ranked),
-        )
-        copies = neighbourhoods.copies(
-            documents, neighbourhoods.nearest(documents, documents, None, budget).nearest
-        )[0]
-        copies, conflicts = _conflicts_first(copies, [weights.towers[1].class_index])
-    return Audit(
-        task="pairs",
-        probability=chances[order],
-        pairs=judge.pairs[order],
-        suggested=None,
-        noise_rate=float(chances.mean()),
-        left_out=int(np.isnan(chances).sum()),
-        confusions=None,
-        duplicates=copies,
-        conflicts=conflicts,
-        hubs=hubs and hubs[0],
-        outranking=outranking,
-        weights=weights,
-        hub_counts=hubs and hubs[1],
-        groups=None,
-    )
-
-
-def _conflicts_first(copies: Indices, codes: list[Indices]) -> tuple[Indices, int]:
-    differs = np.any([own[copies[:, 0]] != own[copies[:, 1]] for own in codes], axis=0)
-    return copies[np.argsort(~differs, kind="stable")], int(differs.sum())
+    return Audit("pairs", chances[order], weights, pairs=judge.pairs[order], **near._asdict())
 
 
 def _confusions(model: LabelModel, guesses: Indices) -> tuple[Confusion, ...]:

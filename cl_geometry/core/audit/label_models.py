@@ -37,6 +37,8 @@ class LabelModel(ABC):
 
     task: ClassVar[str]
     first: ClassVar[list[float]] = [0.0]  # the parameters that the fit starts from
+    smallest_class: ClassVar[int] = 0  # A label needs this many samples to be judged.
+    doubtful_ways: ClassVar[int] = 0  # So many last ways of being wrong need clear evidence.
 
     def __init__(self, weights: Weights, features: Array) -> None:
         self.weights, self.index, self.features = weights, weights.class_index, features
@@ -70,8 +72,14 @@ class LabelModel(ABC):
     def given(self) -> Array:
         """Each sample's label, in the form of the guesses."""
 
+    @property
+    def width(self) -> int:
+        """The number of columns in the evidence."""
+        return int(self.given.shape[1])
+
+    @abstractmethod
     def spelled(self, labels: Array) -> Labels:
-        return np.asarray(labels)
+        """Turn guesses into labels as the user gave them."""
 
 
 class ClassModel(LabelModel):
@@ -82,7 +90,7 @@ class ClassModel(LabelModel):
     """
 
     task, first = "classes", [0.5]
-    SWAPS = 2  # So many of the ways, which come last, are swaps between alike classes.
+    smallest_class, doubtful_ways = 3, 2
 
     def reference(self, points: Floats, trained: Indices) -> tuple[Floats, Any]:
         present, codes = np.unique(self.index[trained], return_inverse=True)
@@ -153,6 +161,10 @@ class ClassModel(LabelModel):
     @property
     def given(self) -> Array:
         return self.index
+
+    @property
+    def width(self) -> int:
+        return self.weights.class_count
 
     def spelled(self, labels: Array) -> Labels:
         return np.asarray(self.weights.classes[labels])

@@ -18,7 +18,7 @@ from cl_geometry.core.head.search import best_start
 from cl_geometry.core.head.start import column_scales
 from cl_geometry.core.scoring.embedding import Embedding
 
-FOLDS, SMALLEST_CLASS = 8, 3
+FOLDS = 8
 _FIRST_FOLDS = 4  # The first round only finds the suspects, so it joins the folds in pairs.
 _PROBED, _FITTED_ENTRIES = 1_000, 2**20  # the samples that choose the head; the mixture's evidence
 
@@ -29,7 +29,6 @@ class Verdicts(NamedTuple):
     chances: Floats
     guesses: Array
     others: Array
-    mixture: Mixture
     is_informative: bool
 
 
@@ -52,28 +51,24 @@ class LabelAudit:
     def verdicts(self) -> Verdicts:
         """Judge all samples, and then again by heads that have not seen the suspects."""
         setting, folds = self._setting(), self._folds
-        first = self._round(
-            setting, np.where(folds < 0, -1, folds % _FIRST_FOLDS), np.zeros(len(folds), bool)
-        )
+        joined = np.where(folds < 0, -1, folds % _FIRST_FOLDS)
+        first = self._round(setting, joined, np.zeros(len(folds), bool))
         if not first.is_informative:
             return first
         is_suspect, index = first.chances > 0.5, self.model.index
-        if isinstance(
-            self.model, ClassModel
-        ):  # A class that lost all its samples could not be met.
-            is_suspect &= np.bincount(index, ~is_suspect)[index] >= SMALLEST_CLASS
+        # A class must keep enough samples to have a mean in every fold.
+        is_suspect &= np.bincount(index, ~is_suspect)[index] >= self.model.smallest_class
         return self._round(setting, folds, is_suspect)
 
     @cached_property
     def _folds(self) -> Indices:
         """A class too small to be judged is in no fold, and so is always trained on."""
-        index, is_judged = self.model.index, np.ones(len(self.units), bool)
-        if isinstance(self.model, ClassModel):
-            distinct = np.unique(np.column_stack([index, self.units]), axis=0)[:, 0]
-            is_judged = np.bincount(distinct)[index] >= SMALLEST_CLASS
+        index = self.model.index
+        distinct = np.unique(np.column_stack([index, self.units]), axis=0)[:, 0]
+        is_judged = np.bincount(distinct)[index] >= self.model.smallest_class
         if len(np.unique(self.units[is_judged])) < FOLDS:
             raise ValueError(
-                f"an audit needs {FOLDS} distinct samples, in classes of {SMALLEST_CLASS} or more; "
+                f"an audit needs {FOLDS} distinct samples, in classes of three or more; "
                 "for measures such as ages, use y-Aware's weights"
             )
         return np.where(is_judged, dealt(self.units, index, is_judged, FOLDS), -1)
@@ -86,14 +81,11 @@ class LabelAudit:
 
         @cache
         def cost(setting: Setting) -> float:
-            return -self._mixture(
-                *self._evidence([self._judged(fits, setting, rows, trained)], len(rows))
-            ).likelihood
+            judged = self._judged(fits, setting, rows, trained)
+            return -self._mixture(*self._evidence([judged], len(rows))).likelihood
 
-        is_spherical, has_classes = (
-            self.features.similarity.spherical,
-            isinstance(self.model, ClassModel),
-        )
+        is_spherical = self.features.similarity.spherical
+        has_classes = isinstance(self.model, ClassModel)
         return best_start(cost, len(self._scales), is_spherical, not has_classes)
 
     def _round(self, setting: Setting, folds: Indices, is_suspect: np.ndarray) -> Verdicts:
@@ -101,28 +93,19 @@ class LabelAudit:
         for fold in range(folds.max() + 1):
             fits, trained = self._fits((folds != fold) & ~is_suspect)
             judged.append(self._judged(fits, setting, np.flatnonzero(folds == fold), trained))
-        width = (
-            self.features.weights.class_count
-            if isinstance(model, ClassModel)
-            else model.given.shape[1]
-        )
-        evidence, fitted = self._evidence(
-            judged, max(_FITTED_ENTRIES // width, _PROBED) // len(judged)
-        )
+        most = max(_FITTED_ENTRIES // model.width, _PROBED) // len(judged)
+        evidence, fitted = self._evidence(judged, most)
         mixture = self._mixture(evidence, fitted)
-        if isinstance(model, ClassModel):
+        if model.doubtful_ways:
             terms = partial(model.terms, evidence, fitted)
-            mixture = mixture.with_needed_ways(terms, len(fitted), model.SWAPS)
+            mixture = mixture.with_needed_ways(terms, len(fitted), model.doubtful_ways)
         chances, (guesses, others) = np.full(len(folds), np.nan), np.array([model.given] * 2)
-        for evidence, rows in self._in_blocks(judged, width):
-            arguments = evidence, rows, mixture.parameters
-            chances[rows] = mixture.chances(model.terms(*arguments))
-            guesses[rows], others[rows] = (
-                model.guesses(*arguments),
-                model.others(evidence, rows, mixture),
-            )
+        for evidence, rows in self._in_blocks(judged):
+            chances[rows] = mixture.chances(model.terms(evidence, rows, mixture.parameters))
+            guesses[rows] = model.guesses(evidence, rows, mixture.parameters)
+            others[rows] = model.others(evidence, rows, mixture)
         is_informative = mixture.beats(float(model.blind(fitted).mean()), len(fitted))
-        return Verdicts(chances, guesses, others, mixture, is_informative)
+        return Verdicts(chances, guesses, others, is_informative)
 
     @cached_property
     def _scales(self) -> list[Floats]:
@@ -136,10 +119,8 @@ class LabelAudit:
     def _judged(
         self, fits: OneTowerFits, setting: Setting, rows: Indices, trained: Indices
     ) -> _Judged:
-        (affine,), towers = (
-            fits.head(setting).maps,
-            (self.features.towers[0][rows], fits.training.towers[0]),
-        )
+        (affine,) = fits.head(setting).maps
+        towers = self.features.towers[0][rows], fits.training.towers[0]
         points, known = (np.asarray(affine(own), np.float64) for own in towers)
         if self.features.similarity.spherical:
             points, known = directions(points), directions(known)
@@ -157,9 +138,9 @@ class LabelAudit:
         evidence, rows = map(np.concatenate, zip(*pairs, strict=True))
         return evidence, rows
 
-    def _in_blocks(self, judged: list[_Judged], width: int) -> Iterator[tuple[Array, Indices]]:
+    def _in_blocks(self, judged: list[_Judged]) -> Iterator[tuple[Array, Indices]]:
         for rows, points, known, labels in judged:
-            for block in row_blocks(len(rows), width, least=1_024):
+            for block in row_blocks(len(rows), self.model.width, least=1_024):
                 yield self.model.evidence(points[block], known, labels), rows[block]
 
     def _mixture(self, evidence: Array, rows: Indices) -> Mixture:

@@ -58,8 +58,8 @@ class PairAudit:
         is_given = (rows == columns) | (self.features.weights.factors[0].name == "two_tower")
         return np.asarray(np.column_stack([rows, columns])[is_given], np.intp)
 
-    def verdicts(self) -> tuple[Floats, Mixture, bool]:
-        """Return each pair's chance of being wrong, the mixture, and whether the features tell."""
+    def verdicts(self) -> Floats:
+        """Return each pair's chance of being wrong, or NaN if the features say too little."""
         chances, count = np.zeros(len(self.pairs)), len(self.pairs)
         fitted = np.random.default_rng(0).permutation(count)[:_FITTED_PAIRS]
         for _ in range(2):  # In the second round a suspect no longer speaks for the others.
@@ -70,7 +70,7 @@ class PairAudit:
                     self._evidence(np.arange(count)[block], trust), mixture.parameters
                 )
                 chances[block] = mixture.chances(terms)
-        return chances, mixture, mixture.beats(0.0, len(fitted))
+        return chances if mixture.beats(0.0, len(fitted)) else np.full(count, np.nan)
 
     @cached_property
     def _towers(self) -> tuple[PlacedTower, ...]:

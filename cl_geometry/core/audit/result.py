@@ -12,6 +12,7 @@ from cl_geometry.base.display import Block, Result, Table, number
 from cl_geometry.base.wording import counted, short_label
 from cl_geometry.core.audit.neighbourhoods import NEAREST
 from cl_geometry.core.scoring.evaluation.description import PRINTED_ROWS, Namer, namer
+from cl_geometry.core.scoring.evaluation.score import mean_of
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.other_labels import label_namer
 
@@ -46,16 +47,7 @@ class Audit(Result):
     It is NaN for a sample whose class has under three distinct samples, and for all samples if the
     features say nothing of the labels.
     """
-    pairs: Indices | None
-    """For two towers, the (row, column) of each positive pair, with the most doubtful first."""
-    suggested: Labels | None
-    """Each sample's likeliest label, which is its own unless ``probability`` is over ½."""
-    noise_rate: float
-    """The estimated share of wrong labels or pairs. It misses errors that look natural."""
-    left_out: int
-    """How many samples or pairs have no probability."""
-    confusions: tuple[Confusion, ...] | None
-    """For classes, up to 20 pairs of them, with the most often confused first."""
+    weights: Weights
     duplicates: Indices | None
     """The pairs of rows that are nearly the same point, of shape (m, 2); for two towers, columns.
 
@@ -65,14 +57,29 @@ class Audit(Result):
     """How many of the duplicates have different labels, or are in different groups."""
     hubs: Indices | None
     """The rows or columns that are among the 10 nearest of too many anchors, the worst first."""
+    hub_counts: Indices | None
     outranking: Indices | None
     """For two towers, each (row, column) with no weight that the row ranks above all its positives.
 
     A query has up to 10. They are candidates to judge, and not errors.
     """
-    weights: Weights
-    hub_counts: Indices | None
-    groups: Labels | None
+    pairs: Indices | None = None
+    """For two towers, the (row, column) of each positive pair, with the most doubtful first."""
+    suggested: Labels | None = None
+    """Each sample's likeliest label, which is its own unless ``probability`` is over ½."""
+    confusions: tuple[Confusion, ...] | None = None
+    """For classes, up to 20 pairs of them, with the most often confused first."""
+    groups: Labels | None = None
+
+    @property
+    def noise_rate(self) -> float:
+        """The estimated share of wrong labels or pairs. It misses errors that look natural."""
+        return mean_of(self.probability)
+
+    @property
+    def left_out(self) -> int:
+        """How many samples or pairs have no probability."""
+        return int(np.isnan(self.probability).sum())
 
     @property
     def suspects(self) -> Indices:

@@ -103,10 +103,8 @@ def _has_structure(embedding: Embedding) -> bool:
         np.fill_diagonal(table, np.inf)
         return np.asarray(np.sqrt(np.maximum(table.min(axis=1), 0)))
 
-    own, others = (
-        nearest(points),
-        nearest(directions(noise) if embedding.similarity.spherical else noise),
-    )
+    own = nearest(points)
+    others = nearest(directions(noise) if embedding.similarity.spherical else noise)
     error = np.sqrt((own.var() + others.var()) / len(own))
     # One coordinate has no structure to lose, so there a shuffle cannot be told from noise.
     return width == 1 or bool(others.mean() - own.mean() > max(4 * error, 0.03 * others.mean()))

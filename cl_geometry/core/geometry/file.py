@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cl_geometry.base import tolerances
 from cl_geometry.base.arguments import as_integer, is_moderate
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.source import Source
@@ -61,6 +62,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "dim": problem.dim,
         "seed": options.seed,
         **{key: getattr(solution, key) for key in _OUTCOME},
+        "limited": solution.limited,
         "entropic_bound": [entropic_bound, getattr(entropic_bound, "standard_error", None)],
         "gap": [gap, getattr(gap, "standard_error", None)],
     }
@@ -75,7 +77,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> Contents:
-    return read_versioned(path, "geometry", "header", "Geometry.save", _VERSION, _contents)
+    return read_versioned(path, "geometry", "class_index", "Geometry.save", _VERSION, _contents)
 
 
 def _contents(arrays: Mapping[str, Labels]) -> Contents:
@@ -90,12 +92,14 @@ def _contents(arrays: Mapping[str, Labels]) -> Contents:
     _check(embedding, weights.sample_count, dim)
     advice = tuple(Remedy(**remedy) for remedy in header["advice"])
     warmest = None if header["max_temperature"] is None else float(header["max_temperature"])
+    # A file with no such key was limited by its width if a wider optimum may be lower.
+    limited = header.get("limited", header["gap"][0] - header["gap_bound"] > tolerances.CERTIFIED)
     return Contents(
         Problem(weights, Similarity.checked(header["metric"], header["temperature"]), dim),
         Assessment(
             Verdict(header["verdict"]), header["reason"], advice, header["min_dim"], warmest
         ),
-        Solution(embedding, *(header[key] for key in _OUTCOME)),
+        Solution(embedding, *(header[key] for key in _OUTCOME), limited=bool(limited)),
         SolveOptions.checked(header["seed"]),
         _loss(*header["entropic_bound"]),
         _loss(*header["gap"]),

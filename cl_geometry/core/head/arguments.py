@@ -7,7 +7,7 @@ import numpy as np
 
 from cl_geometry.base.arguments import as_array, as_choice
 from cl_geometry.base.arrays import Array
-from cl_geometry.base.matching import in_order_of
+from cl_geometry.base.matching import in_order_of, with_columns_of
 from cl_geometry.core.problem.problem import as_objective
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.scoring.checking import (
@@ -77,7 +77,11 @@ def two_towers(X: Any, weights: TwoTowerWeights, metric: str) -> Subject:
         raise TypeError("y has two towers, so X must be a pair (queries, documents)")
     towers = [
         _as_floats(as_points(own, name, False))
-        for own, name in zip(in_order_of_towers(X[0], X[1], weights), ("X[0]", "X[1]"), strict=True)
+        for own, name in zip(
+            in_order_of_towers(X[0], with_columns_of(X[1], X[0]), weights),
+            ("X[0]", "X[1]"),
+            strict=True,
+        )
     ]
     if tuple(map(len, towers)) != weights.shape:
         raise ValueError(

@@ -22,7 +22,7 @@ from cl_geometry.base.arguments import (
 )
 from cl_geometry.base.arrays import Array, Floats
 from cl_geometry.base.budget import Budget
-from cl_geometry.base.matching import in_order_of
+from cl_geometry.base.matching import in_order_of, with_columns_of
 from cl_geometry.base.source import Source
 from cl_geometry.core.head import arguments, file
 from cl_geometry.core.head.examples import Examples
@@ -131,15 +131,11 @@ class ContrastiveHead(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         with Budget(progress=bool(self.progress)) as budget:
             examples = Examples.checked(subject, cv, groups)
             found = fitted(Search(examples, dim, temperature, penalty, budget))
-        maps = [*zip(found.head.maps, widths, strict=True)]
+        maps = [own.explicit(width) for own, width in zip(found.head.maps, widths, strict=True)]
         maps = maps[::-1] if getattr(y, "direction", "") == "columns" else maps
-        self.components_, *others = (
-            np.eye(n) if own.matrix is None else own.matrix.T for own, n in maps
-        )
-        offset = maps[0][0].offset
-        self.intercept_ = np.zeros(len(self.components_)) if offset is None else offset
-        if others:
-            self.column_components_ = others[0]
+        self.components_, self.intercept_ = maps[0]
+        if maps[1:]:
+            self.column_components_ = maps[1][0]
         self.evaluation_, self.baseline_, self.summary_ = found[1:]
         return self
 
@@ -179,7 +175,8 @@ class ContrastiveHead(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         check_is_fitted(self, "components_")
         if arguments.is_two_towers(X):
-            return self.transform(X[0]), mapped(self, X[1], "columns", "X[1]")
+            documents = with_columns_of(X[1], X[0])
+            return self.transform(X[0]), mapped(self, documents, "columns", "X[1]")
         if is_sparse(X) or is_pandas(X) or as_array(X, "X").ndim != 3:
             X = validate_data(self, _plain(X), dtype=_FLOATS, reset=False, ensure_all_finite=False)
         return mapped(self, X, "rows", "X")

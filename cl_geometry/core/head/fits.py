@@ -157,10 +157,8 @@ class TwoTowerFits(Fits):
     def _fitted(self, setting: Setting) -> LinearHead:
         if setting.penalty == math.inf:
             return self.untouched
-        (queries, documents), is_spherical = (
-            self.training.towers,
-            self.training.similarity.spherical,
-        )
+        queries, documents = self.training.towers
+        is_spherical = self.training.similarity.spherical
         fixed = embedded(self.untouched, self.training).towers[1]
         first = self.untouched.maps[0].matrix
         first = np.eye(queries.shape[1]) if first is None else first

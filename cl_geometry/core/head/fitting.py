@@ -51,14 +51,7 @@ def fitted(search: Search) -> Fitted:
         head = _at_temperature(head, search.temperature, _width(head, trials[0]))
     is_proved = head.shortfall is not None and head.shortfall <= tolerances.CERTIFIED
     summary = HeadSummary(
-        changes=tuple(
-            ScoreChange(name, old.value, new.value, new.less(old)[1])
-            for (name, old), new in zip(
-                baseline.details.items(), evaluation.details.values(), strict=True
-            )
-            if (name != "effective_rank" and not math.isnan(old.value + new.value))
-            or name == baseline.main
-        ),
+        changes=tuple(_changes(baseline, evaluation)),
         is_untouched=is_untouched,
         certainty="proved" if is_proved else "found",
         dim=_width(head, trials[0]),
@@ -100,6 +93,14 @@ def _at_temperature(head: LinearHead, temperature: float, width: int) -> LinearH
     """A Euclidean head suits any τ once it is scaled, so it was fitted at its own."""
     scaled = head.narrowed(np.eye(width) * math.sqrt(temperature / (head.temperature or 1)))
     return LinearHead(scaled.maps, temperature)
+
+
+def _changes(before: Evaluation, after: Evaluation) -> Iterator[ScoreChange]:
+    for name, old in before.details.items():
+        new = after.details[name]
+        is_known = not math.isnan(old.value + new.value)
+        if name == before.main or (is_known and name != "effective_rank"):
+            yield ScoreChange(name, old.value, new.value, new.less(old)[1])
 
 
 def _by_size(before: Evaluation, after: Evaluation) -> Iterator[SizeChange]:

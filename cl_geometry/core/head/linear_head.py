@@ -22,6 +22,11 @@ class Affine(NamedTuple):
             points[block] = features[block] @ self.matrix
         return points if self.offset is None else np.add(points, self.offset, out=points)
 
+    def explicit(self, features: int) -> tuple[Floats, Floats]:
+        """Return the components and the intercept, as scikit-learn lays them out."""
+        components = np.eye(features) if self.matrix is None else self.matrix.T
+        return components, np.zeros(len(components)) if self.offset is None else self.offset
+
     def then(self, axes: Floats) -> "Affine":
         """Multiply the output by a further matrix."""
         matrix = axes if self.matrix is None else self.matrix @ axes

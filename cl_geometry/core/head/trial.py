@@ -133,11 +133,9 @@ class Trial:
         """Return the least balanced loss of a softmax over the class means, and its τ."""
         from scipy.optimize import minimize_scalar
 
-        subject, is_spherical, known = (
-            self._subject(head),
-            self.examples.is_spherical,
-            self._truth >= 0,
-        )
+        subject = self._subject(head)
+        is_spherical = self.examples.is_spherical
+        known = self._truth >= 0
         assert subject.gallery is not None
         means = means_by(
             subject.gallery.weights.class_index, subject.gallery.rows.read(slice(None))

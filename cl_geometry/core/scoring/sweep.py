@@ -100,10 +100,8 @@ class Sweep:
             pieces = cut(0, self.width, _TILE_ENTRIES // height)
         for places in cut(0, len(anchors), height):
             own = anchors[places]
-            rows, targets = (
-                self.anchors.rows(own),
-                self.targets(own, dtype) if self.targets else None,
-            )
+            rows = self.anchors.rows(own)
+            targets = self.targets(own, dtype) if self.targets else None
             for columns in pieces:
                 logits = self.candidates.similarities(rows, scale, dtype, columns)
                 if self.anchors is self.candidates:

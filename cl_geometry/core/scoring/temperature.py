@@ -83,10 +83,8 @@ class LossCurve:
         kept = (rows.totals > 0) | (bias is not None)
         similarities, counts, anchors = rows.similarities[kept], rows.counts[kept], int(kept.sum())
         if bias is None:
-            peaks, shares = (
-                similarities.max(axis=1, initial=LEFT_OUT),
-                np.full(anchors, share / (anchors or 1)),
-            )
+            peaks = similarities.max(axis=1, initial=LEFT_OUT)
+            shares = np.full(anchors, share / (anchors or 1))
             attraction = float(shares @ (peaks - rows.attractions[kept]))
             tables = _histograms(similarities, peaks, counts, _BINS_PER_OCTAVE)
             return cls(shares, *tables, attraction, None)

@@ -202,10 +202,8 @@ class Weights(ABC):
             else factor
             for factor in self.factors
         )
-        fast, rows = (
-            replace(self, factors=tuple(factors)),
-            slice(0, None, self.class_count // 8 + 1),
-        )
+        fast = replace(self, factors=tuple(factors))
+        rows = slice(0, None, self.class_count // 8 + 1)
         exact = self.log_table(rows)
         with np.errstate(all="ignore"):  # an overflow shows as a difference
             same = np.allclose(fast.log_table(rows), exact, rtol=1e-6, atol=1e-3)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.datasets import load_digits
 
-from cl_geometry.base.arrays import Floats
+from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.core.compare.compare import compare
 from cl_geometry.core.compare.comparison import Comparison
 from cl_geometry.core.geometry.result import Geometry
@@ -31,10 +31,15 @@ class Outcome:
     comparison: Comparison
 
 
+def small_digits() -> tuple[Floats, Indices]:
+    """Return the 8 × 8 pixels and the labels of Alpaydin and Kaynak's digits (1998)."""
+    pixels, labels = load_digits(return_X_y=True)
+    return pixels / 16, labels.astype(np.intp)
+
+
 def long_tail_digits(seed: int = 0, steps: int = 1_000) -> Iterator[Outcome]:
     """Train one encoder with each objective. A batch is the whole set, as in the prediction."""
-    pixels, labels = load_digits(return_X_y=True)  # 8 × 8, by Alpaydin and Kaynak (1998)
-    pixels, labels = pixels / 16, labels.astype(np.intp)
+    pixels, labels = small_digits()
     chosen = long_tail(labels, _IMBALANCE, seed)
     pixels, labels = pixels[chosen] - pixels[chosen].mean(axis=0), labels[chosen]
     for title, name in (("SupCon", "supcon"), (f"Soft SupCon (ε = {EPSILON})", "soft-supcon")):

@@ -176,10 +176,8 @@ def test_compare_ends_with_the_call_that_lists_the_wrong_labels(rng):
 def test_planted_errors_in_real_features_are_ranked_at_least_as_cleanlab_ranks_them(data_file):
     data_file("cifar100_dinov2.npz")
     X, labels, is_moved = audits.planted(0.2, False, 0)
-    found, (doubts, _) = (
-        clg.audit(X, w.supcon(labels)),
-        audits.by_cleanlab(X, labels, audits.BEST_C),
-    )
+    found = clg.audit(X, w.supcon(labels))
+    doubts, _ = audits.by_cleanlab(X, labels, audits.BEST_C)
     assert roc_auc_score(is_moved, found.probability) >= roc_auc_score(is_moved, doubts)
     assert found.noise_rate == pytest.approx(0.2, rel=0.2)
 
@@ -203,7 +201,7 @@ ROWS, CLASSES = blobs(np.random.default_rng(0), 30)
             "each label of a product",
         ),
         (lambda: clg.audit(ROWS, w.supcon(0 * CLASSES)), "two or more classes"),
-        (lambda: clg.audit(ROWS, w.supcon(np.arange(30) // 2)), "classes of 3 or more"),
+        (lambda: clg.audit(ROWS, w.supcon(np.arange(30) // 2)), "classes of three or more"),
         (lambda: clg.audit((ROWS, ROWS[:, :3]), w.clip(30)), "width 12.*width 3"),
         (lambda: clg.audit((ROWS, ROWS), w.clip(30), groups=CLASSES), "two towers take none"),
         (lambda: clg.audit(ROWS, w.supcon(CLASSES), groups=[1, 2]), "groups has 2 entries"),

@@ -37,7 +37,7 @@ def test_the_lowest_error_is_the_best_and_a_rank_has_no_verdict():
         ]
     board = clg.leaderboard(models, w.y_aware(ages), by="effective_rank")
     assert (board.names[0], board.rows[1].within_noise) == ("noise", None)
-    assert "its lead may be noise" in repr(board)
+    assert "its lead may be noise" in board.headline()
 
 
 def test_leading_columns_and_fewer_bits_score_as_copies_made_by_hand():

@@ -117,10 +117,8 @@ def test_the_bias_of_the_sigmoid_is_fitted_with_the_temperature(rng):
 @pytest.mark.parametrize("k", [1, 5, 100])
 def test_retrieval_scores_are_those_of_trec_eval(k, rng, any_path):
     (U, V), grades = judged(rng)
-    found, cosines = (
-        clg.evaluate((U, V), w.two_tower(grades), k=k),
-        oracle.unit(U) @ oracle.unit(V).T,
-    )
+    found = clg.evaluate((U, V), w.two_tower(grades), k=k)
+    cosines = oracle.unit(U) @ oracle.unit(V).T
     for prefix, qrels, table in ("", grades, cosines), ("columns/", grades.T, cosines.T):
         judgements = {
             str(q): {str(d): int(g) for d, g in enumerate(row) if g}

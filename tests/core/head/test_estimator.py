@@ -208,6 +208,13 @@ def test_labels_from_pandas_are_matched_by_their_index(head):
     assert shuffled.components_ == pytest.approx(head.components_)
 
 
+def test_the_columns_of_two_towers_are_matched_by_name():
+    Q, D = (pd.DataFrame(own, columns=[*"abcd"]) for own in (POINTS + 0.01 * X[:, :4], POINTS))
+    head = ContrastiveHead(penalty=1).fit((Q, D[[*"dcba"]]), w.clip(240, "rows"))
+    assert head.baseline_.scores["ndcg@10"] > 0.95
+    assert np.array_equal(head.transform((Q, D[[*"badc"]]))[1], POINTS)
+
+
 def test_it_works_in_a_pipeline():
     pipeline = make_pipeline(ContrastiveHead(), KNeighborsClassifier(metric="cosine"))
     assert cross_val_score(pipeline, X, np.array([*"abcd"])[LABELS], cv=2).min() > 0.99

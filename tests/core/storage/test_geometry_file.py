@@ -58,10 +58,8 @@ def test_a_saved_geometry_opens_whole(W, metric, tmp_path):
 def test_files_of_format_1_still_open(name):
     """These files were written once, and are never regenerated."""
     folder = Path(__file__).with_name("format_1")
-    loaded, expected = (
-        clg.load(folder / f"{name}.npz"),
-        json.loads((folder / "expected.json").read_text())[name],
-    )
+    loaded = clg.load(folder / f"{name}.npz")
+    expected = json.loads((folder / "expected.json").read_text())[name]
     assert [loaded.verdict, loaded.dim, loaded.loss, str(loaded.classes.tolist())] == expected
     assert oracle.loss(loaded.embedding, loaded.weights, "cosine", 0.6) == pytest.approx(
         loaded.loss
@@ -166,3 +164,15 @@ def test_flags_that_a_solver_computed_with_numpy_are_saved(tmp_path):
     solution = replace(geometry.solution, converged=np.False_, unique=np.True_)
     replace(geometry, solution=solution).save(tmp_path / "g.npz")
     assert clg.load(tmp_path / "g.npz").converged is solution.converged is False
+
+
+@pytest.mark.parametrize("has_key", [True, False])
+def test_a_loaded_geometry_still_tells_its_width_from_its_objective(has_key, tmp_path):
+    geometry = clg.realize(weights.supcon(np.arange(40) % 10), dim=2)
+    geometry.save(path := tmp_path / "g.npz")
+    with np.load(path) as stored:
+        arrays, header = dict(stored), json.loads(stored["header"].tobytes())
+    header = {key: value for key, value in header.items() if has_key or key != "limited"}
+    np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    found = clg.compare(geometry.embedding, clg.load(path))
+    assert found.gap < 0.001 < 0.2 < found.dimension_cost

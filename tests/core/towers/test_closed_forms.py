@@ -88,10 +88,8 @@ def constellation(n, dim, rng):
     points = unit_rows(rng.normal(size=(n, dim - 1)))
     levels = (1 + (points @ points.T - 2 * np.eye(n)).max(axis=1, keepdims=True)) / 2
     mixing = rng.normal(size=(dim, dim))
-    U, V = (
-        np.hstack([points, -levels]) @ mixing,
-        np.c_[points, np.ones(n)] @ np.linalg.inv(mixing).T,
-    )
+    U = np.hstack([points, -levels]) @ mixing
+    V = np.c_[points, np.ones(n)] @ np.linalg.inv(mixing).T
     return unit_rows(U), unit_rows(V)
 
 

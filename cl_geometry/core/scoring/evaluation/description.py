@@ -115,10 +115,8 @@ def score_table(found: "Evaluation") -> Table:
 
 def at_temperature(found: "Evaluation") -> str:
     bias = "" if found.bias is None else f" and a bias of {found.bias:.3g}"
-    best, ends = (
-        found.best_temperature,
-        {0.0: "as τ falls to 0", math.inf: "as τ grows", None: "at any τ"},
-    )
+    best = found.best_temperature
+    ends = {0.0: "as τ falls to 0", math.inf: "as τ grows", None: "at any τ"}
     if found.temperature is not None:
         return f"at τ = {found.temperature:g}{bias}" + (
             f"; the best is {best:.3g}" if best not in ends else ""

@@ -106,10 +106,8 @@ def evaluate(
 
 def findings(subject: Subject, settings: Settings, groups: Groups | None = None) -> Findings:
     weights, anchors = subject.weights, subject.anchors(settings.most_pairs)
-    task, sweeps = (
-        task_of(subject)(subject, anchors, settings.k),
-        Sweep.of_sides(subject.embedding),
-    )
+    task = task_of(subject)(subject, anchors, settings.k)
+    sweeps = Sweep.of_sides(subject.embedding)
     with Budget(progress=settings.progress) as budget:
         curve = LossCurve.of(weights, sweeps, anchors, budget)
         best = curve.best(fit_bias=True) if curve else None
@@ -250,11 +248,9 @@ def _effective_rank(embedding: Embedding) -> float:
         )
         for block in row_blocks(len(drawn), width, least=1_024):
             rows = tower.rows(drawn[block]) - first
-            count, total, scatter = (
-                count + len(rows),
-                total + rows.sum(axis=0),
-                scatter + rows.T @ rows,
-            )
+            count = count + len(rows)
+            total = total + rows.sum(axis=0)
+            scatter = scatter + rows.T @ rows
     scatter -= np.outer(total, total) / count
     is_flat = scatter.trace() / count <= tolerances.CONSTANT**2 * np.vdot(first, first)
     return 0.0 if is_flat else rank_of_scatter(scatter)

@@ -164,10 +164,8 @@ def leaderboard(
         raise ValueError(
             f"gallery must be a dict with a (Z_train, labels) for each of {listed([*models])}"
         )
-    metric, settings = (
-        as_choice(metric, "metric", METRICS),
-        Settings.checked(temperature, k, progress),
-    )
+    metric = as_choice(metric, "metric", METRICS)
+    settings = Settings.checked(temperature, k, progress)
     subjects = {
         name: Subject.checked(Z, W, metric, gallery and gallery[name], f"model {name!r}")
         for name, Z in models.items()

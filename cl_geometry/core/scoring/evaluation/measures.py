@@ -26,10 +26,8 @@ class Measures(Task):
         super().__init__(subject, anchors, k)
         depth = NEIGHBOURS if subject.gallery else depth_for_halving(NEIGHBOURS)
         self.neighbours = Neighbours(len(self.anchors), depth)
-        self.labels, self.truth = (
-            labels_of(self.candidates),
-            labels_of(subject.weights)[self.anchors],
-        )
+        self.labels = labels_of(self.candidates)
+        self.truth = labels_of(subject.weights)[self.anchors]
 
     def readers(self, side: int) -> list[Reader]:
         return [*self.without_own_views(), self.neighbours]

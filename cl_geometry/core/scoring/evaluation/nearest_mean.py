@@ -77,10 +77,8 @@ class NearestMean:
         centres, offsets = self._as_scorers(self.means)
         leads, rivals = np.empty(len(self.anchors)), np.empty_like(self.anchors)
         for block in self.blocks:
-            z, (own, own_offsets) = (
-                self._points(self.anchors[block]),
-                self._as_scorers(self._own_means(block)),
-            )
+            z = self._points(self.anchors[block])
+            own, own_offsets = self._as_scorers(self._own_means(block))
             table = z @ centres.T - offsets
             table[np.arange(len(z)), self.truth[block]] = -np.inf
             tied = _TIED * (

@@ -72,10 +72,8 @@ class Score:
         assert self.by_anchor is not None
         variance, anchors = mean * (1 - mean), np.sum(~np.isnan(self.by_anchor))
         pull = margin**2 / variance if variance > 1e-12 else 1.96**2 / anchors
-        centre, half = (
-            (mean + pull / 2) / (1 + pull),
-            math.sqrt(pull * max(variance, 0) + pull**2 / 4) / (1 + pull),
-        )
+        centre = (mean + pull / 2) / (1 + pull)
+        half = math.sqrt(pull * max(variance, 0) + pull**2 / 4) / (1 + pull)
         return max(min(centre - half, mean), 0.0), min(max(centre + half, mean), 1.0)
 
 

@@ -29,11 +29,9 @@ _RATE = 0.5  # the length of Adam's first step, in kernel widths
 
 
 def solve_sparse_towers(job: Job) -> Solution:
-    weights, similarity, dim = (
-        job.problem.tower_weights,
-        job.problem.similarity,
-        job.problem.width(),
-    )
+    weights = job.problem.tower_weights
+    similarity = job.problem.similarity
+    dim = job.problem.width()
     sides = [SparseSide.of(weights, side, similarity.temperature) for side in weights.sides]
     landscape = SparseLandscape(sides, similarity, dim)
     rng, asked = np.random.default_rng(job.seed), job.budget.max_iterations

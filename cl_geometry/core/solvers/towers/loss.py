@@ -125,10 +125,8 @@ class TowerLoss:
     def derivative(self, points: BlockPoints, sharpness: float) -> Derivative:
         if self._shared is not None and 2 * sharpness <= _LARGEST_SHARED_LOGIT:
             return self._from_one_exponential(points.centres, 2 * sharpness, *self._shared)
-        table, by_radii = (
-            np.zeros((self.split, len(self) - self.split)),
-            np.zeros(len(self.matched)),
-        )
+        table = np.zeros((self.split, len(self) - self.split))
+        by_radii = np.zeros(len(self.matched))
         cross_entropy, kinds = 0.0, self.partners[ROWS]
         for tower, rows, value, residuals in self._residual_rows(points, sharpness):
             cross_entropy += value
