@@ -141,8 +141,9 @@ def run() -> Iterator[Row]:
     wrong = Counter(case for case in found if case[2] != CAUSES[case[0]][0])
     yield (
         f"{len(found)} planted causes",
-        f"{1 - wrong.total() / len(found):.1%} right; "
-        + "; ".join(
-            f"{cause} in {kind} was called {word} {n}×" for (cause, kind, word), n in wrong.items()
+        f"{1 - wrong.total() / len(found):.1%} right"
+        + "".join(
+            f"; {cause} in {kind} was called {word} {n}×"
+            for (cause, kind, word), n in wrong.items()
         ),
     )
