@@ -115,10 +115,12 @@ def _of_labels(subject: Subject, groups: Any, duplicates: bool, budget: Budget) 
     )
     if duplicates:
         near = Neighbourhoods.of_one_tower(features, named and named.codes, budget)
-    units = with_copies(rows, features.towers[0], rows, FOLDS)
+    # Features that put each class on one point are perfect, and not copies.
+    least = FOLDS + features.weights.class_count * (kind is ClassModel)
+    units = with_copies(rows, features.towers[0], rows, least)
     if near.duplicates is not None:
         first, second = near.duplicates.T
-        units = joined_if_fine(units, components(first, second, count), FOLDS)
+        units = joined_if_fine(units, components(first, second, count), least)
     found = LabelAudit(features, model, units, budget).verdicts()
     chances = found.chances if found.is_informative else np.full(count, np.nan)
     suggested = model.given.copy()

@@ -1,6 +1,5 @@
 """Descent on the real loss of a linear map, which a penalty holds near its start."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,7 +49,7 @@ class HeadLandscape:
 
     def shortfall(self, gradient: Floats) -> float:
         """If the loss is convex, no map has a value that is lower by more than this."""
-        return float(gradient @ gradient) / (2 * self.penalty) if self.penalty else math.inf
+        return float(gradient @ gradient) / (2 * max(self.penalty, 1e-100))
 
     def _loss(self, batch: Batch, matrix: Array) -> tuple[float, Array]:
         z, scale, is_distance = batch.inputs @ matrix, 1 / self.temperature, not self.is_spherical

@@ -98,7 +98,9 @@ class Examples:
         """Number the sets of samples that must share a fold."""
         units = np.arange(len(self.labels)) if self.groups is None else self.groups
         units = joined(units, self.labels) if self.holds_out_classes else units
-        return with_copies(units, self.features[0], members(self.subject.owners), self.cv)
+        # Features that put each class on one point are perfect, and not copies.
+        least = self.cv + 1 + self.weights.class_count * (self.has_classes and self.has_gallery)
+        return with_copies(units, self.features[0], members(self.subject.owners), least)
 
     def rows_of(self, samples: Indices) -> Indices:
         """Return the rows of these samples in the first tower, with view 1 of all of them first."""

@@ -19,18 +19,18 @@ def dealt(units: Indices, labels: Indices, is_dealt: np.ndarray, count: int) -> 
     return folds[units]
 
 
-def with_copies(units: Indices, features: Array, rows: Indices, folds: int) -> Indices:
+def with_copies(units: Indices, features: Array, rows: Indices, least: int) -> Indices:
     """Join the units whose ``rows`` are equal, as a copy in training would flatter its twin."""
     direction = np.random.default_rng(0).normal(size=features.shape[1])
     blocks = row_blocks(len(rows), len(direction))
     marks = np.concatenate([(features[rows[own]] * direction).sum(axis=1) for own in blocks])
-    return joined_if_fine(units, encode_labels(marks)[1], folds)
+    return joined_if_fine(units, encode_labels(marks)[1], least)
 
 
-def joined_if_fine(units: Indices, links: Indices, folds: int) -> Indices:
-    """Join the units by these links, unless too few would be left."""
+def joined_if_fine(units: Indices, links: Indices, least: int) -> Indices:
+    """Join the units by these links, unless only ``least`` or a small share would be left."""
     fewer = joined(units, links)
-    return fewer if fewer.max() >= max(_DISTINCT_SHARE * units.max(), folds + 1) else units
+    return fewer if fewer.max() >= max(_DISTINCT_SHARE * units.max(), least) else units
 
 
 def joined(first: Indices, second: Indices) -> Indices:

@@ -38,7 +38,7 @@ class Trial:
     def is_usable(self) -> bool:
         """Whether some held-out sample has a positive to find."""
         examples = self.examples
-        if not len(self.held_out) or not len(self.trained):
+        if min(len(self.held_out), len(self.trained)) < 2:
             return False
         if examples.has_gallery:
             seen = examples.labels[self.trained]

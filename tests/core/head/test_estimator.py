@@ -114,6 +114,13 @@ def test_perfect_features_are_left_untouched():
     assert head.evaluation_.scores == head.baseline_.scores
 
 
+@pytest.mark.parametrize("penalty", ["auto", 0])
+def test_features_with_one_point_for_each_class_are_not_taken_for_copies(penalty):
+    labels = np.arange(40) % 10
+    head = ContrastiveHead(penalty=penalty).fit(np.eye(10)[labels], labels)
+    assert (head.summary_.is_untouched, head.baseline_.scores["accuracy"]) == (True, 1)
+
+
 def test_a_smaller_width_is_set_against_the_principal_axes():
     head = ContrastiveHead(3).fit(X, LABELS)
     assert head.transform(X).shape == (240, 3)
