@@ -18,7 +18,7 @@ from cl_geometry.core.scoring.logits import PlacedTower, place
 from cl_geometry.core.scoring.targets import Targets, TargetsOf, targets_of
 
 LEFT_OUT = -1e30  # This logit stands for minus infinity, but can be multiplied by zero.
-_TILE_ENTRIES = 2**21
+_TILE_ENTRIES = 2**22
 _FEWEST_ROWS, _MOST_ROWS = 64, 2_048  # A matrix product needs many rows to be fast.
 _WHOLE_ROW = 2**15  # A longer row of two towers is cut, so that the documents are read seldom.
 _FLOAT32_LOGITS = 2e3  # Larger logits would lose more than 1e-4 nats to rounding in float32.

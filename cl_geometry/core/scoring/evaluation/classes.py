@@ -45,18 +45,24 @@ class Classes(Task):
     def read(self, strip: Strip) -> None:
         """Find the average precision among the R nearest, where a sample has R positives."""
         own = [self.members[k] for k in self.truth[strip.places].tolist()]
-        for row, members in zip(strip.logits, own, strict=True):
-            row[members] -= strip.tolerance  # A positive loses every tie.
+        sizes, table = np.array([*map(len, own)]), strip.logits
+        places = np.arange(len(own)).repeat(sizes) * table.shape[1] + np.concatenate(own)
+        entries = table.reshape(-1)
+        entries[places] = values = entries[places] - strip.tolerance  # A positive loses every tie.
         self.neighbours.read(strip)
-        for place, (row, members) in enumerate(
-            zip(strip.logits, own, strict=True), strip.places.start
-        ):
-            if (count := self.positives[place]) > 0:
-                positives, row[members] = np.sort(row[members])[: -count - 1 : -1], -np.inf
-                row.partition(-count)
-                hits = np.arange(1, count + 1)
-                ranks = hits + count - np.sort(row[-count:]).searchsorted(positives)
-                self.precisions[place] = hits @ ((ranks <= count) / ranks) / count
+        counts = self.positives[strip.places, None]
+        if (most := int(counts.max())) <= 0:
+            return
+        positives = np.full((len(own), sizes.max()), -np.inf, table.dtype)
+        positives[np.arange(sizes.max()) < sizes[:, None]] = values
+        entries[places] = -np.inf
+        table.partition(-most, axis=1)
+        negatives, positives = np.sort(table[:, -most:]), np.sort(positives)[:, : -most - 1 : -1]
+        below = [row.searchsorted(found) for row, found in zip(negatives, positives, strict=True)]
+        hits = np.arange(1, most + 1)
+        ranks = hits + most - np.array(below)
+        totals = ((ranks <= counts) / ranks) @ hits
+        self.precisions[strip.places] = totals / np.where(counts[:, 0] > 0, counts[:, 0], np.nan)
 
     def accuracies(self) -> dict[str, Score]:
         """These two need no sweep."""
