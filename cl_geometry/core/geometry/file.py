@@ -99,7 +99,7 @@ def _contents(arrays: Mapping[str, Labels]) -> Contents:
         Assessment(
             Verdict(header["verdict"]), header["reason"], advice, header["min_dim"], warmest
         ),
-        Solution(embedding, *(header[key] for key in _OUTCOME), limited=bool(limited)),
+        Solution(embedding, **{key: header[key] for key in _OUTCOME}, limited=bool(limited)),
         SolveOptions.checked(header["seed"]),
         _loss(*header["entropic_bound"]),
         _loss(*header["gap"]),

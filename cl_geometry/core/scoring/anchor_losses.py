@@ -1,5 +1,7 @@
 """Each anchor's loss from a sweep, and what each candidate adds to the losses of the others."""
 
+import threading
+
 import numpy as np
 
 from cl_geometry.base.arrays import Array, Floats, Indices, row_blocks
@@ -15,7 +17,7 @@ class AnchorLosses:
         self, anchors: int, width: int, bias: float | None, reach: float, owners: Indices | None
     ) -> None:
         """``owners`` has the sample of each row, if samples have several views."""
-        self._owners = owners
+        self._owners, self._lock = owners, threading.Lock()
         self.bias, self._may_underflow = bias, -2 * reach < _LOWEST_LOGIT
         self.entropies, self.totals = np.zeros((2, anchors))
         self._attractions, self._sums = np.zeros((2, anchors))
@@ -40,19 +42,24 @@ class AnchorLosses:
         self.entropies[places], self.totals[places] = targets.entropies, targets.totals
         self._attractions[places] += targets.attraction(logits, strip.columns)
         has_effects = strip.is_whole and self.bias is None
+        repulsion = np.zeros(logits.shape[1] * has_effects)
         for rows in row_blocks(len(logits), logits.shape[1] // 2):
             own = slice(places.start + rows.start, places.start + rows.stop)
-            if self.bias is None:
-                self._add_exponentials(
-                    logits[rows], own, strip.anchors[rows] if has_effects else None
-                )
-            else:
+            if self.bias is not None:
                 self._sums[own] += _softplus(logits[rows] + self.bias).sum(axis=1)
+                continue
+            terms, sums = self._add_exponentials(logits[rows], own)
+            if has_effects:
+                if self._owners is not None:  # A sample's views come and go together.
+                    terms *= self._owners != self._owners[strip.anchors[rows], None]
+                repulsion += (self.totals[own] / sums).astype(terms.dtype) @ terms
         if has_effects:
             shares, by_logit, by_log = targets.column_sums(logits, self._attractions[places])
-            self.effects += [-by_logit, shares - by_log]
+            with self._lock:
+                self.effects += [repulsion - by_logit, shares - by_log]
 
-    def _add_exponentials(self, logits: Array, own: slice, anchors: Indices | None) -> None:
+    def _add_exponentials(self, logits: Array, own: slice) -> tuple[Array, Array]:
+        """Return the exponentials and their sums, which may share a factor in each row."""
         if self._may_underflow:
             peaks = np.maximum(logits.max(axis=1), self._peaks[own].astype(logits.dtype))
             self._sums[own] *= np.exp(np.minimum(self._peaks[own] - peaks, 0))
@@ -62,10 +69,7 @@ class AnchorLosses:
             terms = np.exp(logits)
         sums = terms @ np.ones(terms.shape[1], terms.dtype)
         self._sums[own] += sums
-        if anchors is not None:
-            if self._owners is not None:  # A sample's views come and go together.
-                terms *= self._owners != self._owners[anchors, None]
-            self.effects[0] += (self.totals[own] / sums).astype(terms.dtype) @ terms
+        return terms, sums
 
 
 def _softplus(logits: Array) -> Array:

@@ -13,6 +13,7 @@ import numpy as np
 from cl_geometry.base import limits
 from cl_geometry.base.arrays import Array, Indices, cut
 from cl_geometry.base.budget import Budget
+from cl_geometry.base.threads import side_by_side
 from cl_geometry.core.scoring.embedding import Embedding
 from cl_geometry.core.scoring.logits import PlacedTower, place
 from cl_geometry.core.scoring.targets import Targets, TargetsOf, targets_of
@@ -42,6 +43,8 @@ class Strip(NamedTuple):
 
 
 class Reader(Protocol):
+    """Strips of different anchors may reach it at the same time, from different threads."""
+
     def read(self, strip: Strip) -> None: ...
 
 
@@ -73,9 +76,15 @@ class Sweep:
 
     def run(self, anchors: Indices, scale: float, readers: list[Reader], budget: Budget) -> None:
         """Show the readers ``scale`` times the similarities of these anchors, strip by strip."""
-        for strip in self._strips(anchors, scale):
-            for reader in readers:
-                reader.read(strip)
+        height, pieces = self._layout(len(anchors))
+
+        def read(places: slice) -> None:
+            for strip in self._strips(places, anchors[places], pieces, scale):
+                for reader in readers:
+                    reader.read(strip)
+
+        is_large = len(anchors) * self.width > limits.FLOAT64_PAIRS
+        for _ in side_by_side(read, cut(0, len(anchors), height), is_large):
             budget.step("scoring samples")
 
     def reach(self, scale: float) -> float:
@@ -91,19 +100,22 @@ class Sweep:
     def tolerance(self, scale: float) -> float:
         return _ROUNDINGS * float(np.finfo(self.dtype(scale)).eps) * self.reach(scale)
 
-    def _strips(self, anchors: Indices, scale: float) -> Iterator[Strip]:
-        dtype, tolerance = self.dtype(scale), max(self.tolerance(scale), 1e-300)
-        height = int(np.clip(_TILE_ENTRIES // self.width, _FEWEST_ROWS, _MOST_ROWS))
-        pieces = [slice(0, self.width)]
+    def _layout(self, anchors: int) -> tuple[int, list[slice]]:
+        """Return the number of anchors in a strip, and the pieces that their rows are cut into."""
         if self.cuts_rows and self.width > _WHOLE_ROW:
-            height = min(len(anchors), _MOST_ROWS)
-            pieces = cut(0, self.width, _TILE_ENTRIES // height)
-        for places in cut(0, len(anchors), height):
-            own = anchors[places]
-            rows = self.anchors.rows(own)
-            targets = self.targets(own, dtype) if self.targets else None
-            for columns in pieces:
-                logits = self.candidates.similarities(rows, scale, dtype, columns)
-                if self.anchors is self.candidates:
-                    logits[np.arange(len(own)), own] = LEFT_OUT
-                yield Strip(places, own, columns, logits, targets, tolerance, columns is pieces[-1])
+            height = min(anchors, _MOST_ROWS)
+            return height, cut(0, self.width, _TILE_ENTRIES // height)
+        height = int(np.clip(_TILE_ENTRIES // self.width, _FEWEST_ROWS, _MOST_ROWS))
+        return height, [slice(0, self.width)]
+
+    def _strips(
+        self, places: slice, anchors: Indices, pieces: list[slice], scale: float
+    ) -> Iterator[Strip]:
+        dtype, tolerance = self.dtype(scale), max(self.tolerance(scale), 1e-300)
+        rows = self.anchors.rows(anchors)
+        targets = self.targets(anchors, dtype) if self.targets else None
+        for columns in pieces:
+            logits = self.candidates.similarities(rows, scale, dtype, columns)
+            if self.anchors is self.candidates:
+                logits[np.arange(len(anchors)), anchors] = LEFT_OUT
+            yield Strip(places, anchors, columns, logits, targets, tolerance, columns is pieces[-1])

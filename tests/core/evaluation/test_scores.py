@@ -16,6 +16,7 @@ from scipy.stats import entropy
 from sklearn.metrics import balanced_accuracy_score, mean_absolute_error, ndcg_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor, NearestCentroid
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import cl_geometry as clg
 from cl_geometry import weights as w
@@ -253,6 +254,17 @@ def test_a_perfect_model_explains_all_and_still_has_an_interval(any_path):
     assert (found.explained, found.best_temperature) == (pytest.approx(1), 0)
     assert found.interval("accuracy") == pytest.approx((40 / (40 + 1.96**2), 1))
     assert pickle.loads(pickle.dumps(found)).interval("precision@1")[0] < 1
+
+
+def test_several_threads_give_what_one_does(rng, any_path):
+    Z, labels = clusters(rng, 200)
+    found = []
+    for threads in 1, 3:
+        with threadpool_limits(threads):
+            found.append(clg.evaluate(Z, w.supcon(labels)))
+            assert {one["num_threads"] for one in threadpool_info()} == {threads}
+    assert found[1].scores == pytest.approx(found[0].scores)
+    assert found[1].interval("loss") == pytest.approx(found[0].interval("loss"))
 
 
 def test_past_the_limit_a_random_part_is_scored(rng, monkeypatch):
