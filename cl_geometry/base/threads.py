@@ -12,18 +12,17 @@ _MOST_THREADS = 4  # Each holds a table of its own, and more would wait for Pyth
 def side_by_side(
     work: Callable[[Piece], None], pieces: Sequence[Piece], is_large: bool
 ) -> Iterator[None]:
-    """Yield as each piece is done. The first is done alone, so it may fill any caches.
+    """Yield as each piece is done.
 
     NumPy spreads only matrix products over the cores, and all its other passes use one.
     """
-    if not is_large or len(pieces) <= _MOST_THREADS:
+    if not is_large or len(pieces) < 2:
         yield from map(work, pieces)
         return
     from threadpoolctl import ThreadpoolController
 
-    yield from map(work, pieces[:1])
     products = ThreadpoolController().select(user_api="blas")
     allowed = min((one["num_threads"] for one in products.info()), default=1)
-    threads = min(allowed, _MOST_THREADS)
+    threads = min(allowed, _MOST_THREADS, len(pieces))
     with products.limit(limits=allowed // threads), ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(work, pieces[1:])
+        yield from pool.map(work, pieces)

@@ -20,7 +20,7 @@ from cl_geometry.core.scoring.targets import Targets, TargetsOf, targets_of
 
 LEFT_OUT = -1e30  # This logit stands for minus infinity, but can be multiplied by zero.
 _TILE_ENTRIES = 2**22
-_FEWEST_ROWS, _MOST_ROWS = 64, 2_048  # A matrix product needs many rows to be fast.
+_FEWEST_ROWS, _MOST_ROWS = 64, 1_024  # A matrix product needs many rows to be fast.
 _WHOLE_ROW = 2**15  # A longer row of two towers is cut, so that the documents are read seldom.
 _FLOAT32_LOGITS = 2e3  # Larger logits would lose more than 1e-4 nats to rounding in float32.
 _ROUNDINGS = 4  # Equal vectors can give logits that differ by this many roundings.
@@ -83,6 +83,10 @@ class Sweep:
                 for reader in readers:
                     reader.read(strip)
 
+        # One small product makes the copies that all the threads then share.
+        self.candidates.similarities(
+            self.anchors.rows(slice(1)), scale, self.dtype(scale), slice(1)
+        )
         is_large = len(anchors) * self.width > limits.FLOAT64_PAIRS
         for _ in side_by_side(read, cut(0, len(anchors), height), is_large):
             budget.step("scoring samples")
