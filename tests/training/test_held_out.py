@@ -78,6 +78,7 @@ def test_runs_of_views_are_compared_only_on_the_same_views():
     assert len(summarise(runs, ["explained"]).cells) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("objective", "score", "best"), [("supcon", "balanced_accuracy", max), ("y-aware", "mae", min)]
 )

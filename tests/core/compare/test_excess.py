@@ -132,6 +132,7 @@ def test_tiles_score_samples_as_the_exact_sum_does(W, metric, tau, rng):
     np.testing.assert_allclose(tiled.by_sample, exact.by_sample, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_past_the_limit_classes_are_estimated_and_outliers_still_found(monkeypatch):
     labels, rng = np.arange(2_000) % 5, np.random.default_rng(0)
     geometry = clg.realize(clg.weights.supcon(labels))

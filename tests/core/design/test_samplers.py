@@ -51,6 +51,7 @@ def test_checked_batch_optima_are_found(options, expected):
     assert found.floor < found.lower_bound < found.optimum < found.collapsed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("W", "metric"),
     [

@@ -82,6 +82,7 @@ def test_views_need_no_labels(metric):
     assert head.baseline_.explained < 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("weights", "options", "width"),
     [
@@ -144,6 +145,7 @@ def test_no_fold_takes_part_in_the_choice_of_its_own_settings(monkeypatch):
         assert {len(a) + len(b) for a, b in scored} == {240, 240 * (cv - 1) // cv}
 
 
+@pytest.mark.slow
 def test_random_labels_are_estimated_at_chance():
     """Each set has more columns than rows, so a head fits its own samples perfectly."""
     sets = np.random.default_rng(0).normal(size=(8, 60, 80))
@@ -189,6 +191,7 @@ def test_three_samples_of_each_class_are_enough():
     assert accuracies[-1] > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classes", "numbers", "pairs as classes"])
 def test_past_the_limits_blocks_stand_for_all_pairs(task, monkeypatch):
     for name in "HEAD_BLOCK", "HEAD_SCORED", "HEAD_GALLERY":
@@ -196,6 +199,7 @@ def test_past_the_limits_blocks_stand_for_all_pairs(task, monkeypatch):
     assert ContrastiveHead().fit(*TASKS[task]).evaluation_.explained > 0.8
 
 
+@pytest.mark.slow
 def test_two_towers_past_the_limit_claim_no_proof(monkeypatch):
     monkeypatch.setattr(limits, "HEAD_BLOCK", 90)
     head = ContrastiveHead().fit((VIEWS[:, 0], POINTS), w.clip(240))
@@ -233,6 +237,7 @@ def test_it_passes_the_checks_of_scikit_learn():
     assert sum(one["status"] == "passed" for one in results) > 40
 
 
+@pytest.mark.slow
 def test_scikit_learn_is_loaded_only_with_the_head():
     code = "import sys, cl_geometry as c; print('sklearn' in sys.modules, c.ContrastiveHead())"
     assert (

@@ -61,6 +61,7 @@ def test_no_generic_optimiser_does_better(metric, seed):
     assert geometry.loss <= generic_minimum(W, metric, 0.5, 2) + 1e-8
 
 
+@pytest.mark.slow
 def test_a_class_is_split_when_its_samples_repel():
     labels = oracle.labels_of([3, 3, 2])
     W = np.where(labels[:, None] == labels, 1.0, 2.0)

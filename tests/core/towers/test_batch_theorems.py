@@ -55,6 +55,7 @@ def test_a_column_for_each_pair_gives_the_discounted_logits(rng):
     np.testing.assert_allclose(centred(logits), centred(np.log(clicks / popularity)), atol=1e-8)
 
 
+@pytest.mark.slow
 @fewer
 @given(st.integers(2, 4_096), st.integers(2, 768), log_uniform(0.05, 1))
 def test_the_estimate_lies_between_the_bound_and_jensens(batch_size, dim, temperature):

@@ -10,6 +10,7 @@ from cl_geometry.training.vision import class_name_embeddings
 NAMES, TABLE = ["cat", "dog"], np.array([[3.0, 4], [0, 2]])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")  # of the hub's client and the model's libraries
 def test_the_default_model_gives_the_checked_embeddings(cifar):
     try:
