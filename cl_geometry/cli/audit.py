@@ -1,7 +1,5 @@
 """``cl-geometry audit``: read the files, audit, and write the whole table by id."""
 
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +7,7 @@ import cl_geometry as clg
 from cl_geometry.base.arguments import as_choice
 from cl_geometry.cli import audit_table, results, steps
 from cl_geometry.cli.inputs.annotations import read_groups, read_texts
-from cl_geometry.cli.inputs.embeddings import EmbeddingReader, Wanted
+from cl_geometry.cli.inputs.embeddings import Wanted
 from cl_geometry.cli.inputs.label_options import LabelOptions
 from cl_geometry.cli.notes import recording_warnings, texts
 from cl_geometry.core.audit.audit import audited
@@ -17,7 +15,6 @@ from cl_geometry.core.geometry.file import KIND as GEOMETRY_FILE
 from cl_geometry.core.scoring.evaluation.description import namer
 from cl_geometry.core.scoring.evaluation.subject import Subject
 from cl_geometry.io.tables.table import ReadOptions
-from cl_geometry.io.tables.vectors import ColumnOptions
 
 
 def audit(files: list[Path], json: bool = False, **options: Any) -> None:
@@ -34,9 +31,7 @@ def audit(files: list[Path], json: bool = False, **options: Any) -> None:
     with recording_warnings() as notes:
         reading = steps.take(ReadOptions, dict(options))
         verbatim = steps.take(LabelOptions, options | {"settings": {}}).verbatim
-        columns = ColumnOptions(options.pop("columns", ()), options.get("id"))
-        meaning, spherical = options.pop("bytes", None), metric == "cosine"
-        reader = EmbeddingReader(replace(reading, where=()), columns, meaning, spherical, notes)
+        reader = steps.embedding_reader(options, metric == "cosine", notes)
         if "scheme" not in options and _is_geometry(labels):
             if group:
                 raise ValueError("--groups needs the file of labels, in place of the geometry")
@@ -44,8 +39,7 @@ def audit(files: list[Path], json: bool = False, **options: Any) -> None:
             about = f"{steps.size(weights)} of {labels.name}"
         else:
             options.setdefault("scheme", ["two-tower"] * (len(features) == 2))
-            embedded = partial(reader.document_ids, features[-1], ids)
-            loaded = steps.read_weights(labels, options, notes, True, embedded)
+            loaded = steps.read_weights_for(reader, files, ids, options)
             weights, about = loaded.weights, steps.described(loaded)
         X = reader.read_all(features, ids, Wanted.of(weights, labels.name))
         groups = read_groups(labels, group, weights, reading, verbatim) if group else None

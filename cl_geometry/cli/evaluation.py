@@ -4,7 +4,6 @@ import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +23,6 @@ from cl_geometry.core.scoring.evaluation.leaderboard import ranked
 from cl_geometry.core.scoring.evaluation.subject import METRICS, Subject
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.io.tables.table import ReadOptions
-from cl_geometry.io.tables.vectors import ColumnOptions
 
 
 def evaluate(files: list[Path], json: bool = False, **options: Any) -> None:
@@ -95,14 +93,7 @@ class _Input:
         settings = Settings.checked(options.pop("temperature", None), options.pop("k", 10), True)
         reading = steps.take(ReadOptions, dict(options))
         labelling = steps.take(LabelOptions, options | {"settings": {}})
-        columns = ColumnOptions(options.pop("columns", ()), options.get("id"))
-        reader = EmbeddingReader(
-            replace(reading, where=()),
-            columns,
-            options.pop("bytes", None),
-            metric == "cosine",
-            notes,
-        )
+        reader = steps.embedding_reader(options, metric == "cosine", notes)
 
         has_labels = list(labelling.scheme) != [VIEWS_SCHEME]
         towers = 1 + (has_labels and not {*labelling.schemes()}.isdisjoint(TOWER_SCHEMES))
@@ -113,8 +104,8 @@ class _Input:
             raise ValueError(f"give --gallery once for each of the {counted(len(models), 'model')}")
         weights, about = None, "views with no labels"
         if has_labels:
-            embedded = partial(reader.document_ids, next(iter(models.values()))[-1], ids)
-            loaded = steps.read_weights(files[-1], options, notes, True, embedded)
+            first = next(iter(models.values()))
+            loaded = steps.read_weights_for(reader, [*first, files[-1]], ids, options)
             weights, about = loaded.weights, steps.described(loaded)
         elif group or galleries:
             raise ValueError("--groups and --gallery need a file of labels")

@@ -1,7 +1,6 @@
 """``cl-geometry head``: fit a head from files, or apply a saved one to other embeddings."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from cl_geometry.core.head.estimator import ContrastiveHead, mapped
 from cl_geometry.core.head.file import KIND as HEAD_FILE
 from cl_geometry.io.atomic import FileKind, atomic_write
 from cl_geometry.io.tables.table import ReadOptions
-from cl_geometry.io.tables.vectors import ColumnOptions
 
 _SETTINGS = "dim", "metric", "temperature", "penalty", "cv"
 # Nothing tells our own embeddings from the user's, so no file counts as one that may be replaced.
@@ -27,10 +25,7 @@ _EMBEDDINGS_FILE = FileKind("file that may be replaced", lambda file: False)
 
 def head(files: list[Path], json: bool = False, **options: Any) -> None:
     with recording_warnings() as notes:
-        reading = steps.take(ReadOptions, dict(options))
-        columns = ColumnOptions(options.pop("columns", ()), options.get("id"))
-        meaning = options.pop("bytes", None)
-        reader = EmbeddingReader(replace(reading, where=()), columns, meaning, False, notes)
+        reader = steps.embedding_reader(options, False, notes)
         (_apply if "apply" in options else _fit)(files, reader, json, options)
 
 
@@ -72,8 +67,8 @@ def _fit_with_labels(
         options.setdefault("scheme", ["two-tower"])
     reading, group = steps.take(ReadOptions, dict(options)), options.pop("groups", None)
     labelling = steps.take(LabelOptions, options | {"settings": {}})
-    embedded = partial(reader.document_ids, features[-1], ids)
-    weights = (loaded := steps.read_weights(labels, options, reader.notes, True, embedded)).weights
+    loaded = steps.read_weights_for(reader, files, ids, options)
+    weights = loaded.weights
     if weights.log_epsilon is not None:
         refuse_measures(
             weights, labels.name, "--scheme y-aware", float if labelling.verbatim else str

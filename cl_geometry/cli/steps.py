@@ -1,14 +1,16 @@
 """The steps that the commands share: read the weights, check the outputs, and print."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import cl_geometry as clg
 from cl_geometry.base.wording import counted
 from cl_geometry.cli import results
+from cl_geometry.cli.inputs.embeddings import EmbeddingReader
 from cl_geometry.cli.inputs.label_options import LabelOptions, scheme_settings
 from cl_geometry.cli.inputs.objective import LoadedWeights, read_objective
 from cl_geometry.cli.inputs.towers import TowerOptions, read_towers, tower_scheme
@@ -45,6 +47,21 @@ def read_weights(
         return loaded
     about = f"{loaded.description}, softened with ε = {epsilon:g}"
     return loaded._replace(weights=clg.weights.soften(loaded.weights, epsilon), description=about)
+
+
+def embedding_reader(options: dict[str, Any], spherical: bool, notes: list[Any]) -> EmbeddingReader:
+    """Make the reader of embeddings that come with a file of labels, whose rows --where selects."""
+    reading = replace(take(ReadOptions, dict(options)), where=())
+    columns = ColumnOptions(options.pop("columns", ()), options.get("id"))
+    return EmbeddingReader(reading, columns, options.pop("bytes", None), spherical, notes)
+
+
+def read_weights_for(
+    reader: EmbeddingReader, files: Sequence[Path], ids: Sequence[Path], options: dict[str, Any]
+) -> LoadedWeights:
+    """Read the last of the ``files``. If it has judgements, the one before has the documents."""
+    embedded = partial(reader.document_ids, files[-2], ids)
+    return read_weights(files[-1], options, reader.notes, True, embedded)
 
 
 def take(kind: type[Settings], options: dict[str, Any]) -> Settings:
