@@ -72,10 +72,15 @@ class Examples:
         is_apart = self.subject.has_views or self.holds_out_classes
         return takes_other_labels(self.weights) and not is_apart
 
+    @property
+    def has_class_means(self) -> bool:
+        """Whether held-out samples are judged by the class means of the training samples."""
+        return self.has_classes and self.has_gallery
+
     @cached_property
     def is_too_rare(self) -> np.ndarray:
         """Which samples are of a class that is too small for the folds, and so are never scored."""
-        return (self.class_sizes < self.cv) & (self.has_classes and self.has_gallery)
+        return (self.class_sizes < self.cv) & self.has_class_means
 
     @cached_property
     def parts(self) -> Indices:
@@ -99,7 +104,7 @@ class Examples:
         units = np.arange(len(self.labels)) if self.groups is None else self.groups
         units = joined(units, self.labels) if self.holds_out_classes else units
         # Features that put each class on one point are perfect, and not copies.
-        least = self.cv + 1 + self.weights.class_count * (self.has_classes and self.has_gallery)
+        least = self.cv + 1 + self.weights.class_count * self.has_class_means
         return with_copies(units, self.features[0], members(self.subject.owners), least)
 
     def rows_of(self, samples: Indices) -> Indices:

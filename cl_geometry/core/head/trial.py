@@ -31,7 +31,9 @@ class Trial:
     fits: Fits
     trained: Indices  # the samples of ``fits``
     held_out: Indices
-    _costs: dict[Setting | None, float] = field(default_factory=dict, init=False)
+    _losses: dict[Setting | None, tuple[float, float | None]] = field(
+        default_factory=dict, init=False
+    )
     _scores: dict[Setting | None, tuple[str, float]] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -56,26 +58,23 @@ class Trial:
 
         An accuracy or an NDCG moves in jumps, so a loss stands in for those.
         """
-        if setting not in self._costs:
-            examples = self.examples
-            if examples.has_classes and examples.has_gallery:
-                self._costs[setting] = self._by_class_means(self.fits.head(setting))[0]
-            elif task_of(examples.subject) is Measures:
-                self._costs[setting] = self.badness(setting)
-            else:
-                best = best_temperature(
-                    self._subject(self.fits.head(setting)).embedding, self.fits.budget
-                )
-                self._costs[setting] = best.loss if best else math.inf
-        return self._costs[setting]
+        is_smooth = task_of(self.examples.subject) is Measures
+        return self.badness(setting) if is_smooth else self._least_loss(setting)[0]
 
     def temperature(self, setting: Setting) -> float | None:
         """Return the τ at which this head has its least held-out loss."""
-        head = self.fits.head(setting)
-        if self.examples.has_classes and self.examples.has_gallery:
-            return self._by_class_means(head)[1]
-        best = best_temperature(self._subject(head).embedding, self.fits.budget)
-        return best.temperature if best else None
+        return self._least_loss(setting)[1]
+
+    def _least_loss(self, setting: Setting | None) -> tuple[float, float | None]:
+        """Return the least held-out loss over all temperatures, and the τ that has it."""
+        if setting not in self._losses:
+            head = self.fits.head(setting)
+            if self.examples.has_class_means:
+                self._losses[setting] = self._by_class_means(head)
+            else:
+                best = best_temperature(self._subject(head).embedding, self.fits.budget)
+                self._losses[setting] = (best.loss, best.temperature) if best else (math.inf, None)
+        return self._losses[setting]
 
     def score(self, setting: Setting | None) -> float:
         """Return the main score."""
