@@ -53,8 +53,8 @@ class Weights(ABC):
     a part of them, and they form no products. Their samples are the rows and then the columns.
 
     Examples:
-        >>> sites = clg.weights.soft_supcon(["a", "a", "b", "b"])
-        >>> W = sites * clg.weights.y_aware([20, 20, 30, 40], sigma=5)
+        >>> diagnoses = clg.weights.soft_supcon(["a", "a", "b", "b"])
+        >>> W = diagnoses * clg.weights.y_aware([20, 20, 30, 40], sigma=5)
         >>> W
         Weights(soft_supcon * y_aware, 4 samples, 3 distinct labels)
         >>> W[2:].classes.tolist()
