@@ -1,6 +1,7 @@
 """Weighting schemes. Each returns a lazy ``Weights``, which every other function accepts."""
 
 from cl_geometry.core.problem.from_target import from_target
+from cl_geometry.core.weights.groups import within
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.one_tower import from_log
 from cl_geometry.core.weights.schemes.classes import ntxent, soft_supcon, supcon
@@ -22,6 +23,7 @@ __all__ = [
     "soften",
     "supcon",
     "two_tower",
+    "within",
     "xclr",
     "y_aware",
 ]

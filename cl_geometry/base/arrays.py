@@ -53,6 +53,12 @@ def padded(rows: Floats, width: int) -> Floats:
     return wide
 
 
+def indexes(values: Labels, count: int) -> bool:
+    """Say whether these are valid indices among ``count`` things, before anything counts them."""
+    is_vector = values.ndim == 1 and values.dtype.kind in "iu"
+    return is_vector and bool(((values >= 0) & (values < count)).all())
+
+
 def members(codes: Indices) -> Indices:
     """The first sample of each code, for codes that use all of 0, 1, ..., K - 1."""
     first = np.full(codes.max() + 1, len(codes))

@@ -39,6 +39,9 @@ TOWER_POSITIVES = 10**7
 TOWER_MATCHED_CLASSES = 2_000
 """Distinct pairs of CLIP or SigLIP, past which both sides of a pair share one direction."""
 
+OVERLAID_ENTRIES = 2**24
+"""Points times width, up to which groups that were solved with no limit share all their axes."""
+
 INTERIOR_POINT_BLOCKS = 100
 """Blocks for which the interior-point method, at B⁶/24 operations a step, backs up descent."""
 
@@ -66,8 +69,11 @@ ARRANGED_CLASSES = 20_000
 SEARCHED_PAIRS_WORK = 3 * 10**7
 """K² (dim + 40), up to which ``loss_range`` searches for the K documents of CLIP or SigLIP."""
 
+SEARCHED_BATCH_PAIRS = 2**19
+"""The anchors times the candidates of a batch, up to which it searches among pairs with ids."""
+
 ARRANGED_PAIRS_WORK = 45 * 10**7
-"""Past that it estimates, from as many evenly spread directions as keep within this work."""
+"""Past those it estimates, from as many evenly spread directions as keep within this work."""
 
 BATCH_ROWS = 2**21
 """The rows of a batch and its queue in ``loss_range``."""

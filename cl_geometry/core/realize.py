@@ -5,17 +5,22 @@ from typing import Any
 
 from cl_geometry.base import limits
 from cl_geometry.base.budget import Budget
+from cl_geometry.base.wording import short_label
 from cl_geometry.core.distance.analysis import WeightAnalysis, analyse
 from cl_geometry.core.distance.assessment import assess
+from cl_geometry.core.distance.group_assessment import assess_groups
 from cl_geometry.core.distance.tower_assessment import assess_towers
 from cl_geometry.core.distance.verdict import require_decidable
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem
 from cl_geometry.core.solvers.choice import choose_solvers
+from cl_geometry.core.solvers.groups import joined, parts_of
 from cl_geometry.core.solvers.optimum import find_optimum, unlimited_optimum
 from cl_geometry.core.solvers.options import SolveOptions
 from cl_geometry.core.solvers.solution import Job, Solution
+
+_FEW_PARTS = 20  # More groups than this share one progress bar.
 
 
 def realize(
@@ -87,6 +92,8 @@ def solve(
     starts: tuple[BlockEmbedding, ...] = (),
 ) -> Geometry:
     """``wider`` solves the same problem in more dimensions, and ``starts`` solve similar ones."""
+    if asked.weights.groups is not None:
+        return _by_groups(asked, options)
     plan, problem, remarks = choose_solvers(asked, analysis, options.method), asked, []
     if asked.dim is None and not plan.unlimited:
         problem = replace(asked, dim=limits.FALLBACK_DIM)
@@ -101,9 +108,42 @@ def solve(
     if problem.weights.tower_count == 1:
         assessment = assess(problem, analysis, asked.dim, solution.uses_free_pairs)
     else:
-        assessment = assess_towers(problem, analysis, asked.dim, solution.attained_in)
+        assessment = assess_towers(
+            problem, analysis, asked.dim, solution.attained_in, solution.gap_bound
+        )
     reason = " ".join(filter(None, [assessment.reason, *remarks, solution.caveat]))
     solved = replace(problem, dim=problem.dim or max(solution.embedding.dim, 1))
+    return Geometry(solved, replace(assessment, reason=reason), solution, options)
+
+
+def _by_groups(asked: Problem, options: SolveOptions) -> Geometry:
+    """No pair joins two groups, so the loss is a weighted mean of the groups' own losses."""
+    weights, parts, solutions, verdicts = asked.weights, parts_of(asked), [], []
+    names = [factor.labels for factor in weights.factors if factor.is_group]
+    quiet = replace(options, progress=options.progress and len(parts) <= _FEW_PARTS)
+    with Budget(progress=options.progress and not quiet.progress) as budget:
+        for (samples, *_), problem, _ in parts:
+            analysis = analyse(problem.weights)
+            own = solve(problem, analysis, quiet)
+            # The reason is found again, so that it names samples by their places in all of W.
+            if analysis.zero is not None:
+                anchor, other = samples[list(analysis.zero)].tolist()
+                analysis = replace(analysis, zero=(anchor, other))
+            found = assess(
+                own.problem if own.solution.limited else problem,
+                analysis,
+                asked.dim,
+                own.solution.uses_free_pairs,
+            )
+            first = weights.class_index[samples[0]]
+            name = ", ".join(short_label(labels[first]) for labels in names if labels is not None)
+            verdicts.append((name, found))
+            solutions.append(own.solution)
+            budget.step("solving groups")
+    solution = joined(asked, parts, solutions)
+    assessment = assess_groups(verdicts, asked.similarity, asked.dim)
+    reason = " ".join(filter(None, [assessment.reason, solution.caveat]))
+    solved = replace(asked, dim=asked.dim or solution.embedding.dim)
     return Geometry(solved, replace(assessment, reason=reason), solution, options)
 
 
@@ -122,6 +162,14 @@ def at_any_width(geometry: Geometry) -> Geometry:
     """Return points that are about optimal with no limit on the width, if those can be found."""
     if not geometry.solution.limited:
         return geometry
+    if None not in geometry.other_widths and geometry.weights.groups is not None:
+        problem, wide = replace(geometry.problem, dim=None), geometry
+        parts = [part.problem for part in parts_of(problem)]
+        if all(choose_solvers(own, analyse(own.weights)).unlimited for own in parts):
+            wide = _by_groups(
+                problem, SolveOptions(geometry.seed, progress=geometry.options.progress)
+            )
+        geometry.other_widths[None] = wide if wide.gap < geometry.gap else geometry
     if None not in geometry.other_widths:
         problem, analysis = replace(geometry.problem, dim=None), analyse(geometry.weights)
         with Budget(progress=geometry.options.progress, useful_dim=geometry.dim) as budget:

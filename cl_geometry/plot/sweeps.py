@@ -11,7 +11,13 @@ from cl_geometry.base.arguments import as_rows
 from cl_geometry.core.design.sweep import Sweep, setting_text
 from cl_geometry.plot.canvas import BLUE, GREEN, GREY, ORANGE, SKY, panels
 
-_VERDICTS = {"realizable": GREEN, "degenerate": SKY, "inconsistent": ORANGE, "saturated": "0.8"}
+_VERDICTS = {
+    "realizable": GREEN,
+    "degenerate": SKY,
+    "inconsistent": ORANGE,
+    "saturated": "0.8",
+    "undecided": "0.95",
+}
 _WRITTEN_CELLS = 80
 _LINEAR_BELOW = 1e-3  # The axis is linear below this many nats, so that a gap of 0 has a place.
 

@@ -25,6 +25,7 @@ _EXPECTED = {
     Verdict.DEGENERATE: "The loss does not settle the shape. Pass your encoder's width as {dim}.",
     Verdict.INCONSISTENT: "Training can at best reach a distorted shape, which is shown below.",
     Verdict.SATURATED: "The loss keeps pushing those pairs apart. Its best shape is shown below.",
+    Verdict.UNDECIDED: "The entropic bound may be in reach. The best shape found is shown below.",
 }
 
 

@@ -10,7 +10,9 @@ except ModuleNotFoundError as error:
 
 from cl_geometry.training.experiment import train_encoder
 from cl_geometry.training.features import frozen_features
+from cl_geometry.training.gradient_cache import cached_backward
 from cl_geometry.training.losses.functional import weighted_infonce
+from cl_geometry.training.losses.listwise import ListwiseLoss
 from cl_geometry.training.losses.modules import (
     ContrastiveLoss,
     NTXentLoss,
@@ -41,6 +43,7 @@ __all__ = [
     "DeltaNCELoss",
     "DeltaNWJLoss",
     "DeltaSCLLoss",
+    "ListwiseLoss",
     "NTXentLoss",
     "Objective",
     "Run",
@@ -52,6 +55,7 @@ __all__ = [
     "WeightedInfoNCELoss",
     "XCLRLoss",
     "YAwareLoss",
+    "cached_backward",
     "frozen_features",
     "load_run",
     "summarise",

@@ -38,7 +38,7 @@ class Feed:
     @property
     def drawn_from(self) -> Weights:
         """Weights with a row for each thing that a sampler draws."""
-        return self.split.weights
+        return self.split.weights.ungrouped
 
     def arguments(self, batch: Indices, embed: Embed) -> tuple[Any, ...]:
         """Return the arguments of the loss for this process's share of a batch."""
@@ -79,8 +79,8 @@ class _Pairs(Feed):
     def _rows_and_columns(self, batch: Indices) -> tuple[Indices, Indices]:
         if self._pairs.entries is not None:
             return self._pairs.entries[0][batch], self._pairs.entries[1][batch]
-        offsets = len(self.split.weights) * np.arange(1 + self._pairs.hard_negatives)
-        return batch, (batch[:, None] + offsets).ravel()
+        assert isinstance(self.split.weights, TwoTowerWeights)
+        return batch, self.split.weights.columns_of(batch)
 
     def arguments(self, batch: Indices, embed: Embed) -> tuple[Any, ...]:
         weights = self.split.weights

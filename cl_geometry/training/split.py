@@ -104,6 +104,8 @@ class Split:
             table = self.weights.log_table(slice(0, None, step)).astype(np.float32)
             sides = [[side.anchors.number, self.weights.bias or 0.0] for side in self.weights.sides]
             arrays += [self.weights.class_index, table, np.array(sides)]
+            if (left_out := self.weights.sides[0].left_out) is not None:
+                arrays.append(left_out(slice(0, None, step), slice(None)))
         return f"{len(self)} samples, {digest_of(*arrays)}"
 
     def inputs_at(self, rows: Indices, like: Tensor) -> Tensor:

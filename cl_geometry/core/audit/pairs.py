@@ -105,6 +105,12 @@ class PairAudit:
                 table -= np.reshape(mass, (-1, 1)) * squares / 2
             tables.append(table.astype(np.float32))
         is_rival = self._positives[rows][:, drawn].toarray() == 0
+        weights = self.features.weights
+        assert isinstance(weights, TwoTowerWeights)
+        # An excluded document may well be relevant, but one that is on no list is as good as any.
+        if weights.left_out is not None and not weights.left_out.lists_candidates:
+            classes = weights.towers[0].class_index[rows], weights.towers[1].class_index[drawn]
+            is_rival &= ~weights.left_out.table(*classes)
         return _Evidence(np.where(is_rival, tables[0], -np.inf), tables[1], is_rival.sum(axis=1))
 
     def _terms(self, evidence: _Evidence, parameters: Floats) -> Floats:

@@ -166,7 +166,7 @@ class _Case:
             "lie far from their positives and account for the excess, while the others fit. More "
             "training would only memorise them. "
         )
-        names = [factor.name for factor in self.geometry.weights.factors]
+        names = [factor.name for factor in self.geometry.weights.label_factors]
         if self._task not in ("classes", "numbers", "retrieval") and names != ["jaccard"]:
             return f"{text}Check the samples with the largest excess."
         arguments = "Z2, W2" if which else "Z, W"

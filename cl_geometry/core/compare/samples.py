@@ -64,8 +64,9 @@ class Samples:
             weights = weights if order is None else weights[order]
         weights = for_each_view(weights, len(points), views)
         ids = own_ids or (weights.source.ids if weights.source else None)
+        are_apart = weights.groups is not None  # A group's optimum depends on all its samples.
         try:
-            return cls((points,), as_objective(weights), ids, labels_name, views=views)
+            return cls((points,), as_objective(weights), ids, labels_name, None, views, are_apart)
         except ValueError as error:
             raise ValueError(f"{labels_name} define no loss: {error}") from error
 

@@ -37,7 +37,11 @@ class NearestOptimum:
     def of(cls, embedding: Embedding, moments: Moments, optimum: Geometry) -> Self | None:
         """Return None if there is only one optimum, or if the samples are too many to move."""
         weights, rows = optimum.weights, embedding.rows
-        can_descend = weights.tower_count == 1 and weights.class_count <= limits.NEAREST_LABELS
+        can_descend = (
+            weights.tower_count == 1
+            and weights.groups is None
+            and weights.class_count <= limits.NEAREST_LABELS
+        )
         if _is_alone(optimum, rows.shape[1]) or not can_descend:
             return None
         if len(weights) > limits.SPLIT_POINTS and embedding.means:
@@ -86,6 +90,8 @@ def fixes_cosines(optimum: Geometry) -> bool:
     By convexity that holds at the optimum with no limit on dimension. A gap too small to tell
     from 0 certifies many other shapes too, so the proved bound must account for most of it.
     """
+    if optimum.weights.leaves_pairs_out:
+        return False
     is_attained = optimum.min_dim is not None and optimum.min_dim <= optimum.dim
     is_tight = is_attained or optimum.solution.gap_bound >= tolerances.TIGHT_BOUND * optimum.gap
     return bool(optimum.unique) or (optimum.certified and is_tight)

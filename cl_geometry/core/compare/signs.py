@@ -46,7 +46,10 @@ def signs_of(found: Comparison, embedding: Embedding, moments: Moments, scored: 
     if curve is not None:
         gain = curve.loss(1 / embedding.similarity.temperature, curve.bias) - curve.best().loss
     used, wanted = (moments.used_axes(side, _HELD_VARIANCE) for side in (0, 1))
-    is_thin = 0 < 2 * used <= min(wanted, embedding.towers[0].shape[1])
+    # Where pairs are left out, an optimum that was found may use more axes than it needs.
+    is_thin = not embedding.weights.leaves_pairs_out and 0 < 2 * used <= min(
+        wanted, embedding.towers[0].shape[1]
+    )
     signs = Signs(used_axes=(used, wanted) if is_thin else None, temperature_gain=gain)
     if found.excess <= found.negligible or curve is None:
         return signs

@@ -127,7 +127,9 @@ def loss_range(
 
     For two towers a batch is drawn from pairs, each with its hard negatives, and a pair's class is
     its document. Row i and column i of a square W form a pair if they always have a weight. The
-    pairs of any other matrix are its positive entries, row by row.
+    pairs of any other matrix are its positive entries, row by row. Pairs that W leaves out are left
+    out of every batch. With the ids of ``weights.clip``, only a batch's own pairs say what is
+    relevant in it, as in ``CLIPLoss``.
 
     Args:
         W: ``Weights``, or a matrix of shape (n, n), for the whole data set.

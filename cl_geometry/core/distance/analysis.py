@@ -51,7 +51,11 @@ class WeightAnalysis:
 def analyse(weights: Weights) -> WeightAnalysis:
     if isinstance(weights, TwoTowerWeights):
         zero = infinite_logit(weights)
-        return WeightAnalysis(weights, zero, logits=None if zero else TightLogits.of(weights))
+        # The tests for a shape assume every pair, so with some left out only a solve can tell.
+        is_whole = zero is None and not weights.leaves_pairs_out
+        return WeightAnalysis(weights, zero, logits=TightLogits.of(weights) if is_whole else None)
+    if weights.groups is not None:  # Each group is analysed when it is solved.
+        return WeightAnalysis(weights)
     if weights.log_epsilon is not None:
         return _of_classes(weights, weights.log_epsilon)
     if (shape := shape_of_labels(weights)) is not None:

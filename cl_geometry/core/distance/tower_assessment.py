@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cl_geometry.base import limits
+from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arrays import Floats
 from cl_geometry.core.distance.advice import Remedy
 from cl_geometry.core.distance.analysis import WeightAnalysis
@@ -22,21 +22,53 @@ _DEFAULT_EPSILON = 0.01
 def is_open(problem: Problem, analysis: WeightAnalysis) -> bool:
     """Say whether the analysis leaves it to a solve whether the entropic bound is attained."""
     logits, temperature = analysis.logits, problem.similarity.temperature
-    if logits is None or logits.rules_out(temperature):
+    if logits is None:
+        return problem.weights.leaves_pairs_out and analysis.zero is None
+    if logits.rules_out(temperature):
         return False
     points, dim = logits.points(temperature), problem.dim or math.inf
     return dim >= logits.rank and (points is None or points.shape[1] > dim)
 
 
 def assess_towers(
-    problem: Problem, analysis: WeightAnalysis, asked_dim: int | None, attained_in: int | None
+    problem: Problem,
+    analysis: WeightAnalysis,
+    asked_dim: int | None,
+    attained_in: int | None,
+    gap_bound: float,
 ) -> Assessment:
     """Judge a solved problem. ``attained_in`` is a width in which descent reached a gap of 0."""
     weights, temperature = problem.tower_weights, problem.similarity.temperature
     if analysis.logits is not None:
         return _of_logits(analysis.logits, temperature, problem.dim, attained_in)
-    advice = _smoothing(weights, temperature, asked_dim)
+    if analysis.zero is None:
+        return _of_the_solve(temperature, problem.dim, attained_in, gap_bound)
+    advice = () if weights.leaves_pairs_out else _smoothing(weights, temperature, asked_dim)
     return Assessment(Verdict.SATURATED, _saturated_reason(weights, analysis), advice, None, None)
+
+
+def _of_the_solve(
+    temperature: float, dim: int | None, attained_in: int | None, gap_bound: float
+) -> Assessment:
+    """Judge weights that leave pairs out by the points that were found and by their certificate."""
+    if attained_in is not None:
+        reason = (
+            f"points were found that attain the entropic bound in {dimensions(attained_in)} at "
+            f"τ = {temperature:g}. It fixes no cosine of a pair that is left out."
+        )
+        return Assessment(Verdict.REALIZABLE, reason, (), attained_in, None)
+    if gap_bound > tolerances.INFIMUM:
+        reason = (
+            f"at τ = {temperature:g} every embedding is proved to stay at least "
+            f"{rounded(gap_bound, 3, up=False):g} nats above the entropic bound."
+        )
+        return Assessment(Verdict.INCONSISTENT, reason, (), None, None)
+    width = "" if dim is None else f" in {dimensions(dim)}"
+    reason = (
+        "pairs are left out, so only a solve can tell whether the entropic bound is attained"
+        f"{width}, and this one neither attained it nor proved it out of reach."
+    )
+    return Assessment(Verdict.UNDECIDED, reason, (), None, None)
 
 
 def _saturated_reason(weights: TwoTowerWeights, analysis: WeightAnalysis) -> str:

@@ -22,6 +22,8 @@ class Verdict(StrEnum):
     """It cannot be attained in ``dim`` dimensions at this temperature."""
     SATURATED = "saturated"
     """An anchor has a zero weight, so the entropic bound would need a pair infinitely far apart."""
+    UNDECIDED = "undecided"
+    """Pairs are left out, and the solve neither attained it nor proved it out of reach."""
 
 
 def verdict_of(shape: TightShape, fit: Fit | None, dim: int | None) -> Verdict:
@@ -33,6 +35,8 @@ def verdict_of(shape: TightShape, fit: Fit | None, dim: int | None) -> Verdict:
 
 def require_decidable(problem: Problem, analysis: WeightAnalysis) -> None:
     """Refuse, before any solve, weights that are too many to analyse and that no sample refutes."""
+    if problem.weights.leaves_pairs_out:
+        return
     whole = analysis.zero or analysis.asymmetric or analysis.shape or analysis.logits
     if not (whole or _sample_reason(analysis, problem.similarity, problem.dim)):
         raise ValueError(

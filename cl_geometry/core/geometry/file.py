@@ -10,7 +10,7 @@ import numpy as np
 
 from cl_geometry.base import tolerances
 from cl_geometry.base.arguments import as_integer, is_moderate
-from cl_geometry.base.arrays import Labels
+from cl_geometry.base.arrays import Labels, indexes
 from cl_geometry.base.source import Source
 from cl_geometry.core.distance.advice import Remedy
 from cl_geometry.core.distance.assessment import Assessment
@@ -27,8 +27,8 @@ from cl_geometry.io.refusal import Refusal
 from cl_geometry.io.versioned import as_json_array, read_versioned, write_versioned
 
 KIND = FileKind.with_arrays("saved geometry", {"format_version", "header", "class_index"})
-# Version 1 is version 2 without two towers, so one reader serves both.
-_VERSION = 2
+# Version 2 has no pairs that are left out, and version 1 no two towers, so one reader serves all.
+_VERSION = 3
 # These keys are part of the format, so they stay as they are even if a field is renamed.
 _EMBEDDING = ("centres", "radii", "block_of_point", "point_of_sample")
 _OUTCOME = ("method", "gap_bound", "converged", "unique", "loose", "caveat")
@@ -113,8 +113,8 @@ def _loss(value: float, standard_error: float | None) -> float:
 def _with_shared_axes(embedding: BlockEmbedding, axes: Labels) -> BlockEmbedding:
     blocks = len(embedding.centres)
     if not (
-        weights_arrays.indexes(embedding.block_of_point, blocks)
-        and weights_arrays.indexes(axes, blocks)
+        indexes(embedding.block_of_point, blocks)
+        and indexes(axes, blocks)
         and np.array_equal(embedding.counts[axes], embedding.counts)
     ):
         raise Refusal("its blocks do not match their axes")
@@ -129,8 +129,8 @@ def _check(embedding: BlockEmbedding, samples: int, dim: int) -> None:
         centres.ndim == 2
         and radii.shape == centres.shape[:1]
         and all(part.dtype.kind == "f" and is_moderate(part) for part in (centres, radii))
-        and weights_arrays.indexes(blocks, len(centres))
-        and weights_arrays.indexes(points, len(blocks))
+        and indexes(blocks, len(centres))
+        and indexes(points, len(blocks))
         and len(points) == samples
         and embedding.dim <= dim
     ):
@@ -142,7 +142,7 @@ def _source(stored: Labels, samples: int) -> Source:
     rows, ids, dropped = about["rows"], about["ids"], np.unique(np.array(about["dropped"], np.intp))
     if not (
         rows == samples + len(dropped)
-        and weights_arrays.indexes(dropped, rows)
+        and indexes(dropped, rows)
         and (ids is None or (len(ids) == rows and {*map(type, ids)} == {str}))
     ):
         raise Refusal("its ids do not match its samples")

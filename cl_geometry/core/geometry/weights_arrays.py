@@ -8,8 +8,9 @@ import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_choice, as_integer, as_real, is_moderate
-from cl_geometry.base.arrays import Labels
+from cl_geometry.base.arrays import Labels, indexes
 from cl_geometry.base.labels import object_array
+from cl_geometry.core.geometry import tower_arrays
 from cl_geometry.core.geometry.label_json import from_json, to_json
 from cl_geometry.core.weights.lazy import Factor, Weights
 from cl_geometry.core.weights.one_tower import OneTowerWeights
@@ -47,10 +48,13 @@ def pack(weights: Weights) -> tuple[dict[str, Any], dict[str, Labels]]:
             own["labels"] = factor.labels
         descriptions.append(about)
         arrays |= {f"factor{number}_{name}": array for name, array in own.items()}
-    description = {"factors": descriptions, "log_scale": weights.log_scale}
+    description: dict[str, Any] = {"factors": descriptions, "log_scale": weights.log_scale}
     if isinstance(weights, TwoTowerWeights):
         sizes = {"rows": weights.row_count, "column_classes": weights.table_shape[COLUMNS]}
         description["towers"] = sizes | {"direction": weights.direction, "bias": weights.bias}
+        about_pairs, of_pairs = tower_arrays.pack(weights)
+        description["towers"] |= about_pairs
+        arrays |= of_pairs
     return description, arrays
 
 
@@ -91,7 +95,9 @@ def unpack(description: Mapping[str, Any], arrays: Mapping[str, Labels]) -> Weig
     ):
         raise Refusal("its labels do not match its samples")
     if towers:
-        return _as_two_towers(weights, towers)
+        return tower_arrays.unpack(_as_two_towers(weights, towers), towers, arrays)
+    if not weights.label_factors:
+        raise Refusal("its weights have groups and nothing else")
     weights.log_table(slice(1), slice(1))  # a scheme with wrong parameters fails here, not later
     return weights
 
@@ -127,12 +133,6 @@ def _as_two_towers(stacked: Weights, about: Mapping[str, Any]) -> TwoTowerWeight
     ):
         raise Refusal("its towers do not match its weights")
     return weights
-
-
-def indexes(values: Labels, count: int) -> bool:
-    """Say whether these are valid indices among ``count`` things, before anything counts them."""
-    is_vector = values.ndim == 1 and values.dtype.kind in "iu"
-    return is_vector and bool(((values >= 0) & (values < count)).all())
 
 
 def _has_classes(factor: Factor, count: int) -> bool:

@@ -92,7 +92,11 @@ def two_towers(X: Any, weights: TwoTowerWeights, metric: str) -> Subject:
     if weights.direction == "columns":
         table, (rows, columns) = weights.sparse_table(COLUMNS), weights.towers
         table.data = np.exp(table.data - table.data.max())
-        turned = two_tower(table[columns.class_index][:, rows.class_index], "rows")
+        masks = {}
+        if (left_out := weights.left_out) is not None:
+            name = "candidates" if left_out.lists_candidates else "exclude"
+            masks[name] = left_out.marked(rows.class_index, columns.class_index).T
+        turned = two_tower(table[columns.class_index][:, rows.class_index], "rows", **masks)
         towers.reverse()
     return Subject(Embedding(turned, tuple(towers), Similarity(metric, 1.0)))
 

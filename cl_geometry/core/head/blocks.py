@@ -25,7 +25,7 @@ class Block:
     targets: Array  # Each is multiplied by its anchor's share of the loss.
     shares: dict[int, Array]  # of the anchors, by the axis along which their softmax runs
     offsets: Array | float  # which are added to the logits of each row
-    selves: tuple[Indices, Indices]  # the pairs of a sample with itself
+    left_out: Any  # an index of the pairs that count for nothing, as a sample with itself does
 
     @classmethod
     def of(
@@ -36,11 +36,21 @@ class Block:
         is_two, offsets = isinstance(weights, TwoTowerWeights), np.zeros(())
         kinds, places = np.unique(others, return_inverse=True)
         logs = (weights.log_table(own, kinds) + weights.log_scale).take(places, axis=1)
-        _, *selves = np.intersect1d(rows, columns[: 0 if is_two else None], return_indices=True)
-        logs[*selves] = -np.inf
+        left_out: Any = tuple(
+            np.intersect1d(rows, columns[: 0 if is_two else None], return_indices=True)[1:]
+        )
+        if (first := weights.sides[0]).left_out is not None:
+            mask = (
+                first.left_out(others, own).T
+                if first.anchors.number
+                else first.left_out(own, others)
+            )
+            mask[left_out] = True
+            left_out = mask
+        logs[left_out] = -np.inf
         if weights.bias is not None:
             targets = (np.exp(logs) / len(rows)).astype(dtype)
-            return cls(rows, columns, targets, {}, weights.bias, (selves[0], selves[1]))
+            return cls(rows, columns, targets, {}, weights.bias, left_out)
         if is_balanced:
             logs += (offsets := np.log(sample_shares(others, True)))
         targets, shares = np.zeros(logs.shape, dtype), {}
@@ -48,19 +58,22 @@ class Block:
             turned = np.transpose if side.anchors.number else np.asarray
             found = DenseTargets.of(turned(logs).copy(), np.dtype(dtype))
             share = found.totals * (sample_shares(own, True) if is_balanced else 1)
+            if side.anchors.number and weights.known_anchors is not None:
+                share *= weights.known_anchors[side.anchors.classes][others]
             share = (share * side.share / (share.sum() or 1)).astype(dtype)[:, None]
             targets += turned(found.values * share)
             shares[1 - side.anchors.number] = turned(share)
-        return cls(rows, columns, targets, shares, offsets.astype(dtype), (selves[0], selves[1]))
+        return cls(rows, columns, targets, shares, offsets.astype(dtype), left_out)
 
     def loss(self, logits: Array) -> tuple[float, Array]:
         """Return the loss and its gradient. The logits are overwritten."""
         logits += self.offsets
         if not self.shares:
+            logits[self.left_out] = LEFT_OUT
             losses, slopes = binary_cross_entropies(logits, len(logits) * self.targets)
             return float(losses.sum(dtype=np.float64)) / len(logits), slopes / len(logits)
         loss, gradient = -np.vecdot(self.targets, logits).sum(dtype=np.float64), -self.targets
-        logits[self.selves] = LEFT_OUT
+        logits[self.left_out] = LEFT_OUT
         for axis, shares in self.shares.items():
             peaks = logits.max(axis, keepdims=True)
             terms = np.subtract(logits, peaks, out=None if len(self.shares) > 1 else logits)
@@ -119,5 +132,10 @@ def queries_with_documents(weights: TwoTowerWeights) -> Iterator[tuple[Indices, 
     (rows, columns), support = weights.towers, weights.support
     for own in np.array_split(rng.permutation(height), -(-3 * height // limits.HEAD_BLOCK)):
         is_positive = support[rows.class_index[own]].sum(axis=0)[columns.class_index] > 0
-        order = np.lexsort((rng.random(width), ~is_positive))
+        is_listed = is_positive
+        if weights.left_out is not None and weights.left_out.lists_candidates:
+            is_listed = (
+                weights.left_out.marked(rows.class_index[own], columns.class_index).sum(axis=0) > 0
+            )
+        order = np.lexsort((rng.random(width), ~is_listed, ~is_positive))
         yield own, order[: limits.HEAD_BLOCK**2 // len(own)]

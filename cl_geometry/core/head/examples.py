@@ -17,6 +17,9 @@ from cl_geometry.core.scoring.evaluation.groups import Groups
 from cl_geometry.core.scoring.evaluation.subject import Subject
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.other_labels import takes_other_labels
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
+
+_FEWEST_IN_A_FOLD = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,7 @@ class Examples:
     @property
     def has_gallery(self) -> bool:
         """Whether held-out samples are judged by the training samples, and not by each other."""
-        is_apart = self.subject.has_views or self.holds_out_classes
+        is_apart = self.subject.has_views or self.holds_out_classes or self.weights.leaves_pairs_out
         return takes_other_labels(self.weights) and not is_apart
 
     @property
@@ -103,6 +106,12 @@ class Examples:
         """Number the sets of samples that must share a fold."""
         units = np.arange(len(self.labels)) if self.groups is None else self.groups
         units = joined(units, self.labels) if self.holds_out_classes else units
+        if self.weights.groups is not None:  # A small group would leave no pairs in a fold.
+            contrasted = self.weights.groups[self.labels]
+            is_small = np.bincount(contrasted)[contrasted] < _FEWEST_IN_A_FOLD * self.cv
+            units = joined(
+                units, np.where(is_small, contrasted, len(units) + np.arange(len(units)))
+            )
         # Features that put each class on one point are perfect, and not copies.
         least = self.cv + 1 + self.weights.class_count * self.has_class_means
         return with_copies(units, self.features[0], members(self.subject.owners), least)
@@ -125,10 +134,11 @@ class Examples:
         return Embedding(own, tuple(towers), self.subject.embedding.similarity)
 
     def columns_of(self, queries: Indices) -> Indices:
-        height, width = self.weights.shape
+        if not isinstance(self.weights, TwoTowerWeights):
+            return np.sort(queries)
         if self.weights.factors[0].name == "two_tower":
-            return np.arange(width)
-        return (np.arange(0, width, height)[:, None] + np.sort(queries)).ravel()
+            return np.arange(self.weights.shape[1])
+        return np.sort(self.weights.columns_of(queries))
 
 
 def embedded(head: LinearHead, features: Embedding) -> Embedding:

@@ -94,6 +94,8 @@ def column_scales(features: Array) -> list[Floats]:
 def _moments(features: Array, mean: Floats | float, weights: Weights) -> tuple[Floats, Floats]:
     """Return the mean of x xᵀ over positive pairs, and half that of their squared difference."""
     index, width = weights.class_index, features.shape[1]
+    if (groups := weights.groups) is not None:  # What a whole group shares tells no pair apart.
+        features, mean = features - means_by(groups[index], features)[groups[index]], 0.0
     sums = (means_by(index, features) - mean) * weights.class_sizes[:, None]
     shared, with_itself, involved = np.zeros((width, width)), *np.zeros((2, weights.class_count))
     for classes, pairs in _targets(weights):
@@ -103,7 +105,11 @@ def _moments(features: Array, mean: Floats | float, weights: Weights) -> tuple[F
         involved[classes] = (pairs @ sizes + sizes @ pairs) / 2 - pairs.diagonal()
     total = float(involved @ weights.class_sizes) or 1
     shared = (shared + shared.T) / 2 - _gram(features, mean, with_itself[index])
-    return shared / total, (_gram(features, mean, involved[index]) - shared) / total
+    apart = _gram(features, mean, involved[index]) - shared
+    if groups is not None:  # Centring makes any two samples of a small group seem to disagree.
+        others = np.maximum(np.bincount(groups, weights.class_sizes) - 1, 1)[groups]
+        shared += _gram(features, mean, (involved / others)[index])
+    return shared / total, apart / total
 
 
 def _targets(weights: Weights) -> Iterator[tuple[Indices, Floats]]:

@@ -4,14 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_integer
 from cl_geometry.base.sigmoid import constant_sigmoid_loss
 from cl_geometry.core.problem.similarity import Similarity
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.one_tower import with_positive_pair
 from cl_geometry.core.weights.towers.two_towers import ROWS, TwoTowerWeights
-from cl_geometry.core.weights.zeros import with_positive_pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +52,21 @@ class Problem:
 def collapsed_loss(weights: Weights, temperature: float) -> float:
     """Return the least loss with each tower on one point, where nothing has been learned."""
     if weights.bias is None:
-        return sum(
-            side.share * math.log(len(side.candidates.class_index) - side.leaves_out_itself)
-            for side in weights.sides
-        )
+        total: Any = 0.0
+        for side in weights.sides:
+            counts, anchors = weights.candidate_totals(side)
+            total += side.share * (anchors @ np.log(np.maximum(counts, 1))) / (anchors.sum() or 1)
+        return float(total)
+    candidates, mean_target = pairs_of_a_row(weights)
+    return candidates * constant_sigmoid_loss(mean_target, weights.bias, temperature)
+
+
+def pairs_of_a_row(weights: Weights) -> tuple[float, float]:
+    """Return a row's mean number of candidates under the sigmoid loss, and their mean target."""
     assert isinstance(weights, TwoTowerWeights)  # One tower has no sigmoid loss.
-    mean_target = weights.total / math.prod(weights.shape)
-    return weights.shape[1] * constant_sigmoid_loss(mean_target, weights.bias, temperature)
+    totals, rows = weights.candidate_totals(weights.sides[0])
+    candidates = float(totals @ rows / rows.sum())
+    return candidates, weights.total / (candidates * len(weights) or 1)
 
 
 def as_objective(W: Any, similarity: Similarity | None = None) -> Weights:
@@ -66,7 +76,8 @@ def as_objective(W: Any, similarity: Similarity | None = None) -> Weights:
     if similarity is not None and not similarity.spherical:
         raise ValueError("two towers are analysed on the sphere only, so metric must be 'cosine'")
     if not W.has_weight[ROWS].any():
-        raise ValueError("W has no positive pair: every weight is zero, so there is no anchor")
+        zero = "zero or left out" if W.leaves_pairs_out else "zero"
+        raise ValueError(f"W has no positive pair: every weight is {zero}, so there is no anchor")
     return W
 
 

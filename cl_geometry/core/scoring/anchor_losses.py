@@ -32,7 +32,9 @@ class AnchorLosses:
     def losses(self) -> Floats:
         """A row of no weights has a loss of NaN under a softmax."""
         if self.bias is None:
-            losses = np.log(self._sums) + self._peaks - self._attractions
+            losses = (
+                np.log(np.where(self.totals > 0, self._sums, 1)) + self._peaks - self._attractions
+            )
             return np.where(self.totals > 0, np.maximum(losses, self.entropies), np.nan)
         return np.maximum(self._sums - self._attractions - self.bias * self.totals, self.entropies)
 
@@ -52,7 +54,9 @@ class AnchorLosses:
             if has_effects:
                 if self._owners is not None:  # A sample's views come and go together.
                     terms *= self._owners != self._owners[strip.anchors[rows], None]
-                repulsion += (self.totals[own] / sums).astype(terms.dtype) @ terms
+                repulsion += (self.totals[own] / np.where(sums > 0, sums, 1)).astype(
+                    terms.dtype
+                ) @ terms
         if has_effects:
             shares, by_logit, by_log = targets.column_sums(logits, self._attractions[places])
             with self._lock:

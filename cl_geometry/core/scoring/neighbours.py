@@ -4,7 +4,7 @@ import numpy as np
 
 from cl_geometry.base.arrays import Floats, Indices
 from cl_geometry.core.scoring.ranking import NO_CANDIDATE, top_columns
-from cl_geometry.core.scoring.sweep import Strip
+from cl_geometry.core.scoring.sweep import LEFT_OUT, Strip
 
 
 class Neighbours:
@@ -24,6 +24,7 @@ class Neighbours:
             return
         top = top_columns(table, min(depth, table.shape[1]))
         logits = np.where(top == NO_CANDIDATE, -np.inf, np.take_along_axis(table, top, axis=1))
+        logits[logits < LEFT_OUT / 2] = -np.inf
         logits = np.hstack([known[rows], logits])
         order = np.argsort(-logits, axis=1, kind="stable")[:, :depth]
         candidates = np.hstack([nearest[rows], top + strip.columns.start])

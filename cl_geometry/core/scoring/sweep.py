@@ -17,6 +17,7 @@ from cl_geometry.base.threads import side_by_side
 from cl_geometry.core.scoring.embedding import Embedding
 from cl_geometry.core.scoring.logits import PlacedTower, place
 from cl_geometry.core.scoring.targets import Targets, TargetsOf, targets_of
+from cl_geometry.core.weights.sides import Side
 
 LEFT_OUT = -1e30  # This logit stands for minus infinity, but can be multiplied by zero.
 _TILE_ENTRIES = 2**22
@@ -36,6 +37,7 @@ class Strip(NamedTuple):
     targets: Targets | None
     tolerance: float  # Logits that are closer than this are tied.
     is_last: bool  # whether these anchors have no further candidates
+    candidates: Indices | None  # each anchor's number in these columns, if any pair is left out
 
     @property
     def is_whole(self) -> bool:
@@ -56,6 +58,7 @@ class Sweep:
     candidates: PlacedTower
     targets: TargetsOf | None
     cuts_rows: bool = False  # whether the readers can take a row in pieces
+    side: Side | None = None  # which says what pairs are left out
 
     @classmethod
     def of_sides(cls, embedding: Embedding) -> list["Sweep"]:
@@ -66,6 +69,7 @@ class Sweep:
                 towers[side.candidates.number],
                 targets_of(weights, side),
                 not side.leaves_out_itself,
+                side,
             )
             for side in weights.sides
         ]
@@ -122,4 +126,10 @@ class Sweep:
             logits = self.candidates.similarities(rows, scale, dtype, columns)
             if self.anchors is self.candidates:
                 logits[np.arange(len(anchors)), anchors] = LEFT_OUT
-            yield Strip(places, anchors, columns, logits, targets, tolerance, columns is pieces[-1])
+            candidates, side = None, self.side
+            if side is not None and side.left_out is not None:
+                classes = side.anchors.class_index[anchors], side.candidates.class_index[columns]
+                np.copyto(logits, LEFT_OUT, where=(mask := side.left_out(*classes)))
+                candidates = mask.shape[1] - np.count_nonzero(mask, axis=1) - side.leaves_out_itself
+            is_last = columns is pieces[-1]
+            yield Strip(places, anchors, columns, logits, targets, tolerance, is_last, candidates)

@@ -161,7 +161,7 @@ class _Rows:
     def __init__(self, anchors: int, width: int) -> None:
         self.nearest = _NEAREST * (width > _NEAREST + _OTHERS)
         drawn = np.random.default_rng(0).permutation(width)[: _OTHERS if self.nearest else width]
-        self.drawn, self.width = np.sort(drawn), width
+        self.drawn, self.widths = np.sort(drawn), np.full(anchors, width)
         self.similarities = np.full((anchors, self.nearest + len(drawn)), LEFT_OUT)
         self.attractions, self.totals = np.zeros((2, anchors))
 
@@ -170,6 +170,8 @@ class _Rows:
         assert strip.targets is not None
         self.totals[strip.places] = strip.targets.totals
         self.attractions[strip.places] += strip.targets.attraction(table, columns)
+        if strip.candidates is not None:
+            self.widths[strip.places] -= table.shape[1] - strip.candidates
         first, last = self.drawn.searchsorted([columns.start, columns.stop])
         kept[:, self.nearest + first : self.nearest + last] = table[
             :, self.drawn[first:last] - columns.start
@@ -187,7 +189,8 @@ class _Rows:
             nearest, others = np.split(self.similarities, [self.nearest], axis=1)
             drawn = counts[:, self.nearest :]
             drawn *= others <= nearest.min(axis=1, keepdims=True)
-            drawn *= (self.width - self.nearest) / np.maximum(drawn.sum(axis=1, keepdims=True), 1)
+            rest = np.maximum(self.widths[:, None] - self.nearest, 0)
+            drawn *= rest / np.maximum(drawn.sum(axis=1, keepdims=True), 1)
         return counts
 
 

@@ -36,6 +36,8 @@ def choose_solvers(problem: Problem, analysis: WeightAnalysis, method: str = "au
     weights, spherical = problem.weights, problem.similarity.spherical
     if isinstance(weights, TwoTowerWeights):
         return _for_two_towers(problem, analysis, method)
+    if weights.groups is not None:  # Each group is a problem of its own, with its own plan.
+        return Plan([], [])
     labels, class_weights = weights.class_count, weights.log_epsilon is not None
     fit = analysis.fit(problem.similarity)
     # An optimum that is wider than dim serves only as a start and a bound, and so must be cheap.

@@ -18,6 +18,8 @@ from cl_geometry.core.weights.scheme import Scheme
 from cl_geometry.core.weights.sides import Side, Tower
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
 
+GROUP_KIND = "same_group"
+
 
 @dataclass(frozen=True, eq=False)
 class Factor:
@@ -28,6 +30,11 @@ class Factor:
     features: Labels
     labels: Labels | None  # None for a plain matrix
     precision: float = FLOAT64_PRECISION
+
+    @property
+    def is_group(self) -> bool:
+        """Whether it says which samples compete at all, and not how much they attract."""
+        return self.scheme.kind == GROUP_KIND
 
     def take(self, classes: Indices) -> "Factor":
         labels = None if self.labels is None else self.labels[classes]
@@ -102,6 +109,10 @@ class Weights(ABC):
         """Which classes have a term in the loss, or None if only a search can tell."""
 
     @abstractmethod
+    def candidate_totals(self, side: Side) -> tuple[Floats, Floats]:
+        """Return numbers of candidates, and how many of this side's anchors have each."""
+
+    @abstractmethod
     def __getitem__(self, index: Any) -> "Weights": ...
 
     @abstractmethod
@@ -121,6 +132,26 @@ class Weights(ABC):
     @property
     def tower_count(self) -> int:
         return len(self.towers)
+
+    @property
+    def leaves_pairs_out(self) -> bool:
+        """Whether any pair is left out, other than a sample with itself."""
+        return self.sides[0].left_out is not None
+
+    @property
+    def groups(self) -> Indices | None:
+        """The group of each class, if one tower's samples compete only within their groups."""
+        return None
+
+    @property
+    def ungrouped(self) -> "Weights":
+        """The same weights as they were before ``within``."""
+        return self
+
+    @property
+    def label_factors(self) -> tuple[Factor, ...]:
+        """The factors without those of ``within``."""
+        return tuple(factor for factor in self.factors if not factor.is_group)
 
     @property
     def log_epsilon(self) -> float | None:

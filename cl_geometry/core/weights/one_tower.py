@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,18 +10,19 @@ from typing import Any
 import numpy as np
 
 from cl_geometry.base.arguments import as_positive, is_sparse, is_tensor, precision_of
-from cl_geometry.base.arrays import Indices, Labels, members
-from cl_geometry.base.labels import encode_labels, object_array
+from cl_geometry.base.arrays import Floats, Indices, Labels, Selection, members, sums_by
+from cl_geometry.base.labels import encode_labels, encode_rows, object_array
 from cl_geometry.base.matching import as_square, row_order
 from cl_geometry.base.source import Source
 from cl_geometry.core.weights.lazy import Factor, Weights, as_index
 from cl_geometry.core.weights.matrix import dense_table, sparse_table
 from cl_geometry.core.weights.sides import Side, Tower
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
+from cl_geometry.core.weights.zeros import anchor_count, checked_classes, has_positive_pair
 
 
 class OneTowerWeights(Weights):
-    """Every sample is a candidate of every other, and none is a candidate of itself."""
+    """Every sample is a candidate of every other in its group, and none of itself."""
 
     def __repr__(self) -> str:
         names = " * ".join(factor.name for factor in self.factors)
@@ -34,7 +36,54 @@ class OneTowerWeights(Weights):
 
     @property
     def sides(self) -> tuple[Side]:
-        return (Side(self.towers[0], self.towers[0], 1.0, self.log_table),)
+        left_out = None if self.groups is None else self._in_other_groups
+        return (Side(self.towers[0], self.towers[0], 1.0, self.log_table, left_out),)
+
+    def _in_other_groups(self, anchors: Selection, others: Selection) -> np.ndarray:
+        assert self.groups is not None
+        return np.asarray(self.groups[anchors, None] != self.groups[others])
+
+    @cached_property
+    def groups(self) -> Indices | None:
+        columns = [factor.features for factor in self.factors if factor.is_group]
+        return encode_rows(np.hstack(columns))[1] if columns else None
+
+    @cached_property
+    def ungrouped(self) -> Weights:
+        if self.groups is None:
+            return self
+        keys = [
+            own.features
+            if own.labels is None or own.labels.ndim > 1
+            else encode_labels(own.labels)[1]
+            for own in self.label_factors
+        ]
+        merged = encode_rows(np.column_stack(keys))[1]
+        factors = tuple(factor.take(members(merged)) for factor in self.label_factors)
+        return replace(self, factors=factors, class_index=merged[self.class_index])
+
+    def parts(self) -> Iterator[tuple[Indices, Weights]]:
+        """Yield the samples of each group, with their weights.
+
+        Class weights come with their smaller classes first, so that like groups are equal.
+        """
+        assert self.groups is not None
+        plain, groups = replace(self.ungrouped, source=None), self.groups[self.class_index]
+        keys = (
+            ()
+            if plain.log_epsilon is None
+            else (self.class_index, self.class_sizes[self.class_index])
+        )
+        for samples in np.split(np.lexsort((*keys, groups)), np.cumsum(np.bincount(groups))[:-1]):
+            yield samples, plain[samples]
+
+    def candidate_totals(self, side: Side) -> tuple[Floats, Floats]:
+        if self.groups is None:
+            return np.array([len(self) - 1.0]), np.ones(1)
+        sizes, is_anchor = sums_by(self.groups, self.class_sizes), self.known_anchors
+        if is_anchor is None:
+            return sizes - 1, np.array([anchor_count(part) for _, part in self.parts()])
+        return sizes - 1, sums_by(self.groups, self.class_sizes * is_anchor)
 
     @cached_property
     def classes(self) -> Labels:
@@ -48,6 +97,8 @@ class OneTowerWeights(Weights):
 
     @cached_property
     def log_epsilon(self) -> float | None:
+        if self.groups is not None:
+            return None
         first, *others = (factor.scheme.log_epsilon for factor in self.factors)
         return first if all(other == first == -np.inf for other in others) else None
 
@@ -57,8 +108,10 @@ class OneTowerWeights(Weights):
 
     @cached_property
     def known_anchors(self) -> np.ndarray | None:
-        if self.log_epsilon == -np.inf:
+        if self.ungrouped.log_epsilon == -np.inf:
             return self.class_sizes > 1
+        if self.groups is not None and self.ungrouped.positive:
+            return (sums_by(self.groups, self.class_sizes) > 1)[self.groups]
         return np.ones(self.class_count, dtype=bool) if self.positive else None
 
     def __getitem__(self, index: Any) -> "Weights":
@@ -91,6 +144,24 @@ class OneTowerWeights(Weights):
         factors = (f.take(own.class_index[first]) for own in (self, other) for f in own.factors)
         log_scale = self.log_scale + other.log_scale
         return OneTowerWeights(tuple(factors), class_index, log_scale, source=source)
+
+
+def with_positive_pair(W: Any) -> Weights:
+    """Convert W to one tower, and check that it has three samples and a positive pair."""
+    weights = as_one_tower(W)
+    if len(weights) < 3:
+        raise ValueError(f"W must have at least three samples, got {len(weights)}")
+    if not has_positive_pair(weights):
+        checked = len(checked_classes(weights))
+        where = (
+            "" if checked == weights.class_count else f" in the {checked} rows that were checked"
+        )
+        pairs = "off the diagonal" if weights.groups is None else "within a group"
+        raise ValueError(
+            f"W has no positive pair{where}: every weight {pairs} is zero, so there is no anchor; "
+            "repeat a label, add a second view, or widen the kernel"
+        )
+    return weights
 
 
 def as_one_tower(W: Any) -> Weights:

@@ -44,16 +44,20 @@ def label_kind(factor: Factor) -> LabelKind:
 def has_classes(weights: Weights) -> bool:
     """Say whether the distinct labels are classes, and not points in a continuous range."""
     repeat = 2 * weights.class_count <= len(weights)
-    return weights.tower_count == 1 and all(
-        factor.name != "y_aware"
-        and (repeat or (label_kind(factor) is LabelKind.CLASS and factor.features.ndim == 2))
-        for factor in weights.factors
+    return (
+        weights.tower_count == 1
+        and weights.groups is None
+        and all(
+            factor.name != "y_aware"
+            and (repeat or (label_kind(factor) is LabelKind.CLASS and factor.features.ndim == 2))
+            for factor in weights.factors
+        )
     )
 
 
 def has_views(weights: Weights) -> bool:
     """Say whether the classes are samples, each in several views, and so there are no labels."""
-    return [factor.name for factor in weights.factors] == ["ntxent"]
+    return [factor.name for factor in weights.label_factors] == ["ntxent"]
 
 
 def label_namer(weights: Weights) -> Callable[[Any], Any]:
@@ -209,7 +213,7 @@ def _looked_up(factor: Factor, labels: Any, name: str, new_classes: bool) -> Wei
         labels = object_array(_hashable(as_rows(labels, name)))
     distinct, class_index = encode_labels(labels, name)
     rows = _ids(replace(factor, labels=distinct), factor)
-    if new_classes and isinstance(factor.scheme, SameClass):
+    if (new_classes or factor.is_group) and isinstance(factor.scheme, SameClass):
         unused = factor.features.max() + 1 + np.arange(len(rows))
         features = np.where(rows < 0, unused, factor.features[rows, 0])[:, None]
         return OneTowerWeights((replace(factor, features=features, labels=distinct),), class_index)

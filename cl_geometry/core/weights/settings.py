@@ -37,7 +37,7 @@ def with_settings(weights: Weights, settings: Mapping[str, Any]) -> Weights:
 
 
 def _has(factor: Factor, name: str) -> bool:
-    return factor.name != "from_target" and hasattr(factor.scheme, name)
+    return factor.name != "from_target" and not factor.is_group and hasattr(factor.scheme, name)
 
 
 def _changed(factor: Factor, name: str, value: Any) -> Factor:

@@ -31,6 +31,7 @@ class Side(NamedTuple):
     share: float
     log_weights: Callable[[Selection, Selection], Floats]
     left_out: Callable[[Selection, Selection], np.ndarray] | None = None
+    """A mask of the pairs that are left out, if any are. Their weights are always zero."""
 
     @property
     def leaves_out_itself(self) -> bool:

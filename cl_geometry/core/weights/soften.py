@@ -9,12 +9,11 @@ import numpy as np
 from cl_geometry.base import limits
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Factor, Weights
-from cl_geometry.core.weights.one_tower import OneTowerWeights
+from cl_geometry.core.weights.one_tower import OneTowerWeights, with_positive_pair
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.tables import DenseTable
 from cl_geometry.core.weights.towers.smoothing import smoothed
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
-from cl_geometry.core.weights.zeros import with_positive_pair
 
 
 def soften(W: Any, epsilon: float = 0.01) -> Weights:
@@ -27,7 +26,7 @@ def soften(W: Any, epsilon: float = 0.01) -> Weights:
     SupCon, with a larger ε.
 
     For two towers this is label smoothing: w′ = ε + (1 - ε) w / max(w), and under the sigmoid loss
-    w′ = ε + (1 - 2ε) w.
+    w′ = ε + (1 - 2ε) w. Pairs that are left out stay so.
 
     Args:
         W: ``Weights``, or a matrix of shape (n, n), dense or sparse. Unless it is SupCon's or Soft
@@ -47,6 +46,12 @@ def soften(W: Any, epsilon: float = 0.01) -> Weights:
     if isinstance(W, TwoTowerWeights):
         return smoothed(W, epsilon)
     weights = with_blocks(with_positive_pair(W))
+    if weights.groups is not None:
+        of_groups = tuple(factor for factor in weights.factors if factor.is_group)
+        softened = replace(soften(weights.ungrouped, epsilon), source=None)
+        return replace(
+            softened * OneTowerWeights(of_groups, weights.class_index), source=weights.source
+        )
     labels, classes = weights.classes if weights.labelled else None, np.arange(weights.class_count)
     if weights.log_epsilon is not None:
         scheme = SameClass(epsilon + (1 - epsilon) * math.exp(weights.log_epsilon))

@@ -1,33 +1,14 @@
 """Look for positive pairs and true zeros, without building the matrix."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from cl_geometry.base import limits
 from cl_geometry.base.arrays import Indices, row_blocks
 from cl_geometry.core.weights.lazy import Weights
-from cl_geometry.core.weights.one_tower import as_one_tower
 
 _SAMPLED_ROWS = 1_024
-
-
-def with_positive_pair(W: Any) -> Weights:
-    """Convert W to one tower, and check that it has three samples and a positive pair."""
-    weights = as_one_tower(W)
-    if len(weights) < 3:
-        raise ValueError(f"W must have at least three samples, got {len(weights)}")
-    if not has_positive_pair(weights):
-        checked = len(checked_classes(weights))
-        where = (
-            "" if checked == weights.class_count else f" in the {checked} rows that were checked"
-        )
-        raise ValueError(
-            f"W has no positive pair{where}: every weight off the diagonal is zero, so there is "
-            "no anchor; repeat a label, add a second view, or widen the kernel"
-        )
-    return weights
 
 
 def checked_classes(weights: Weights) -> Indices:
@@ -53,6 +34,20 @@ def has_positive_pair(weights: Weights) -> bool:
     if weights.known_anchors is not None:
         return bool(weights.known_anchors.any())
     return any(present.any() for _, present, _ in _support(weights, checked_classes(weights)))
+
+
+def anchor_count(weights: Weights) -> float:
+    """Count the samples that have a positive weight. Past the limit, a spread of them is read."""
+    sizes = weights.class_sizes
+    if len(weights) == 1:
+        return 0.0
+    if weights.known_anchors is not None:
+        return float(sizes @ weights.known_anchors)
+    checked = checked_classes(weights)
+    found = sum(
+        sizes[rows] @ present.any(axis=1) for rows, present, _ in _support(weights, checked)
+    )
+    return float(found * len(weights) / sizes[checked].sum())
 
 
 def find_zero(weights: Weights, classes: Indices) -> tuple[tuple[int, int] | None, Indices]:

@@ -1,13 +1,15 @@
 """What every loss on the kernel has: a temperature, and a report of its last batch."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from cl_geometry.base.arguments import as_positive
+from cl_geometry.base.arguments import as_integer, as_positive
 from cl_geometry.training.losses import ranks
+from cl_geometry.training.losses.queue import STATE_KEYS, Queue
 from cl_geometry.training.losses.report import BatchReport, Monitor
 from cl_geometry.training.losses.step import as_temperature
 
@@ -82,3 +84,42 @@ class KernelLoss(nn.Module):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self._settings().items())
+
+
+class QueueingLoss(KernelLoss):
+    """The base class of the losses that can keep the rows of earlier batches as candidates."""
+
+    def __init__(
+        self,
+        temperature: float | Tensor,
+        gather_distributed: bool,
+        learn_temperature: bool,
+        queue: int = 0,
+    ) -> None:
+        super().__init__(temperature, gather_distributed, learn_temperature)
+        size = as_integer(queue, "queue", least=0)
+        self._queue = Queue(size) if size else None
+
+    def reset_queue(self) -> None:
+        """Empty the queue, as for a new encoder or a new data set."""
+        if self._queue is not None:
+            self._queue = Queue(self._queue.size)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        state = {} if self._queue is None else self._queue.state()
+        destination.update({prefix + key: value for key, value in state.items()})
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any) -> None:
+        """A state with no queue empties this module's, and a module with no queue needs none."""
+        state = {k: state_dict.pop(prefix + k) for k in STATE_KEYS if prefix + k in state_dict}
+        if self._queue is not None:
+            self._queue = Queue.restored(self._queue.size, state)
+        super()._load_from_state_dict(state_dict, prefix, *more)
+
+    def _numbering(self) -> Callable[[list[Any]], list[int]] | None:
+        """Labels must keep their numbers from batch to batch only if there is a queue."""
+        return None if self._queue is None else self._queue.number
+
+    def _settings(self) -> dict[str, object]:
+        return super()._settings() | ({} if self._queue is None else {"queue": self._queue.size})

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from cl_geometry.core.weights.scheme import KINDS, Scheme
-from cl_geometry.training.losses.kernel import Batch, Result, evaluate
+from cl_geometry.training.losses.batch import Batch, Rivalry
+from cl_geometry.training.losses.kernel import Result, evaluate
 from cl_geometry.training.losses.log_weights import Rule, weights_by
 from cl_geometry.training.losses.report import Monitor
 
@@ -33,7 +34,7 @@ def evaluate_in_graph(
     settings = batch.metric, batch.direction or "", tuple(plain), _fields(rule)
     text = repr(_without_floats(settings, floats))
     summary, *gradients = _operator(
-        list(batch.parts), labels, batch.present, *tensors, text, floats, with_gradient
+        list(batch.parts), labels, *batch.rivalry, *tensors, text, floats, with_gradient
     )
     return Result(summary, gradients)
 
@@ -63,8 +64,9 @@ def _with_floats(value: Any, floats: Iterator[float]) -> Any:
 
 _SUMMARY = 4
 _SCHEMA = (  # Older releases of torch cannot infer a schema from list[float].
-    "(Tensor[] parts, Tensor? labels, Tensor? present, Tensor? temperature, Tensor? bias, "
-    "str text, float[] floats, bool with_gradient) -> Tensor[]"
+    "(Tensor[] parts, Tensor? labels, Tensor? present, Tensor? within, Tensor? exclude, "
+    "Tensor? log_q, Tensor? temperature, Tensor? bias, str text, float[] floats, "
+    "bool with_gradient) -> Tensor[]"
 )
 
 
@@ -73,6 +75,9 @@ def _operator(
     parts: list[Tensor],
     labels: Tensor | None,
     present: Tensor | None,
+    within: Tensor | None,
+    exclude: Tensor | None,
+    log_q: Tensor | None,
     temperature: Tensor | None,
     bias: Tensor | None,
     text: str,
@@ -82,12 +87,13 @@ def _operator(
     metric, direction, plain, (kind, *fields) = _with_floats(ast.literal_eval(text), iter(floats))
     tau = plain[0] if temperature is None else temperature
     shift = bias if plain[1] == "" else plain[1]
-    batch = Batch(parts, metric, tau, direction or None, shift, present)
+    rivalry = Rivalry(present, within, exclude, log_q)
+    batch = Batch(parts, metric, tau, direction or None, shift, rivalry)
     rule = KINDS[kind](*fields) if kind in KINDS else kind
     weights = weights_by(rule, labels, parts[0], batch.layout().size)
     summary, gradients = evaluate(batch, weights, with_gradient)
     if summary.device.type == "cpu":
-        Monitor().watch(summary, weights.check)
+        Monitor().watch(summary, weights.check, rivalry.check)
     if len(summary) < _SUMMARY:  # The compiler needs one length, so a missing entry becomes 0.
         summary = torch.cat([summary[:-1], summary.new_zeros(1), summary[-1:]])
     return [summary, *[gradient.contiguous() for gradient in gradients]]
@@ -98,6 +104,9 @@ def _(
     parts: list[Tensor],
     labels: Tensor | None,
     present: Tensor | None,
+    within: Tensor | None,
+    exclude: Tensor | None,
+    log_q: Tensor | None,
     temperature: Tensor | None,
     bias: Tensor | None,
     text: str,

@@ -17,8 +17,10 @@ class Criterion(ABC):
     """The unit in which it takes its logits."""
     losses: Tensor
     """Each row's loss times its importance, which is complete once every tile has been scored."""
-    collapse: Tensor | None = None
-    """What each row adds to the collapsed loss, if the batch's shape alone does not give that."""
+
+    @abstractmethod
+    def collapse(self) -> list[Tensor]:
+        """Return what the collapsed loss needs of each row, beyond the shape of the batch."""
 
     @abstractmethod
     def score(self, tile: Tile, logits: Tensor, with_gradient: bool) -> Tensor | None:
@@ -31,11 +33,13 @@ class SoftmaxCriterion(Criterion):
     def __init__(self, target: Target, softmax: Softmax) -> None:
         self._target, self._softmax, self.units_per_nat = target, softmax, softmax.units_per_nat
         self._shares, self.losses = softmax.normalisers(target.importance)
-        if target.narrowing is not None:
-            self.collapse = target.importance * target.narrowing
+
+    def collapse(self) -> list[Tensor]:
+        return [] if (narrowing := self._target.narrowing()) is None else [narrowing]
 
     def score(self, tile: Tile, logits: Tensor, with_gradient: bool) -> Tensor | None:
-        targets, terms = self._target.probabilities(tile), self._softmax.terms(tile, [logits] * 2)
+        targets = self._target.probabilities(tile)
+        terms = self._softmax.terms(tile, self._target.by_side(tile, logits, self.units_per_nat))
         residual = None
         for side, p, (logs, exponentials) in zip(tile.sides, targets, terms, strict=True):
             if p is not None:
@@ -54,11 +58,12 @@ class SoftmaxCriterion(Criterion):
 class SigmoidCriterion(Criterion):
     """The binary cross-entropy between p and σ(logit + bias), summed over each row."""
 
-    collapse: Tensor
-
     def __init__(self, target: Target, bias: float | Tensor) -> None:
         self._target, self._bias = target, bias
-        self.losses, self.collapse = target.importance.new_zeros(2, len(target.importance))
+        self.losses, self._totals = target.importance.new_zeros(2, len(target.importance))
+
+    def collapse(self) -> list[Tensor]:
+        return [self._totals] + ([] if (missing := self._target.missing()) is None else [missing])
 
     def score(self, tile: Tile, logits: Tensor, with_gradient: bool) -> Tensor | None:
         (side,), (p,) = tile.sides, self._target.probabilities(tile)
@@ -69,7 +74,7 @@ class SigmoidCriterion(Criterion):
         else:  # Written so, the loss of a clear match or a clear mismatch keeps its digits.
             losses = logits.relu().addcmul_(p, logits, value=-1)
             losses += softplus(logits.clamp_(least, -least).abs().neg_())
-            side.of(self.collapse).add_(side.sums(p))
+            side.of(self._totals).add_(side.sums(p))
         side.of(self.losses).add_(side.sums(losses))
         if not with_gradient:
             return None

@@ -9,7 +9,7 @@ def as_views(*views: object) -> Tensor:
     tensors = []
     for place, view in enumerate(views):
         name = "z" if len(views) == 1 else f"z{place + 1}"
-        tensors.append(_as_floats(view, name, "(batch, views, d)" if len(views) == 1 else None))
+        tensors.append(as_floats(view, name, "(batch, views, d)" if len(views) == 1 else None))
         if tensors[-1].shape != tensors[0].shape:
             raise ValueError(
                 f"{name} must have the shape of z1, {tuple(tensors[0].shape)}, "
@@ -25,9 +25,9 @@ def as_towers(u: object, v: object, negatives: object = None) -> list[Tensor]:
         raise TypeError(
             "two towers need two tensors, u and v, but v is missing; pass them as loss(u, v)"
         )
-    towers = {"u": _as_floats(u, "u"), "v": _as_floats(v, "v")}
+    towers = {"u": as_floats(u, "u"), "v": as_floats(v, "v")}
     if negatives is not None:
-        towers["negatives"] = _as_floats(negatives, "negatives", "(batch, k, d)").flatten(0, -2)
+        towers["negatives"] = as_floats(negatives, "negatives", "(batch, k, d)").flatten(0, -2)
     first = towers["u"]
     for name, rows in towers.items():
         if rows.shape[1] != first.shape[1]:
@@ -51,7 +51,7 @@ def as_pairs(u: object, v: object, negatives: object = None) -> list[Tensor]:
     return towers
 
 
-def _as_floats(value: object, name: str, other_shape: str | None = None) -> Tensor:
+def as_floats(value: object, name: str, other_shape: str | None = None) -> Tensor:
     """Check a tensor of shape (batch, d), or of ``other_shape``, which has three axes."""
     if not isinstance(value, Tensor) or value.is_complex():
         received = value.dtype if isinstance(value, Tensor) else type(value).__name__
@@ -60,3 +60,15 @@ def _as_floats(value: object, name: str, other_shape: str | None = None) -> Tens
         expected = f"(batch, d) or {other_shape}" if other_shape else "(batch, d)"
         raise ValueError(f"{name} must be {expected}, got {tuple(value.shape)}")
     return value if value.dtype == torch.float64 else value.float()
+
+
+def as_mask(value: object, shape: tuple[int, ...], meaning: str, like: Tensor) -> Tensor:
+    """Check ``exclude``, whose axes are as ``meaning`` says, and move it beside the embeddings."""
+    mask = value if isinstance(value, Tensor) else torch.as_tensor(value)
+    if mask.dtype != torch.bool:
+        raise TypeError(
+            f"exclude must hold booleans, with True for a pair that is left out, got {mask.dtype}"
+        )
+    if tuple(mask.shape) != shape:
+        raise ValueError(f"exclude must have shape {shape}, {meaning}, got {tuple(mask.shape)}")
+    return mask.to(like.device, non_blocking=like.device.type == "cuda")

@@ -10,14 +10,17 @@ from cl_geometry.base.arguments import as_choice
 from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.core.weights.matrix import require_square
 from cl_geometry.core.weights.one_tower import as_one_tower
+from cl_geometry.core.weights.scheme import LabelKind
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
+from cl_geometry.training.losses.batch import Batch, Rivalry
 from cl_geometry.training.losses.embeddings import as_towers, as_views
-from cl_geometry.training.losses.kernel import Batch
+from cl_geometry.training.losses.labels import LabelReader
 from cl_geometry.training.losses.late_checks import LateChecks
-from cl_geometry.training.losses.log_weights import between_towers, log_weights_of
+from cl_geometry.training.losses.log_weights import between_towers
 from cl_geometry.training.losses.report import Monitor
 from cl_geometry.training.losses.step import Step, as_temperature, step_of
 
+GROUPS = LabelReader(LabelKind.CLASS, "within")
 _CHECKS = LateChecks()  # A function has no state, so its calls share the checks that are late.
 
 
@@ -26,6 +29,8 @@ def weighted_infonce(
     W: Any,
     metric: str = "cosine",
     temperature: float | Tensor = 0.1,
+    *,
+    within: Any = None,
 ) -> Tensor:
     """Compute the weighted InfoNCE loss of a tensor, for any weights.
 
@@ -43,6 +48,8 @@ def weighted_infonce(
             flows into it.
         metric: The similarity s: ``"cosine"``, or ``"euclidean"`` for minus the squared distance.
         temperature: The temperature τ, which may be a tensor of one number.
+        within: For one tower, the group of each sample. An anchor's candidates are then those of
+            its own group.
 
     Returns:
         L, as a scalar tensor of at least float32 precision.
@@ -54,13 +61,13 @@ def weighted_infonce(
         >>> weighted_infonce(torch.eye(2)[[0, 0, 1, 1]], W, temperature=1)
         tensor(0.5514)
     """
-    parts, metric = as_parts(z, W, metric), as_choice(metric, "metric", METRICS)
+    parts, metric = as_parts(z, W, metric, within), as_choice(metric, "metric", METRICS)
     return loss_of_weights(
-        list(parts.values()), W, metric, as_temperature(temperature), Monitor(_CHECKS)
+        list(parts.values()), W, metric, as_temperature(temperature), Monitor(_CHECKS), within
     )
 
 
-def as_parts(z: Any, W: Any, metric: str) -> dict[str, Tensor]:
+def as_parts(z: Any, W: Any, metric: str, within: Any) -> dict[str, Tensor]:
     """Check that z suits W, and return it by name: as (batch, views, d), or as two towers."""
     is_pair = isinstance(z, (tuple, list)) and len(z) == 2 and isinstance(z[0], Tensor)
     if not isinstance(W, TwoTowerWeights):
@@ -74,20 +81,29 @@ def as_parts(z: Any, W: Any, metric: str) -> dict[str, Tensor]:
         raise TypeError(
             f"W has two towers, so z must be a pair of tensors (u, v), got {type(z).__name__}"
         )
+    if within is not None:
+        raise ValueError("within groups one tower; for two, pass candidates= to weights.two_tower")
     if metric == "euclidean":
         raise ValueError("two towers take only metric='cosine', got 'euclidean'")
     return dict(zip("uv", as_towers(*z), strict=True))
 
 
 def loss_of_weights(
-    parts: list[Tensor], W: Any, metric: str, temperature: float | Tensor, monitor: Monitor
+    parts: list[Tensor],
+    W: Any,
+    metric: str,
+    temperature: float | Tensor,
+    monitor: Monitor,
+    within: Any,
 ) -> Tensor:
     """Compute the loss of one process's checked embeddings."""
     if isinstance(W, TwoTowerWeights):
         step = step_of(Batch(parts, metric, temperature, W.direction, W.bias), monitor)
         return loss_of_towers(step, W)  # type: ignore[no-any-return]
     samples, views = parts[0].shape[:2]
-    step = step_of(Batch([parts[0].transpose(0, 1).flatten(0, 1)], metric, temperature), monitor)
+    groups = None if within is None else GROUPS.rows(within, samples).rows.repeat(views, 1)
+    rows = parts[0].transpose(0, 1).flatten(0, 1)
+    step = step_of(Batch([rows], metric, temperature, rivalry=Rivalry(within=groups)), monitor)
     if isinstance(W, Tensor) and W.layout == torch.strided and not W.is_complex():
         require_square(W.shape, "W")
         if len(W) == samples * views:
@@ -111,4 +127,4 @@ def _loss_through_the_core(step: Step, W: Any, samples: int, views: int) -> Tens
         raise ValueError(f"z has {samples} samples{rows}, but W has {len(weights)}")
     if len(weights) < samples * views:
         weights = weights[np.tile(np.arange(samples), views)]
-    return step.loss_with(log_weights_of(weights, step.like()))
+    return step.loss_of(weights)

@@ -6,46 +6,24 @@ three, and two towers cost three in either direction or in both.
 """
 
 import functools
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from cl_geometry.training.losses import targets, tower_targets
 from cl_geometry.training.losses import tiles as tiling
+from cl_geometry.training.losses.batch import Batch
 from cl_geometry.training.losses.criteria import Criterion, SigmoidCriterion, SoftmaxCriterion
-from cl_geometry.training.losses.layout import Layout, Share
-from cl_geometry.training.losses.log_weights import Among, LogWeights, Pairing
+from cl_geometry.training.losses.layout import Share
+from cl_geometry.training.losses.log_weights import LogWeights, Pairing
 from cl_geometry.training.losses.memory import TileCache, on_huge_pages
 from cl_geometry.training.losses.points import Points
 from cl_geometry.training.losses.precision import without_autocast, without_tf32
 from cl_geometry.training.losses.queue import refuse_recomputation
 from cl_geometry.training.losses.softmax import softmax_for
+from cl_geometry.training.losses.target_choice import target_of
 from cl_geometry.training.losses.tiles import Tile
-
-
-class Batch(NamedTuple):
-    """A batch's embeddings, and the rule by which they give its loss."""
-
-    parts: Sequence[Tensor]
-    """Matrices of one type: z and any queue for one tower, or u, v and any negatives for two."""
-    metric: str
-    temperature: float | Tensor
-    direction: str | None = None
-    """Which of two towers holds the anchors, or None for one tower."""
-    bias: float | Tensor | None = None
-    """The sigmoid loss's bias, or None for the softmax."""
-    present: Tensor | None = None
-    """A mask of the rows that count, if not all do. Only one tower has it."""
-
-    def layout(self) -> Layout:
-        first, *others = [part.shape[0] for part in self.parts]
-        return Layout(first, sum(others), self.direction)
-
-    def trained_parts(self) -> Sequence[Tensor]:
-        """Return the parts that get a gradient, which are all but a queue."""
-        return self.parts[:1] if self.direction is None else self.parts
 
 
 class Result(NamedTuple):
@@ -63,14 +41,14 @@ def evaluate(
         refuse_recomputation()
     with without_autocast(batch.parts[0].device), without_tf32():
         layout = batch.layout()
-        points = Points(batch.parts, batch.metric, batch.temperature, batch.present)
+        points = Points(batch.parts, batch.metric, batch.temperature, batch.rivalry.present)
         trained = sum(map(len, batch.trained_parts()))
         moving = layout.size if isinstance(batch.temperature, Tensor) else trained
         sums = _sums(batch, points, weights, share, moving if with_gradient else 0)
         summary, slopes, *for_bias = share.add_up(sums) if share else sums
 
         anchors = summary[-1].clamp(min=1)
-        summary[:-1].div_(anchors).clamp_(min=0)
+        summary[:-1].div_(anchors)[:2].clamp_(min=0)
         if not with_gradient:
             return Result(summary, [])
         for_rows, for_temperature = points.gradients(slopes, anchors)
@@ -86,7 +64,7 @@ def _sums(
     wide_towers = layout.direction is not None and x.shape[1] >= tiling.WIDE
     tiles = layout.tiles(share, tiling.tile_edge(x.device, wide_towers))
     cache = TileCache(tiles, x)
-    target = _target(batch, weights, tiles, x, cache, share)  # Weights cost more, so they go first.
+    target = target_of(batch, weights, tiles, x, cache, share)  # Its tiles are cached first.
 
     def logits(tile: Tile, units_per_nat: float, buffer: Tensor | None = None) -> Tensor:
         return target.leave_out(tile, points.logits(tile, units_per_nat, buffer))
@@ -94,10 +72,11 @@ def _sums(
     criterion: Criterion
     kept: dict[tuple[int, int], Tensor | None] = {}
     if batch.bias is None:
-        softmax = softmax_for(tiles, x, points.bound)
+        softmax = softmax_for(tiles, x, points.bound if batch.rivalry.log_q is None else math.inf)
         for tile in tiles if softmax.needs_first_pass else ():
             kept[tile.corner] = cache.reserve(*tile.shape)
-            softmax.add(tile, [logits(tile, softmax.units_per_nat, kept[tile.corner])] * 2)
+            first = logits(tile, softmax.units_per_nat, kept[tile.corner])
+            softmax.add(tile, target.by_side(tile, first, softmax.units_per_nat))
         criterion = SoftmaxCriterion(target, softmax)
     else:
         criterion = SigmoidCriterion(target, batch.bias)
@@ -114,7 +93,7 @@ def _sums(
             for total in for_bias:
                 total -= residual.sum()
 
-    collapse = [] if criterion.collapse is None else [criterion.collapse]
+    collapse = criterion.collapse()
     ledger = torch.stack([criterion.losses, target.entropies, *collapse, target.importance])
     totals = functools.reduce(torch.add, [ledger[:, own].sum(1) for own in layout.anchors(share)])
     return [totals, slopes, *for_bias]
@@ -128,31 +107,3 @@ def _add_slopes(slopes: Tensor, tile: Tile, residual: Tensor, right: Tensor) -> 
     slopes[tile.rows].addmm_(residual, right[tile.columns], alpha=-1)
     if count := len(slopes[tile.columns]):
         slopes[tile.columns].addmm_(residual.T[:count], right[tile.rows], alpha=-1)
-
-
-def _target(
-    batch: Batch,
-    weights: LogWeights | Pairing,
-    tiles: list[Tile],
-    like: Tensor,
-    cache: TileCache,
-    share: Share | None,
-) -> targets.Target:
-    layout, present, sigmoid = batch.layout(), batch.present, batch.bias is not None
-    if isinstance(weights, Pairing):
-        ids = weights.ids_on(like)
-        if ids is None:
-            return tower_targets.PartnerTarget(layout, like)
-        if weights.masked:
-            return tower_targets.MaskedPartnerTarget(ids, layout, like)
-        return tower_targets.SharedIdTarget(ids, layout, like, sigmoid)
-    if sigmoid:
-        return tower_targets.SigmoidTarget(weights, like)
-    target: targets.Target
-    if classes := weights.classes():
-        target = targets.ClassTarget(*classes, like, present)
-    else:
-        weights = weights if present is None else Among(weights, present)
-        balanced = functools.partial(layout.balanced, share=share)
-        target = targets.TiledTarget(weights, tiles, like, cache, balanced)
-    return target if present is None else targets.PresentTarget(target, present)

@@ -95,6 +95,24 @@ class LabelReader(NamedTuple):
         present = None if self.ignored is None else torch.from_numpy(classes.codes != _IGNORED)
         return LabelRows(torch.from_numpy(ids)[:, None], present)
 
+    def offered(self, labels: Any, samples: int) -> Classes | None:
+        """Read optional class labels for the other ranks. A rank with no samples needs none."""
+        if labels is None and samples:
+            return None
+        return self.classes(() if labels is None else labels, samples)  # type: ignore[no-any-return]
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def gathered(self, offers: Sequence[Classes | None]) -> Tensor | None:
+        """Number what all the ranks offered as one column, or return None if none had labels."""
+        given = [offer for offer in offers if offer is not None]
+        if not any(len(offer.codes) for offer in given):
+            return None
+        if lacking := [rank for rank, offer in enumerate(offers) if offer is None]:
+            raise ValueError(
+                f"{self.name} must be given on all ranks or on none, but rank {lacking[0]} has none"
+            )
+        return self.numbered(Classes.joined(given)).rows  # type: ignore[no-any-return]
+
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _from_host(self, labels: Any) -> Tensor:
         if _is_empty(labels):
@@ -125,8 +143,10 @@ class LabelReader(NamedTuple):
     def _require_length(self, length: int, samples: int) -> None:
         if length == samples:
             return
-        if self.name == "ids":
-            raise ValueError(f"u and v hold {samples} pairs, but ids has {length}")
+        if self.name == "negative_ids":
+            raise ValueError(f"there are {samples} negatives, but negative_ids has {length}")
+        if self.name in ("ids", "query_ids"):
+            raise ValueError(f"u and v hold {samples} pairs, but {self.name} has {length}")
         hint = ""
         if 0 < length < samples and samples % length == 0:
             hint = "; for several views of each sample, pass z as (batch, views, d)"

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cl_geometry.base.arguments import as_rows
-from cl_geometry.base.arrays import Labels
+from cl_geometry.base.arrays import Indices, Labels
 from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.one_tower import as_one_tower
@@ -51,7 +51,7 @@ def _exact_type(values: Tensor, like: Tensor) -> torch.dtype:
     return torch.float64 if values.dtype == torch.float64 else like.dtype
 
 
-def _class_labels(labels: Tensor, like: Tensor, name: str) -> Tensor:
+def class_labels(labels: Tensor, like: Tensor, name: str) -> Tensor:
     """Move a column of class labels to the device, in a type that keeps them all apart."""
     if labels.dtype == torch.float64 and not precision.has_float64(like.device):
         labels = torch.from_numpy(encode_labels(labels, name)[1])[:, None]
@@ -86,7 +86,7 @@ class Formula(LogWeights):
     def __init__(self, scheme: Scheme, labels: Tensor, like: Tensor, views: int = 1) -> None:
         self._scheme, self._labels, self._like = scheme, labels, like.detach()[:0]
         if scheme.label_kind is LabelKind.CLASS:
-            features = _class_labels(labels, like, "labels")
+            features = class_labels(labels, like, "labels")
         elif scheme.label_kind is LabelKind.MEASURES:
             features = _measures(labels, like)
         elif scheme.label_kind is LabelKind.DIRECTION:
@@ -165,47 +165,48 @@ class _Product(LogWeights):
         return table
 
 
-class Among(LogWeights):
-    """The weights among the rows that are present. Every other row's are zero."""
-
-    def __init__(self, weights: LogWeights, present: Tensor) -> None:
-        self._weights, self._absent, self.symmetric = weights, ~present, weights.symmetric
-
-    def table(self, anchors: slice, others: slice) -> Tensor:
-        table = self._weights.table(anchors, others).masked_fill_(self._absent[others], -math.inf)
-        return table.masked_fill_(self._absent[anchors, None], -math.inf)
-
-
 @dataclass(frozen=True)
-class _BetweenTowers(LogWeights):
+class BetweenTowers(LogWeights):
     """An m × n matrix W from the host, as the corners of [[0, W], [Wᵀ, 0]]."""
 
     weights: TwoTowerWeights
     like: Tensor
-    symmetric = True
+
+    @property
+    def symmetric(self) -> bool:  # type: ignore[override]
+        return self.weights.non_anchors is None
 
     def table(self, anchors: slice, others: slice) -> Tensor:
-        first = len(self.weights)
-        if anchors.start >= first:
-            return self.table(others, anchors).T.contiguous()
-        table = self.weights.log_tile(anchors, slice(others.start - first, others.stop - first))
+        return self._moved(self.weights.cross_table(*self._classes(anchors, others)))
+
+    def left_out(self, anchors: slice, others: slice) -> Tensor:
+        return self._moved(self.weights.left_out_table(*self._classes(anchors, others)))
+
+    def _classes(self, anchors: slice, others: slice) -> tuple[Indices, Indices, int]:
+        """Return the classes of both runs within their towers, and the tower of the first."""
+        weights, tower = self.weights, int(anchors.start >= len(self.weights))
+        own, other = weights.towers[tower].classes.start, weights.towers[1 - tower].classes.start
+        return weights.class_index[anchors] - own, weights.class_index[others] - other, tower
+
+    def _moved(self, table: np.ndarray) -> Tensor:
         return moved(torch.from_numpy(table), self.like, self.like.dtype).contiguous()
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """The weights of two towers in which row i of each is one pair, with an optional id."""
+    """The weights of two towers in which row i of each is one pair, with any ids."""
 
     ids: Tensor | None
+    """The ids as ``relevance_of`` takes them."""
     masked: bool = False
-    """Whether the other pairs of an id are left out. Otherwise they are positives."""
+    """Whether a row's other relevant candidates are left out. Otherwise they are positives."""
 
     def ids_on(self, like: Tensor) -> Tensor | None:
-        return None if self.ids is None else _class_labels(self.ids, like, "ids")[:, 0].contiguous()
+        return None if self.ids is None else class_labels(self.ids, like, "ids")
 
     def check(self) -> None:
         if self.ids is not None:
-            encode_labels(self.ids, "ids")
+            encode_labels(self.ids[:, 0], "ids")
 
 
 def between_towers(weights: TwoTowerWeights, like: Tensor) -> LogWeights | Pairing:
@@ -214,7 +215,7 @@ def between_towers(weights: TwoTowerWeights, like: Tensor) -> LogWeights | Pairi
     count, own, rest = weights.pair_count, columns[: len(rows)], columns[len(rows) :]
     are_pairs = np.array_equal(rows, own) and rows.max() < count and (rest == count).all()
     if not are_pairs or weights.log_scale:
-        return _BetweenTowers(weights, like)
+        return BetweenTowers(weights, like)
     return Pairing(None if count == len(rows) else torch.tensor(rows[:, None]))
 
 

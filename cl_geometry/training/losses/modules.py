@@ -7,25 +7,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cl_geometry.base.arguments import as_choice, as_integer, as_real, as_scalar
+from cl_geometry.base.arguments import as_choice, as_real, as_scalar
 from cl_geometry.core.problem.similarity import METRICS
 from cl_geometry.core.weights.scheme import LabelKind, Scheme
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.schemes.xclr import XCLR
 from cl_geometry.core.weights.schemes.y_aware import YAware
 from cl_geometry.training.losses import ranks
-from cl_geometry.training.losses.base_module import KernelLoss
+from cl_geometry.training.losses.base_module import QueueingLoss
+from cl_geometry.training.losses.batch import Batch, Rivalry
 from cl_geometry.training.losses.embeddings import as_views
-from cl_geometry.training.losses.kernel import Batch
 from cl_geometry.training.losses.labels import Classes, LabelReader, LabelRows
 from cl_geometry.training.losses.log_weights import labels_name, moved
-from cl_geometry.training.losses.queue import STATE_KEYS, Queue, QueuedRows
+from cl_geometry.training.losses.queue import QueuedRows
 from cl_geometry.training.losses.step import step_of
 
 _NO_LABELS = object()  # It stands in for labels where a sample's views are its only positives.
 
 
-class ContrastiveLoss(KernelLoss):
+class ContrastiveLoss(QueueingLoss):
     """The weighted InfoNCE loss of any scheme, and the base class of the named losses.
 
     Call it as ``loss(z, labels)``. ``Objective.loss`` returns one.
@@ -44,85 +44,76 @@ class ContrastiveLoss(KernelLoss):
         ignore_label: Any = None,
         verbatim: bool = False,
     ) -> None:
-        super().__init__(temperature, gather_distributed, learn_temperature)
+        super().__init__(temperature, gather_distributed, learn_temperature, queue)
         self.metric = as_choice(metric, "metric", METRICS)
         """The similarity, which is ``"cosine"`` or ``"euclidean"``."""
         self._scheme, self._verbatim = scheme, bool(verbatim)
-        size, kind = as_integer(queue, "queue", least=0), scheme.label_kind
-        self._queue = Queue(size) if size else None
+        kind = scheme.label_kind
         self._ignore_label = None if ignore_label is None else _as_ignored(ignore_label, kind)
 
-    def forward(self, z: Tensor, labels: Any) -> Tensor:
+    def forward(self, z: Tensor, labels: Any, *, within: Any = None) -> Tensor:
         """Compute the loss of a batch.
 
         Args:
             z: The embeddings, of shape (batch, d) or (batch, views, d).
             labels: A label for each sample. Classes are any hashable values, of shape (batch,) or
                 (batch, 1).
+            within: The group of each sample, such as its site, of shape (batch,). An anchor's
+                candidates are then those of its own group.
 
         Returns:
             The mean loss of the anchors, as a scalar tensor.
         """
-        return self._loss((z,), labels)
-
-    def reset_queue(self) -> None:
-        """Empty the queue, as for a new encoder or a new data set."""
-        if self._queue is not None:
-            self._queue = Queue(self._queue.size)
-
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)
-        state = {} if self._queue is None else self._queue.state()
-        destination.update({prefix + key: value for key, value in state.items()})
-
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any) -> None:
-        """A state with no queue empties this module's, and a module with no queue needs none."""
-        state = {k: state_dict.pop(prefix + k) for k in STATE_KEYS if prefix + k in state_dict}
-        if self._queue is not None:
-            self._queue = Queue.restored(self._queue.size, state)
-        super()._load_from_state_dict(state_dict, prefix, *more)
+        return self._loss((z,), labels, within)
 
     def _settings(self) -> dict[str, object]:
         settings = {name: value for name, value in vars(self._scheme).items() if value}
-        settings |= super()._settings() | {"metric": self.metric}
-        if self._queue is not None:
-            settings["queue"] = self._queue.size
+        settings |= {"temperature": self.temperature, "metric": self.metric} | super()._settings()
         if self._ignore_label is not None:
             settings["ignore_label"] = self._ignore_label
         return settings | ({"verbatim": True} if self._verbatim else {})
 
-    def _loss(self, views: tuple[Tensor, ...], labels: Any) -> Tensor:
+    def _loss(self, views: tuple[Tensor, ...], labels: Any, within: Any) -> Tensor:
         temperature, share, others_need_gradient = self._temperature_for_a_step(), None, False
+        of_groups = LabelReader(LabelKind.CLASS, "within", number=self._numbering())
         if self._gathers():
-            gathered = ranks.gather(lambda: self._local_batch(views, labels), [temperature])
+            gathered = ranks.gather(
+                lambda: self._local_batch(views, labels, within, of_groups), [temperature]
+            )
             z, read = gathered.parts[0], self._gathered_labels(gathered)
+            groups = of_groups.gathered([note[1] for note in gathered.notes])
             share, others_need_gradient = gathered.share(z.shape[1]), gathered.needs_gradient
         else:
             z = as_views(*views)
             read = None if labels is _NO_LABELS else self._read(labels, len(z))
+            groups = None if within is None else of_groups.rows(within, len(z)).rows
         rows, present = read or (torch.arange(len(z), device=z.device)[:, None], None)
         if present is not None:
             present = moved(present, z).repeat_interleave(z.shape[1])
+        if groups is not None:
+            groups = groups.repeat_interleave(z.shape[1], dim=0)
 
         parts, own = [z.flatten(0, 1)], None
         if self._queue is not None:
             present = z.new_ones(len(parts[0]), dtype=torch.bool) if present is None else present
             rows = rows.repeat_interleave(z.shape[1], dim=0)
             # A row with no label is nobody's positive once its batch is over.
-            own = QueuedRows(parts[0], rows if read else torch.full_like(rows, -1), present)
+            own = QueuedRows(parts[0], rows if read else torch.full_like(rows, -1), present, groups)
             if (queued := self._queue.beside(own)) is not None:
                 parts.append(queued.z)
                 rows = torch.cat([rows, queued.labels])
                 present = torch.cat([present, queued.present])
+                if groups is not None and queued.within is not None:
+                    groups = torch.cat([groups, queued.within])
 
-        batch = Batch(parts, self.metric, temperature, present=present)
+        batch = Batch(parts, self.metric, temperature, rivalry=Rivalry(present, groups))
         loss = step_of(batch, self._monitor, share, others_need_gradient).loss(self._scheme, rows)
         if self._queue is not None and own is not None and self.training:
             self._queue.push(own, loss)
         return loss
 
     def _reader(self) -> LabelReader:
-        kind, number = self._scheme.label_kind, None if self._queue is None else self._queue.number
+        kind, number = self._scheme.label_kind, self._numbering()
         monitor = None if self._verbatim else self._monitor
         return LabelReader(kind, labels_name(kind), self._ignore_label, number, monitor)
 
@@ -132,23 +123,24 @@ class ContrastiveLoss(KernelLoss):
             self._scheme.require_columns(read.rows.shape[1])
         return read
 
-    def _local_batch(self, views: tuple[Tensor, ...], labels: Any) -> ranks.LocalBatch:
+    def _local_batch(
+        self, views: tuple[Tensor, ...], labels: Any, within: Any, of_groups: LabelReader
+    ) -> ranks.LocalBatch:
         z = as_views(*views)
-        if labels is _NO_LABELS:
-            return ranks.LocalBatch({"z": z})
-        if self._scheme.label_kind is LabelKind.CLASS:
-            return ranks.LocalBatch({"z": z}, note=self._reader().classes(labels, len(z)))
-        rows, present = self._read(labels, len(z))
-        mask = {} if present is None else {"the mask": present}
-        return ranks.LocalBatch({"z": z}, {"the labels": rows} | mask)
+        classes, constants = None, {}
+        if labels is not _NO_LABELS and self._scheme.label_kind is LabelKind.CLASS:
+            classes = self._reader().classes(labels, len(z))
+        elif labels is not _NO_LABELS:
+            rows, present = self._read(labels, len(z))
+            constants = {"the labels": rows} | ({} if present is None else {"the mask": present})
+        return ranks.LocalBatch({"z": z}, constants, (classes, of_groups.offered(within, len(z))))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _gathered_labels(self, gathered: ranks.GatheredBatch) -> LabelRows | None:
         if gathered.constants:
             return LabelRows(*gathered.constants)
-        if gathered.notes[0] is None:
-            return None
-        return self._reader().numbered(Classes.joined(gathered.notes))  # type: ignore[no-any-return]
+        classes = [note[0] for note in gathered.notes]
+        return None if classes[0] is None else self._reader().numbered(Classes.joined(classes))
 
 
 def _as_ignored(label: Any, kind: LabelKind) -> Any:
@@ -308,13 +300,17 @@ class NTXentLoss(ContrastiveLoss):
             SameClass(0.0), temperature, metric, gather_distributed, learn_temperature, queue
         )
 
-    def forward(self, z1: Tensor, z2: Tensor | None = None, *more: Tensor) -> Tensor:
+    def forward(
+        self, z1: Tensor, z2: Tensor | None = None, *more: Tensor, within: Any = None
+    ) -> Tensor:
         """Compute the loss of two or more views of a batch.
 
         Args:
             z1: The first view, of shape (batch, d), or all views, of shape (batch, views, d).
             z2: The second view, of shape (batch, d), unless ``z1`` holds them all.
             *more: Any further views, each of shape (batch, d).
+            within: The group of each sample, such as its site, of shape (batch,). An anchor's
+                candidates are then those of its own group.
 
         Returns:
             The mean loss of the anchors, as a scalar tensor.
@@ -324,7 +320,7 @@ class NTXentLoss(ContrastiveLoss):
                 "NT-Xent needs two views or more: pass z1 and z2, or one (batch, views, d) "
                 f"tensor, got one of shape {tuple(z1.shape)}"
             )
-        return self._loss((z1,) if z2 is None else (z1, z2, *more), _NO_LABELS)
+        return self._loss((z1,) if z2 is None else (z1, z2, *more), _NO_LABELS, within)
 
 
 class YAwareLoss(ContrastiveLoss):
@@ -384,17 +380,19 @@ class YAwareLoss(ContrastiveLoss):
             verbatim,
         )
 
-    def forward(self, z: Tensor, y: Any) -> Tensor:
+    def forward(self, z: Tensor, y: Any, *, within: Any = None) -> Tensor:
         """Compute the loss of a batch.
 
         Args:
             z: The embeddings, of shape (batch, d) or (batch, views, d).
             y: The labels, of shape (batch,) or (batch, m).
+            within: The group of each sample, such as its site, of shape (batch,). An anchor's
+                candidates are then those of its own group.
 
         Returns:
             The mean loss of the anchors, as a scalar tensor.
         """
-        return self._loss((z,), y)
+        return self._loss((z,), y, within)
 
 
 class XCLRLoss(ContrastiveLoss):
@@ -445,15 +443,17 @@ class XCLRLoss(ContrastiveLoss):
             scheme, temperature, metric, gather_distributed, learn_temperature, queue, ignore_label
         )
 
-    def forward(self, z: Tensor, label_embeddings: Any) -> Tensor:
+    def forward(self, z: Tensor, label_embeddings: Any, *, within: Any = None) -> Tensor:
         """Compute the loss of a batch.
 
         Args:
             z: The embeddings, of shape (batch, d) or (batch, views, d).
             label_embeddings: A non-zero row for each sample, of shape (batch, m). If you have a
                 row for each class, pass ``table[labels]``.
+            within: The group of each sample, such as its site, of shape (batch,). An anchor's
+                candidates are then those of its own group.
 
         Returns:
             The mean loss of the anchors, as a scalar tensor.
         """
-        return self._loss((z,), label_embeddings)
+        return self._loss((z,), label_embeddings, within)

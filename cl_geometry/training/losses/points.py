@@ -29,6 +29,7 @@ class Points:
         self.x = x = torch.cat(list(parts), out=memory)
         self._temperature, self._euclidean = temperature, metric == "euclidean"
         self._present = present
+        self._lengths: Tensor | None = None
         if present is not None:
             x.masked_fill_(~present[:, None], 0 if self._euclidean else 1)
         if self._euclidean:
@@ -39,14 +40,15 @@ class Points:
             self.right = torch.cat([x, ones, offsets], dim=1)
             self._divisor = temperature / 2
         else:
-            self._lengths = _normalise(x)
+            self._lengths = _normalise(x) if metric == "cosine" else None
             self._left = self.right = x
             self._divisor = temperature
 
     @property
     def bound(self) -> float:
         """An upper bound on the logits' absolute value; inf if only a device knows one."""
-        if self._euclidean or (isinstance(self._divisor, Tensor) and not self._divisor.is_cpu):
+        is_on_device = isinstance(self._divisor, Tensor) and not self._divisor.is_cpu
+        if self._lengths is None or is_on_device:
             return math.inf
         temperature = float(self._divisor)
         return 1 / temperature if temperature > 0 else math.inf
@@ -74,7 +76,7 @@ class Points:
         outward, for_temperature = torch.bmm(slopes[:, None], x[:, :, None])[:, 0], None
         if isinstance(self._temperature, Tensor):  # Dividing τ by c² is stretching x by c.
             for_temperature = outward.sum().div_(divisor).div_(self._temperature).mul_(-0.5)
-        if self._euclidean:
+        if self._lengths is None:
             return slopes.div_(divisor), for_temperature
         tangent = slopes.addcmul_(outward, x, value=-1)
         return tangent.div_(self._lengths[: len(slopes)] * divisor), for_temperature

@@ -9,17 +9,21 @@ import torch
 from torch import Tensor
 from torch.utils.module_tracker import ModuleTracker
 
-STATE_KEYS = ("queue_version", "queue_embeddings", "queue_labels", "queue_present")
+_NEEDED = ("queue_version", "queue_embeddings", "queue_labels", "queue_present")
+STATE_KEYS = (*_NEEDED, "queue_within", "queue_log_q")
 """The entries of a ``state_dict`` that hold a queue with any rows. They are a stored format."""
 
-_VERSION = 1
+_VERSION = 2  # Version 1 never has the last two entries, so one reader serves both.
 _INTEGERS = torch.iinfo(torch.int64)
 
 
 class QueuedRows(NamedTuple):
     z: Tensor
+    """A row for each view, or for two towers each pair's candidates as (pairs, towers, d)."""
     labels: Tensor
     present: Tensor
+    within: Tensor | None = None
+    log_q: Tensor | None = None
 
 
 class Queue:
@@ -44,17 +48,18 @@ class Queue:
                 f"the state's queue has format version {version}, and this release reads up to "
                 f"{_VERSION}; upgrade cl_geometry"
             )
-        if missing := [key for key in STATE_KEYS if key not in state]:
+        if missing := [key for key in _NEEDED if key not in state]:
             raise ValueError(f"the state has part of a queue, but lacks {', '.join(missing)}")
-        queue._rows = QueuedRows(*[state[key].detach()[-size:].clone() for key in STATE_KEYS[1:]])
+        rows = {key: state[key].detach()[-size:].clone() for key in state if key != STATE_KEYS[0]}
+        queue._rows = QueuedRows(*[rows.get(key) for key in STATE_KEYS[1:]])  # type: ignore[arg-type]
         return queue
 
     def state(self) -> dict[str, Tensor]:
         """Return the queue as tensors alone, which safetensors and ``weights_only`` can hold."""
         if self._rows is None:
             return {}
-        values = torch.tensor(_VERSION), *(rows.clone() for rows in self._rows)
-        return dict(zip(STATE_KEYS, values, strict=True))
+        values = torch.tensor(_VERSION), *self._rows
+        return {k: v.clone() for k, v in zip(STATE_KEYS, values, strict=True) if v is not None}
 
     def number(self, classes: list[Any]) -> list[int]:
         """Number classes alike in every batch. An integer is its own number, as in a tensor."""
@@ -79,23 +84,37 @@ class Queue:
             raise RuntimeError("a queue changes at each step, so a CUDA graph cannot replay it")
         if self._rows is None:
             return None
-        z, labels, present = self._rows
+        z, labels, present, within, log_q = self._rows
         for name, old, new in ("embeddings", z, batch.z), ("labels", labels, batch.labels):
-            if old.shape[1] != new.shape[1]:
+            if old.shape[1:] != new.shape[1:]:
+                held, given = (" × ".join(map(str, rows.shape[1:])) for rows in (old, new))
                 raise ValueError(
-                    f"the queue holds {name} of {old.shape[1]} columns, but this batch's have "
-                    f"{new.shape[1]}; call reset_queue() first"
+                    f"the queue holds {name} of {held} columns, but this batch's have {given}; "
+                    "call reset_queue() first"
                 )
-        return QueuedRows(z.to(batch.z), labels.to(batch.labels.device), present.to(batch.z.device))
+        further = []
+        for name, kept, own in ("within", within, batch.within), ("log_q", log_q, batch.log_q):
+            if (kept is None) != (own is None):
+                raise ValueError(
+                    f"the queue's rows came {'without' if kept is None else 'with'} {name}, so "
+                    "this batch must too; call reset_queue() first"
+                )
+            further.append(None if kept is None or own is None else kept.to(own.device))
+        labels, present = labels.to(batch.labels.device), present.to(batch.z.device)
+        return QueuedRows(z.to(batch.z), labels, present, *further)
 
     def push(self, batch: QueuedRows, loss: Tensor) -> None:
         """Add a batch. One whose loss is NaN takes its place, but cannot spoil those after it."""
-        new = QueuedRows(
-            batch.z.detach(), batch.labels.nan_to_num(), batch.present & loss.isfinite()
-        )
+        within, log_q = [None if own is None else own.nan_to_num(0, 0, 0) for own in batch[3:]]
+        present = batch.present & loss.isfinite()
+        new = QueuedRows(batch.z.detach(), batch.labels.nan_to_num(), present, within, log_q)
         old = self.beside(batch)
         groups = [[rows] for rows in new] if old is None else zip(old, new, strict=True)
-        self._rows = QueuedRows(*[torch.cat(list(group))[-self.size :] for group in groups])
+        joined: list[Any] = [
+            None if group[0] is None else torch.cat(list(group))[-self.size :]  # type: ignore[arg-type]
+            for group in groups
+        ]
+        self._rows = QueuedRows(*joined)
 
 
 def refuse_recomputation() -> None:

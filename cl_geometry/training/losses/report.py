@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -57,22 +57,24 @@ class Monitor:
             return None
         summary, layout, sigmoid = self.last
         loss, floor, *further, anchors = summary.tolist()
-        collapse = sum(further)
-        if sigmoid:  # Here `collapse` is a row's mean weight, which the best bias spreads evenly.
-            share = min(collapse / layout.second, 1.0)
-            collapsed = layout.second * sum(-p * math.log(p) for p in (share, 1 - share) if p)
+        if sigmoid:  # The best bias spreads a row's mean weight evenly over its candidates.
+            weight, *missing = further
+            candidates = layout.second - sum(missing)
+            share = min(weight / candidates, 1.0) if candidates > 0 else 0.0
+            collapsed = candidates * sum(-p * math.log(p) for p in (share, 1 - share) if p)
         else:
-            collapsed = max(layout.log_candidates() - collapse, 0.0) if anchors else 0.0
+            collapsed = max(layout.log_candidates() - sum(further), 0.0) if anchors else 0.0
         return BatchReport(loss, floor, max(loss - floor, 0.0), collapsed, round(anchors))
 
-    def watch(self, summary: Tensor, check: Callable[[], None]) -> None:
-        """Raise for bad weights, whose fault ``check`` names, and warn of a batch without pairs."""
-        self.checks.add(summary, lambda on_host: self._inspect(on_host, check))
+    def watch(self, summary: Tensor, *checks: Callable[[], None]) -> None:
+        """Raise for bad input, whose fault the checks name, and warn of a batch without pairs."""
+        self.checks.add(summary, lambda on_host: self._inspect(on_host, checks))
 
-    def _inspect(self, summary: Tensor, check: Callable[[], None]) -> None:
+    def _inspect(self, summary: Tensor, checks: Sequence[Callable[[], None]]) -> None:
         floor, anchors = float(summary[1]), float(summary[-1])
         if math.isnan(floor):
-            check()
+            for check in checks:
+                check()
             raise ValueError("the weights must be finite and non-negative, but the batch's are NaN")
         if not self._warned and not anchors:
             self._warned = True

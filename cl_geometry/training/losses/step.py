@@ -8,10 +8,20 @@ import torch
 from torch import Tensor
 
 from cl_geometry.base.arguments import as_positive, as_real
+from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.training.losses import autograd, compiled
-from cl_geometry.training.losses.kernel import Batch, Result, evaluate
+from cl_geometry.training.losses.batch import Batch, Rivalry
+from cl_geometry.training.losses.kernel import Result, evaluate
 from cl_geometry.training.losses.layout import Share
-from cl_geometry.training.losses.log_weights import LogWeights, Pairing, Rule, weights_by
+from cl_geometry.training.losses.log_weights import (
+    LogWeights,
+    Pairing,
+    Rule,
+    class_labels,
+    log_weights_of,
+    moved,
+    weights_by,
+)
 from cl_geometry.training.losses.report import Monitor
 
 
@@ -64,18 +74,29 @@ class Step(NamedTuple):
         """Return an empty tensor of the embeddings' type, on their device."""
         return self.batch.parts[0].detach()[:0]
 
+    def loss_of(self, weights: Weights) -> Tensor:
+        """Compute the loss of the core's weights of one tower, which have a row for each row."""
+        step, like = self, self.like()
+        if weights.groups is not None:
+            columns = [moved(torch.tensor(weights.groups[weights.class_index, None]), like)]
+            if (given := self.batch.rivalry.within) is not None:
+                columns.append(class_labels(given, like, "within"))
+            rivalry = Rivalry(within=torch.cat(columns, dim=1))
+            step = self._replace(batch=self.batch._replace(rivalry=rivalry))
+        return step.loss_with(log_weights_of(weights.ungrouped, like))
+
     def loss_with(self, weights: LogWeights | Pairing) -> Tensor:
         self.monitor.checks.run()
         result = evaluate(self._detached(), weights, self.with_gradient, self.share)
-        self.monitor.watch(result.summary, weights.check)
+        self.monitor.watch(result.summary, weights.check, self.batch.rivalry.check)
         return self._attached(result)
 
     def _detached(self) -> Batch:
-        parts, metric, temperature, direction, bias, present = self.batch
+        parts, metric, temperature, direction, bias, rivalry = self.batch
         temperature = temperature.detach() if isinstance(temperature, Tensor) else temperature
         bias = bias.detach() if isinstance(bias, Tensor) else bias
         return Batch(
-            [part.detach() for part in parts], metric, temperature, direction, bias, present
+            [part.detach() for part in parts], metric, temperature, direction, bias, rivalry
         )
 
     def _attached(self, result: Result) -> Tensor:
@@ -93,7 +114,7 @@ def step_of(
     batch: Batch, monitor: Monitor, share: Share | None = None, others_need_gradient: bool = False
 ) -> Step:
     """Give all of a batch's tensors one type, and find whether anything needs its gradient."""
-    parts, metric, temperature, direction, bias, present = batch
+    parts, metric, temperature, direction, bias, rivalry = batch
     if not parts[0].shape[0]:
         raise ValueError(f"{'u' if direction else 'z'} must have at least one sample, got none")
     wide = any([part.dtype == torch.float64 for part in parts])  # noqa: C419
@@ -102,7 +123,10 @@ def step_of(
         temperature = temperature.reshape(()).to(dtype)
     if isinstance(bias, Tensor):
         bias = bias.reshape(()).to(dtype)
-    batch = Batch([part.to(dtype) for part in parts], metric, temperature, direction, bias, present)
+    present, within, exclude, log_q = rivalry
+    if log_q is not None:
+        rivalry = Rivalry(present, within, exclude, moved(log_q, parts[0], dtype))
+    batch = Batch([part.to(dtype) for part in parts], metric, temperature, direction, bias, rivalry)
     learns = any([each.requires_grad for each in _inputs(batch)])  # noqa: C419
     return Step(batch, monitor, others_need_gradient or (learns and torch.is_grad_enabled()), share)
 

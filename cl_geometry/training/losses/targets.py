@@ -20,8 +20,6 @@ class Target(ABC):
     unless two towers have unequal numbers of anchors."""
     entropies: Tensor
     """Each row's entropy times its importance, which is complete once every tile has been read."""
-    narrowing: Tensor | None = None
-    """The logarithm of the factor by which ``leave_out`` cuts each row's candidates, if it does."""
 
     @abstractmethod
     def probabilities(self, tile: Tile) -> Iterator[Tensor | None]:
@@ -31,6 +29,18 @@ class Target(ABC):
         """Sink the logits of the pairs that are no candidates, in place."""
         return logits
 
+    def by_side(self, tile: Tile, logits: Tensor, units_per_nat: float) -> list[Tensor]:
+        """Return the logits that the softmax of each side reads."""
+        return [logits] * 2
+
+    def missing(self) -> Tensor | None:
+        """Count the candidates that each row leaves out, once every tile has been read."""
+        return None
+
+    def narrowing(self) -> Tensor | None:
+        """Return what that takes off each row's collapsed loss, times the row's importance."""
+        return None
+
 
 class Groups:
     """The rows that have equal labels, found without waiting for the device."""
@@ -38,6 +48,7 @@ class Groups:
     def __init__(self, labels: Tensor, like: Tensor, present: Tensor | None = None) -> None:
         ordered, order = labels.sort()
         first, last = (torch.searchsorted(ordered, labels, right=end) for end in (False, True))
+        self.codes = first  # They are equal where the labels are, and less than their number.
         self.ids = first.to(like.dtype)  # A float holds these exactly, but not a label of 2⁶⁰.
         if present is None:
             self.sizes = last - self.ids
@@ -62,17 +73,27 @@ class ClassTarget(Target):
     """The target of class weights, which take two values, so that the class sizes give the sums."""
 
     def __init__(
-        self, scheme: SameClass, labels: Tensor, like: Tensor, present: Tensor | None
+        self,
+        scheme: SameClass,
+        labels: Tensor,
+        like: Tensor,
+        present: Tensor | None,
+        contrasted: Groups | None,
     ) -> None:
+        """Only the rows that are ``present``, and in an anchor's ``contrasted`` group, count."""
         groups = Groups(labels, like, present)
-        self._ids, self._between = groups.ids, None
-        within = groups.sizes.sub_(1) if present is None else (groups.sizes - 1) * present
+        self._ids, self._between, sizes = groups.ids, None, groups.sizes
+        if contrasted is not None:
+            sizes = Groups(contrasted.codes * len(labels) + groups.codes, like, present).sizes
+        within = sizes.sub_(1) if present is None else (sizes - 1) * present
         if not scheme.positive or len(labels) == 1:
             self.importance = within.clamp(max=1)
             positives = groups.marked(within.clamp_(min=1))
             self._within, self.entropies = self.importance / positives, positives.log()
             return
-        others = len(labels) - 1 if present is None else (present.sum() - 1) * present
+        others: Tensor | int = (len(labels) if present is None else present.sum()) - 1
+        others = others if contrasted is None else contrasted.sizes - 1
+        others = others if present is None else others * present
         between = groups.marked(others - within)
         if isinstance(others, Tensor):
             self.importance = others.clamp(max=1).to(like.dtype)
@@ -138,24 +159,7 @@ class TiledTarget(Target):
     def _tables(self, tile: Tile, forward: Tensor) -> list[Tensor]:
         if self._weights.symmetric or not tile.mirrored:
             return [forward, forward]
-        return [forward, self._table(tile.columns, tile.rows).T.contiguous()]
-
-
-class PresentTarget(Target):
-    """A one-tower target in which only some rows are candidates. ``whole`` has no other anchors."""
-
-    def __init__(self, whole: Target, present: Tensor) -> None:
-        self._whole, self.importance, self.entropies = whole, whole.importance, whole.entropies
-        self._present = present.to(self.importance.dtype)
-        self._penalties = (1 - self._present) * left_out(self._present.dtype)
-        remaining = (self._present.sum() - 1).clamp_(min=1)
-        self.narrowing = (max(len(present) - 1, 1) / remaining).log()
-
-    def probabilities(self, tile: Tile) -> Iterator[Tensor | None]:
-        for side, table in zip(tile.sides, self._whole.probabilities(tile), strict=True):
-            yield None if table is None else table.mul_(side.across(self._present))
-
-    def leave_out(self, tile: Tile, logits: Tensor) -> Tensor:
-        for side in tile.sides:
-            logits += side.across(self._penalties)
-        return logits
+        backward = self._table(tile.columns, tile.rows).T.contiguous()
+        if not self._softmax.needs_first_pass:  # Torch's softmax of a row of -inf is NaN.
+            backward.clamp_(min=left_out(backward.dtype))
+        return [forward, backward]

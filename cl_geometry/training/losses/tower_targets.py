@@ -6,68 +6,81 @@ import torch
 from torch import Tensor
 
 from cl_geometry.training.losses.layout import Layout
+from cl_geometry.training.losses.left_out import LeftOut
 from cl_geometry.training.losses.log_weights import LogWeights
-from cl_geometry.training.losses.softmax import left_out
-from cl_geometry.training.losses.targets import Groups, Target, same_id
+from cl_geometry.training.losses.relevance import Relevance
+from cl_geometry.training.losses.targets import Target
 from cl_geometry.training.losses.tiles import Tile
 
 
-class PartnerTarget(Target):
-    """The target in which a row's one positive is its partner, the same row of the other tower."""
+class Partners(Relevance):
+    """With no ids, a row's one positive is its partner, the same row of the other tower."""
 
     def __init__(self, layout: Layout, like: Tensor) -> None:
-        self._pairs, self.entropies = layout.first, like.new_zeros(layout.size)
-        self.importance = _per_row(like.new_ones(self._pairs), layout, 0)
+        self._pairs, self._like = layout.first, like
 
-    def probabilities(self, tile: Tile) -> Iterator[Tensor | None]:
-        (rows, columns), offset = tile.shape, self._offset(tile)
-        for _ in tile.sides:
-            table = None
-            if -rows < offset < columns:
-                table = self.importance.new_zeros(rows, columns)
-                table.diagonal(offset).fill_(1)
-            yield table
+    def table(self, tile: Tile) -> Tensor:
+        table = self._like.new_zeros(tile.shape)
+        table.diagonal(self.offset(tile)).fill_(1)
+        return table
 
-    def _offset(self, tile: Tile) -> int:
+    def offset(self, tile: Tile) -> int:
         """Return the diagonal of the tile on which partners lie, which may be outside it."""
         row, column = tile.corner
         return row - column + (self._pairs if row < self._pairs else -self._pairs)
 
 
-class MaskedPartnerTarget(PartnerTarget):
-    """The same target, where the other pairs of a row's id are not among its candidates."""
+class PartnerTarget(Target):
+    """The target that gives all of a row's weight to its partner."""
 
-    def __init__(self, ids: Tensor, layout: Layout, like: Tensor) -> None:
-        super().__init__(layout, like)
-        groups = Groups(ids, like)
-        self._ids = _per_row(groups.ids, layout, -1)
-        copies = groups.sizes - 1
-        logs = [(count / (count - copies)).log() for count in (layout.second, layout.first)]
-        self.narrowing = torch.cat([*logs, self.entropies[2 * layout.first :]])
-        self.entropies[: 2 * layout.first].view(2, -1).copy_(groups.marked(0 * copies))
+    def __init__(self, partners: Partners, importance: Tensor) -> None:
+        self._partners = partners
+        self.importance, self.entropies = importance, torch.zeros_like(importance)
 
-    def leave_out(self, tile: Tile, logits: Tensor) -> Tensor:
-        same = same_id(self._ids, tile)
-        same.diagonal(self._offset(tile)).zero_()
-        return logits.add_(same, alpha=left_out(logits.dtype))
+    def probabilities(self, tile: Tile) -> Iterator[Tensor | None]:
+        has_partners = -tile.shape[0] < self._partners.offset(tile) < tile.shape[1]
+        return (self._partners.table(tile) if has_partners else None for _ in tile.sides)
 
 
-class SharedIdTarget(Target):
-    """The target in which all pairs of one id are positives of each other.
+class RelevantTarget(Target):
+    """The target in which all of a row's relevant candidates are its positives.
 
-    For the softmax they share a row's weight equally. For the sigmoid loss each has the label 1.
+    For the softmax they share the row's weight equally. For the sigmoid loss each has the label 1.
     """
 
-    def __init__(self, ids: Tensor, layout: Layout, like: Tensor, sigmoid: bool) -> None:
-        groups = Groups(ids, like)
-        sizes = groups.marked(torch.ones_like(groups.sizes) if sigmoid else groups.sizes)
-        self._ids, sizes = _per_row(groups.ids, layout, -1), _per_row(sizes, layout, 1)
-        self.importance = (self._ids >= 0).to(like.dtype)
-        self._shares, self.entropies = sizes.reciprocal(), sizes.log()
+    def __init__(self, relevance: Relevance, importance: Tensor, sigmoid: bool) -> None:
+        # Under the sigmoid loss a count stands only for the NaN of a bad id.
+        sizes = relevance.counts.clamp(max=1) if sigmoid else relevance.counts
+        self._relevance, self.importance = relevance, importance
+        self._shares, self.entropies = importance / sizes, sizes.log().mul_(importance)
 
     def probabilities(self, tile: Tile) -> Iterator[Tensor]:
-        same = same_id(self._ids, tile)
-        return (same * side.of(self._shares) for side in tile.sides)
+        relevant = self._relevance.table(tile)
+        return (relevant * side.of(self._shares) for side in tile.sides)
+
+
+class Duplicates(LeftOut):
+    """The relevant pairs that are not partners."""
+
+    def __init__(self, relevance: Relevance, partners: Partners) -> None:
+        self._relevance, self._partners, self.counts = relevance, partners, relevance.counts - 1
+
+    def table(self, tile: Tile) -> Tensor:
+        table = self._relevance.table(tile)
+        table.diagonal(self._partners.offset(tile)).zero_()
+        return table
+
+
+class RelevantWeights(LogWeights):
+    """A weight of 1 for each relevant pair, for when a mask makes their numbers unknown."""
+
+    symmetric = True
+
+    def __init__(self, relevance: Relevance) -> None:
+        self._relevance = relevance
+
+    def table(self, anchors: slice, others: slice) -> Tensor:
+        return self._relevance.table(Tile(anchors, others, mirrored=False)).log_()
 
 
 class SigmoidTarget(Target):
@@ -83,10 +96,3 @@ class SigmoidTarget(Target):
         entropies = torch.special.entr(table).add_(torch.special.entr(rest))
         self.entropies[tile.rows] += entropies.sum(dim=1)
         yield table
-
-
-def _per_row(values: Tensor, layout: Layout, for_negatives: float) -> Tensor:
-    """Spread a value for each pair over the rows of both towers."""
-    negatives = layout.second - layout.first
-    rest = [values.new_full((negatives,), for_negatives)] if negatives else []
-    return torch.cat([values, values, *rest])

@@ -11,7 +11,7 @@ from cl_geometry.training.losses.report import Monitor
 
 
 def refuse_code(code: float | None, name: str) -> None:
-    if name == "ids":
+    if name.endswith("ids"):
         placeholders.refuse_missing_id(code, name)
     elif code is not None:
         placeholders.refuse_code(code, name, f"ignore_label={code:.0f}")
@@ -20,7 +20,8 @@ def refuse_code(code: float | None, name: str) -> None:
 def watch_labels(rows: Tensor, name: str, are_classes: bool, monitor: Monitor) -> None:
     """Check labels of shape (n, m). On a GPU the error comes once they have reached the host."""
     if torch.compiler.is_compiling():
-        monitor.label_fault = _fault(rows, name, are_classes)
+        fault, earlier = _fault(rows, name, are_classes), monitor.label_fault
+        monitor.label_fault = fault if earlier is None else fault + earlier.to(fault)
     else:
         monitor.checks.add(rows, functools.partial(_inspect, name=name, are_classes=are_classes))
 

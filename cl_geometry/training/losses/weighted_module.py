@@ -17,10 +17,9 @@ from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.training.losses import ranks
 from cl_geometry.training.losses.base_module import KernelLoss
-from cl_geometry.training.losses.functional import as_parts, loss_of_towers, loss_of_weights
-from cl_geometry.training.losses.kernel import Batch
+from cl_geometry.training.losses.batch import Batch, Rivalry
+from cl_geometry.training.losses.functional import GROUPS, as_parts, loss_of_towers, loss_of_weights
 from cl_geometry.training.losses.labels import Classes
-from cl_geometry.training.losses.log_weights import log_weights_of
 from cl_geometry.training.losses.step import step_of
 
 
@@ -65,32 +64,38 @@ class WeightedInfoNCELoss(KernelLoss):
         self.metric = as_choice(metric, "metric", METRICS)
         """The similarity, which is ``"cosine"`` or ``"euclidean"``."""
 
-    def forward(self, z: Tensor | tuple[Tensor, Tensor], W: Any) -> Tensor:
+    def forward(self, z: Tensor | tuple[Tensor, Tensor], W: Any, *, within: Any = None) -> Tensor:
         """Compute the loss of a batch.
 
         Args:
             z: The embeddings, of shape (n, d) or (batch, views, d). For the weights of two towers,
                 they are a pair (u, v) of shapes (m, d) and (n, d).
             W: The batch's ``Weights``, or a square matrix, as ``weighted_infonce`` takes them.
+            within: For one tower, the group of each sample. An anchor's candidates are then those
+                of its own group.
 
         Returns:
             The mean loss of the anchors, as a scalar tensor.
         """
         if self._gathers():
-            return self._gathered_loss(z, W)  # type: ignore[no-any-return]
-        parts = list(as_parts(z, W, self.metric).values())
-        return loss_of_weights(parts, W, self.metric, self._temperature_for_a_step(), self._monitor)
+            return self._gathered_loss(z, W, within)  # type: ignore[no-any-return]
+        parts = list(as_parts(z, W, self.metric, within).values())
+        return loss_of_weights(
+            parts, W, self.metric, self._temperature_for_a_step(), self._monitor, within
+        )
 
     def _settings(self) -> dict[str, object]:
         return super()._settings() | {"metric": self.metric}
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _gathered_loss(self, z: Any, W: Any) -> Tensor:
+    def _gathered_loss(self, z: Any, W: Any, within: Any) -> Tensor:
         def read() -> ranks.LocalBatch:
             nonlocal W
-            parts = as_parts(z, W, self.metric)
+            parts = as_parts(z, W, self.metric, within)
             W = W if isinstance(W, Weights) else as_one_tower(W)
-            return ranks.LocalBatch(parts, note=_RankWeights.of(W, [*parts.values()]))
+            groups = GROUPS.offered(within, len(next(iter(parts.values()))))
+            note = _RankWeights.of(W, [*parts.values()])._replace(groups=groups)
+            return ranks.LocalBatch(parts, note=note)
 
         temperature = self.temperature
         gathered = ranks.gather(read, [temperature])
@@ -115,9 +120,11 @@ class WeightedInfoNCELoss(KernelLoss):
         else:
             _require_shape(gathered.notes, whole)
             W = W[_by_sample(len(W), samples, views)]
-        batch = Batch([parts[0].flatten(0, 1)], self.metric, temperature)
+        groups = GROUPS.gathered([note.groups for note in gathered.notes])
+        rivalry = Rivalry(within=None if groups is None else groups.repeat_interleave(views, dim=0))
+        batch = Batch([parts[0].flatten(0, 1)], self.metric, temperature, rivalry=rivalry)
         step = step_of(batch, self._monitor, gathered.share(views), needs_gradient)
-        return step.loss_with(log_weights_of(W, step.like()))
+        return step.loss_of(W)
 
 
 class _RankWeights(NamedTuple):
@@ -126,6 +133,7 @@ class _RankWeights(NamedTuple):
     shape: tuple[int, int]
     factors: list[Classes | Labels]
     """Each factor's labels for the rank's own rows, or nothing if the weights are not of those."""
+    groups: Classes | None = None
 
     @classmethod
     def of(cls, W: Weights, parts: list[Tensor]) -> "_RankWeights":

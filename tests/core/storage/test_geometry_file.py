@@ -51,7 +51,7 @@ def test_a_saved_geometry_opens_whole(W, metric, tmp_path):
     Z = np.random.default_rng(0).normal(size=(10, 12))
     assert str(clg.compare(Z, loaded)) == str(clg.compare(Z, geometry))
     with np.load(tmp_path / "g.npz", allow_pickle=False) as archive:
-        assert dict(archive)["format_version"] == 2
+        assert dict(archive)["format_version"] == 3
 
 
 @pytest.mark.parametrize("name", WEIGHTS)
@@ -117,7 +117,7 @@ def test_missing_places_are_named(tmp_path):
     ("arrays", "message"),
     [
         ({"embedding": np.eye(3)}, "no format version"),
-        ({"format_version": 3}, "format version 3.*upgrade"),
+        ({"format_version": 4}, "format version 4.*upgrade"),
         ({"format_version": 1}, "lacks 'header'"),
         ({"format_version": 1, "header": np.array([{}])}, "not a readable geometry"),
     ],

@@ -120,7 +120,7 @@ def test_a_saved_geometry_opens_whole_and_takes_a_new_version(W, tmp_path):
     assert clg.gap_breakdown(loaded).gap == pytest.approx(geometry.gap)
     with np.load(path) as archive:
         arrays = dict(archive)
-    assert arrays["format_version"] == 2
+    assert arrays["format_version"] == 3
     np.savez(path, **arrays | {"factor0_features": arrays["factor0_features"][::-1]})
     with pytest.raises(ValueError, match="towers do not match"):
         clg.load(path)

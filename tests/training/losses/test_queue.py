@@ -272,8 +272,8 @@ def test_a_state_loads_whether_it_or_the_module_has_no_queue():
     alone.load_state_dict(state)
     module.load_state_dict({})
     assert module(Z[0], LABELS[0]) == alone(Z[0], LABELS[0])
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
-        module.load_state_dict(state | {"queue_version": torch.tensor(2)})
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
+        module.load_state_dict(state | {"queue_version": torch.tensor(3)})
     with pytest.raises(ValueError, match="lacks queue_labels"):
         module.load_state_dict({k: v for k, v in state.items() if k != "queue_labels"})
 

@@ -105,7 +105,7 @@ def checked_batches(
             "lower batch_size or queue"
         )
     wanted = 2 * min(FITTED_BATCHES, 10**6 // batch_size + 8)
-    sampler = as_sampler(sampler, per_class, drawn, batch_size, wanted)
+    sampler = as_sampler(sampler, per_class, drawn.ungrouped, batch_size, wanted)
     batching = Batching(sampler, views, queue, pairs)
     if pairs:  # One batch of all the pairs has their hard negatives too, so it is W itself.
         is_whole = batching.is_whole and not pairs.are_entries
@@ -116,6 +116,6 @@ def checked_batches(
 def _without_views(weights: Weights, views: int) -> tuple[Weights, int]:
     """NT-Xent's rows are views already: keep one row per sample, and count them."""
     own, *others = np.unique(weights.class_sizes)
-    if others or own == 1 or [factor.name for factor in weights.factors] != ["ntxent"]:
+    if others or own == 1 or [factor.name for factor in weights.label_factors] != ["ntxent"]:
         return weights, views
     return weights[members(weights.class_index)], views if views > 1 else int(own)

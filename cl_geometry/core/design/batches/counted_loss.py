@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, squared_norms
+from cl_geometry.base.arrays import EVERY, Floats, squared_norms
 from cl_geometry.base.budget import Budget
 from cl_geometry.core.design.batches.batching import Batch
 from cl_geometry.core.problem.problem import Problem
@@ -29,6 +29,7 @@ class CountedLoss:
     shares: Floats  # each class's share of the anchors in a batch, over the number of batches
     target: Floats  # classes × classes: the probability of each pair of different classes
     entropy: float
+    left_out: np.ndarray | None  # classes × classes
     rounding = 1e-13
 
     @classmethod
@@ -52,7 +53,9 @@ class CountedLoss:
         entropy = np.vdot(shares, np.log(totals) - _row_sums(candidates, table * logs) / totals)
         target = table * ((shares / totals).T @ candidates)
         np.fill_diagonal(target, 0)
-        return cls(problem.similarity, candidates, shares, target, float(entropy))
+        left_out = weights.sides[0].left_out
+        mask = None if left_out is None else left_out(EVERY, EVERY)
+        return cls(problem.similarity, candidates, shares, target, float(entropy), mask)
 
     def project(self, position: Floats) -> Floats:
         return projected(position.reshape(len(self.target), -1).copy(), self.similarity).ravel()
@@ -63,6 +66,8 @@ class CountedLoss:
         logits = np.minimum(sharpness * (2 * points @ points.T - norms - norms[:, None]), 0)
         np.fill_diagonal(logits, 0)
         table = np.exp(np.maximum(logits, _LEAST_LOG))
+        if self.left_out is not None:
+            table[self.left_out] = 0
         totals = np.maximum(_row_sums(self.candidates, table), 1e-280)
         gap = np.vdot(self.shares, np.log(totals)) - np.vdot(self.target, logits) - self.entropy
         residuals = table * ((self.shares / totals).T @ self.candidates) - self.target

@@ -119,6 +119,9 @@ class ScoredBatches:
 
     def collapsed_loss(self) -> float:
         weights, temperature = self.problem.weights, self.problem.similarity.temperature
+        if weights.bias is None and weights.leaves_pairs_out:
+            point = BlockEmbedding.of_points(np.ones((1, 1)), np.zeros_like(weights.class_index))
+            return float(np.mean(self.floors(weights) + self.gaps(point)))
         if weights.bias is None:
             itself = weights.sides[0].leaves_out_itself
             return float(np.mean([math.log(len(batch.rows) - itself) for batch in self.batches]))

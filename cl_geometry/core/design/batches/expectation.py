@@ -14,6 +14,7 @@ from cl_geometry.core.design.batches.drawn import Expectation, ScoredBatches, ra
 from cl_geometry.core.design.batches.matched import of_matched_pairs
 from cl_geometry.core.design.batches.optimum import WHOLE_SET, batch_optimum, list_optimum
 from cl_geometry.core.design.batches.pair_list import PairList
+from cl_geometry.core.design.batches.with_ids import of_pairs_with_ids
 from cl_geometry.core.distance.analysis import analyse
 from cl_geometry.core.problem.block_embedding import BlockEmbedding
 from cl_geometry.core.problem.problem import Problem
@@ -29,6 +30,8 @@ def expected_loss(problem: Problem, batching: Batching, options: SolveOptions) -
     if batching.is_whole:
         return _of_one_batch(problem, options)
     scored = ScoredBatches.drawn(problem, batching, options.seed, FITTED_BATCHES)
+    if batching.pairs and (ids := batching.pairs.weights.pair_ids):
+        return of_pairs_with_ids(ids, scored, options)
     if not (batching.pairs and batching.pairs.weights.pair_count):
         return _of_drawn_batches(scored, options)
     return _of_matched_pairs(batching.pairs, scored, options)

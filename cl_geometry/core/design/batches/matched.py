@@ -58,14 +58,7 @@ def _on_the_sphere(
     ]
     lifted = LiftedPairs(anchors, temperature, weights.bias, math.exp(weights.log_scale))
     documents = weights.pair_count + (ROWS in towers) * negatives * len(weights)
-    lift = lifted.best_lift(simplex := Cosines.of_simplex(documents))
-    gap, assumed = lifted.gap(simplex, lift), "the documents on a regular simplex"
-    if is_estimate := dim is not None and dim < documents - 1 + any(lift):
-        assert dim is not None
-        (gap, lift), assumed = lifted.best_at_random(dim), "documents that are spread evenly"
-        if arrange:
-            cosines = spread_cosines(documents, dim - any(lift), temperature, arrange)
-            gap = min(gap, lifted.gap(cosines, lifted.best_lift(cosines) if any(lift) else lift))
+    gap, assumed, is_estimate = evenly_spread(lifted, documents, dim, arrange)
     if documents > weights.pair_count:
         is_estimate = True
         assumed += "; hard negatives are taken for random documents"
@@ -78,3 +71,17 @@ def _on_the_sphere(
         mean_target = lifted.target * matches / columns
         collapsed = columns * constant_sigmoid_loss(mean_target, weights.bias, temperature)
     return Expectation(floor, gap, 0.0, collapsed, log_positives, dim, assumed, is_estimate)
+
+
+def evenly_spread(
+    lifted: LiftedPairs, documents: int, dim: int | None, arrange: SolveOptions | None
+) -> tuple[float, str, bool]:
+    """Return the gap of well-spread documents, where they lie, and whether that is an estimate."""
+    lift = lifted.best_lift(simplex := Cosines.of_simplex(documents))
+    if dim is None or dim >= documents - 1 + any(lift):
+        return lifted.gap(simplex, lift), "the documents on a regular simplex", False
+    gap, lift = lifted.best_at_random(dim)
+    if arrange:
+        cosines = spread_cosines(documents, dim - any(lift), lifted.temperature, arrange)
+        gap = min(gap, lifted.gap(cosines, lifted.best_lift(cosines) if any(lift) else lift))
+    return gap, "documents that are spread evenly", True

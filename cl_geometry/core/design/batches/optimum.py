@@ -146,6 +146,8 @@ def _descend_on_batches(
             starts = [first, *_other_orders(problem, first)]
             ends = [loss.minimise(own, budget) for own in starts]
             points = min(ends, key=lambda own: loss.evaluate(own.ravel()).gap)
+        elif weights.leaves_pairs_out:
+            return None
         elif problem.dim is not None and (passes := _affordable_passes(problem, batching)):
             batches = batching.batches(np.resize(steps, _STREAMED_BATCHES), rng)
             points = _stream(

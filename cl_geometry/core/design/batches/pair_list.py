@@ -15,7 +15,10 @@ from cl_geometry.core.weights.towers.two_towers import COLUMNS, TwoTowerWeights
 
 
 class PairList(NamedTuple):
-    """Square weights in which row i and column i are pair i, with the hard negatives set apart."""
+    """Square weights in which row i and column i are pair i, with the hard negatives set apart.
+
+    Weights that have ``pair_ids`` stay whole, since their negatives are part of those ids.
+    """
 
     weights: TwoTowerWeights
     hard_negatives: int  # for each pair
@@ -25,6 +28,8 @@ class PairList(NamedTuple):
     def of(cls, weights: TwoTowerWeights) -> Self:
         """Pair row i with column i if they all have a weight, and otherwise take every entry."""
         as_objective(weights)
+        if weights.pair_ids is not None:
+            return cls(weights, 0, None)
         (height, width), support = weights.shape, weights.support
         rows, columns = (tower.class_index for tower in weights.towers)
         has_negatives = weights.pair_count and (columns[height:] == weights.pair_count).all()
@@ -49,6 +54,10 @@ class PairList(NamedTuple):
         """What follows the description of the sampler."""
         if self.are_entries:
             return f", from the {len(self.weights):,} positive entries of W"
+        if (ids := self.weights.pair_ids) is not None:
+            mean = len(ids.owners) / len(ids.queries)
+            each = f", with {mean:.3g} hard negative{'s' * (mean != 1)} for each pair"
+            return each * bool(len(ids.owners)) + ", and duplicates masked" * ids.masked
         negatives = counted(self.hard_negatives, "hard negative")
         return f", with {negatives} for each pair" * bool(self.hard_negatives)
 
@@ -56,4 +65,5 @@ class PairList(NamedTuple):
         """Return one label for each pair, by which a sampler balances or groups them."""
         pairs, source = self.weights, None if self.are_entries else self.weights.source
         rows = source and source.taken(np.arange(len(pairs)))
-        return replace(supcon(pairs.towers[COLUMNS].class_index), source=rows)
+        ids = pairs.pair_ids.documents if pairs.pair_ids else pairs.towers[COLUMNS].class_index
+        return replace(supcon(ids[: len(pairs)]), source=rows)

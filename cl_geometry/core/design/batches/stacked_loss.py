@@ -16,8 +16,29 @@ from cl_geometry.core.solvers.descent import Iterate, Stop, descend
 from cl_geometry.core.solvers.large.descents import along_sphere, projected
 from cl_geometry.core.solvers.scaling import Scaling
 from cl_geometry.core.solvers.towers.terms import SigmoidTerm, SoftmaxTerm, Term
-from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.sides import Side
+
+
+class Table(NamedTuple):
+    """One side of one batch, with a row for each cell of anchors and a column for each cell."""
+
+    anchors: Indices
+    candidates: Indices
+    anchor_counts: Indices
+    log_weights: Floats
+    counts: Floats  # of the candidates that each entry stands for
+
+    @classmethod
+    def of(cls, side: Side, cells: Indices, classes: Indices, batch: Batch) -> Self:
+        """``classes`` has each cell's class within its tower."""
+        rows, _, anchors = batch.counts(cells[side.anchors.samples])
+        columns, sizes, _ = batch.counts(cells[side.candidates.samples])
+        counts = sizes - side.leaves_out_itself * np.eye(len(rows), len(columns))
+        if side.left_out is not None:
+            counts[side.left_out(classes[rows], classes[columns])] = 0
+        return cls(
+            rows, columns, anchors, side.log_weights(classes[rows], classes[columns]), counts
+        )
 
 
 class Stack(NamedTuple):
@@ -29,33 +50,19 @@ class Stack(NamedTuple):
     incidence: Any  # a sparse matrix that sums over the anchors, then the candidates, of each cell
 
     @classmethod
-    def of(cls, weights: Weights, side: Side, cells: Indices, batches: Sequence[Batch]) -> Self:
+    def of(cls, tables: Sequence[Table], share: float, bias: float | None, cells: int) -> Self:
         from scipy.sparse import csr_array
 
-        towers, classes = (side.anchors, side.candidates), np.zeros(cells.max() + 1, np.intp)
-        for tower in towers:
-            classes[cells[tower.samples]] = tower.class_index
-        own, others = ([batch.counts(cells[one.samples]) for batch in batches] for one in towers)
-        (anchors, _, shares), (candidates, sizes, _) = _padded(own), _padded(others)
-        logs = np.full((*anchors.shape, candidates.shape[1]), -np.inf)
-        for table, (rows, _, _), (columns, _, _) in zip(logs, own, others, strict=True):
-            table[: len(rows), : len(columns)] = side.log_weights(classes[rows], classes[columns])
-        counts = np.broadcast_to(sizes[:, None], logs.shape) * 1.0
-        if side.leaves_out_itself:
-            counts -= np.eye(anchors.shape[1]) * (counts > 0)
-        if weights.bias is None:
+        anchors, candidates, shares, logs, counts = map(_padded, zip(*tables, strict=True))
+        if bias is None:
             shares = shares * ((logs > -np.inf) & (counts > 0)).any(axis=2)
         fractions = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)
-        fractions *= side.share / (fractions.sum() or 1)
-        tables = logs.reshape(anchors.size, -1), counts.reshape(anchors.size, -1), fractions.ravel()
-        term = (
-            SoftmaxTerm.of(*tables)
-            if weights.bias is None
-            else SigmoidTerm.of(*tables, weights.bias)
-        )
+        fractions *= share / (fractions.sum() or 1)
+        flat = logs.reshape(anchors.size, -1), counts.reshape(anchors.size, -1), fractions.ravel()
+        term = SoftmaxTerm.of(*flat) if bias is None else SigmoidTerm.of(*flat, bias)
         ends = np.append(anchors, candidates)
         entries = np.ones(len(ends)), (ends, np.arange(len(ends)))
-        return cls(anchors, candidates, term, csr_array(entries, (len(classes), len(ends))))
+        return cls(anchors, candidates, term, csr_array(entries, (cells, len(ends))))
 
     def gap_and_gradient(self, points: Floats, similarity: Similarity) -> tuple[float, Floats]:
         (count, height), scale = self.anchors.shape, 2 * similarity.sharpness
@@ -76,11 +83,12 @@ class Stack(NamedTuple):
         return gap - float(self.term.shares @ self.term.entropies), self.incidence @ ends
 
 
-def _padded(counts: list[tuple[Indices, Indices, Indices]]) -> Indices:
-    """Stack what ``Batch.counts`` gave, as an array of shape (3, batches, cells)."""
-    stacked = np.zeros((3, len(counts), max(len(cells) for cells, _, _ in counts)), np.intp)
-    for row, parts in enumerate(counts):
-        stacked[:, row, : len(parts[0])] = parts
+def _padded(arrays: Sequence[Any]) -> Any:
+    """Stack arrays of unequal shapes, with zeros where one is too small."""
+    shape = np.max([own.shape for own in arrays], axis=0)
+    stacked = np.zeros((len(arrays), *shape), arrays[0].dtype)
+    for place, own in zip(stacked, arrays, strict=True):
+        place[tuple(map(slice, own.shape))] = own
     return stacked
 
 
@@ -95,8 +103,20 @@ class StackedLoss:
 
     @classmethod
     def of(cls, problem: Problem, cells: Indices, batches: Sequence[Batch]) -> Self:
-        stacks = [Stack.of(problem.weights, side, cells, batches) for side in problem.weights.sides]
-        return cls(problem.similarity, stacks, int(cells.max()) + 1)
+        weights, classes = problem.weights, np.zeros(cells.max() + 1, np.intp)
+        for tower in weights.towers:
+            classes[cells[tower.samples]] = tower.class_index
+        tables = [
+            [Table.of(side, cells, classes, one) for one in batches] for side in weights.sides
+        ]
+        return cls.of_tables(problem, tables, len(classes))
+
+    @classmethod
+    def of_tables(cls, problem: Problem, tables: Sequence[Sequence[Table]], cells: int) -> Self:
+        """``tables`` has a list of batches for each side."""
+        sides = zip(tables, problem.weights.sides, strict=True)
+        stacks = [Stack.of(own, side.share, problem.weights.bias, cells) for own, side in sides]
+        return cls(problem.similarity, stacks, cells)
 
     def project(self, position: Floats) -> Floats:
         return projected(position.reshape(self.cell_count, -1).copy(), self.similarity).ravel()

@@ -9,7 +9,7 @@ from cl_geometry.base import limits, tolerances
 from cl_geometry.base.arguments import as_choice, as_integer, as_positive
 from cl_geometry.base.arrays import Floats, Indices, row_blocks
 from cl_geometry.base.budget import Budget
-from cl_geometry.core.problem.problem import collapsed_loss
+from cl_geometry.core.problem.problem import collapsed_loss, pairs_of_a_row
 from cl_geometry.core.scoring.anchor_losses import AnchorLosses
 from cl_geometry.core.scoring.embedding import Embedding
 from cl_geometry.core.scoring.evaluation import parts
@@ -29,7 +29,6 @@ from cl_geometry.core.scoring.sweep import Sweep
 from cl_geometry.core.scoring.temperature import LossCurve
 from cl_geometry.core.weights.other_labels import label_kind
 from cl_geometry.core.weights.scheme import LabelKind
-from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 _RANKED_ROWS = 20_000
 
@@ -72,6 +71,7 @@ def evaluate(
     The weights say what the task is. Classes get a balanced accuracy, numbers the error of a
     prediction, two towers and any other weights an NDCG, and views the share of the loss that is
     explained. Among tied candidates the wrong ones come first, so no tie flatters a model.
+    A pair that the weights leave out is in no loss and in no ranking, except with a gallery.
 
     Args:
         Z: The embedding, of shape (n, d) or (n, views, d), or a pair (U, V) for two towers. A
@@ -106,7 +106,7 @@ def evaluate(
 
 def findings(subject: Subject, settings: Settings, groups: Groups | None = None) -> Findings:
     weights, anchors = subject.weights, subject.anchors(settings.most_pairs)
-    task = task_of(subject)(subject, anchors, settings.k)
+    task = task_of(subject)(subject.for_its_task(), anchors, settings.k)
     sweeps = Sweep.of_sides(subject.embedding)
     with Budget(progress=settings.progress) as budget:
         curve = LossCurve.of(weights, sweeps, anchors, budget)
@@ -162,7 +162,9 @@ def findings(subject: Subject, settings: Settings, groups: Groups | None = None)
 def main_score(subject: Subject) -> tuple[str, float]:
     """Return the name and the value of the main score, at a fraction of the cost of them all."""
     settings = Settings(most_pairs=limits.QUICK_PAIRS, progress=False)
-    task = task_of(subject)(subject, subject.anchors(settings.most_pairs), settings.k)
+    task = task_of(subject)(
+        subject.for_its_task(), subject.anchors(settings.most_pairs), settings.k
+    )
     if isinstance(task, Views):
         scores = findings(subject, settings).evaluation.details
     elif isinstance(task, Classes):
@@ -176,7 +178,7 @@ def main_score(subject: Subject) -> tuple[str, float]:
 
 
 def task_of(subject: Subject) -> type[Task]:
-    factors = subject.weights.factors
+    factors = subject.weights.label_factors
     if subject.weights.tower_count > 1:
         return Retrieval
     if subject.has_views:
@@ -223,9 +225,9 @@ def _vanishing_scale(sweeps: list[Sweep]) -> float:
 def _prior_bias(subject: Subject) -> float | None:
     """Return the sigmoid's bias that is best if the similarities say nothing."""
     weights = subject.weights
-    if not isinstance(weights, TwoTowerWeights) or weights.bias is None:
+    if weights.bias is None:
         return None
-    share = min(weights.total / math.prod(weights.shape), 1 - 1e-15)
+    share = min(pairs_of_a_row(weights)[1], 1 - 1e-15)
     return math.log(share / (1 - share))
 
 

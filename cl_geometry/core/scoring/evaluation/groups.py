@@ -61,7 +61,7 @@ def _label_columns(subject: Subject, rows: Indices) -> Any:
 
     weights, columns = subject.weights, [csr_array((len(rows), 1))]
     has_labels = weights.tower_count == 1 and not subject.has_views
-    for factor in (own for own in weights.factors if has_labels and own.labels is not None):
+    for factor in (own for own in weights.label_factors if has_labels and own.labels is not None):
         own = factor.features[weights.class_index[rows]].reshape(len(rows), -1)
         if label_kind(factor) is LabelKind.CLASS:
             codes = np.unique(own, axis=0, return_inverse=True)[1]

@@ -46,7 +46,7 @@ class Measures(Task):
 
 
 def labels_of(weights: Weights) -> Floats:
-    labels = [factor.labels for factor in weights.factors if factor.labels is not None]
+    labels = [factor.labels for factor in weights.label_factors if factor.labels is not None]
     return np.column_stack(labels).astype(np.float64)[weights.class_index]
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, Indices, row_blocks, squared_norms, sums_by
+from cl_geometry.base.arrays import EVERY, Floats, Indices, row_blocks, squared_norms, sums_by
 from cl_geometry.core.scoring.evaluation.score import Score, by_sample, mean_of
 from cl_geometry.core.scoring.evaluation.subject import Subject
 
@@ -19,6 +19,7 @@ class NearestMean:
         """``truth`` is each anchor's class among the candidates', of which it has ``positives``."""
         known = subject.gallery or subject.embedding
         self.subject, self.anchors, self.truth, self.positives = subject, anchors, truth, positives
+        self.left_out = known.weights.sides[0].left_out
         self.metric, self.sizes = known.similarity.metric, known.weights.class_sizes
         means = np.concatenate(
             [own for _, own in known.rows.class_means(known.weights.class_index)]
@@ -81,12 +82,15 @@ class NearestMean:
             own, own_offsets = self._as_scorers(self._own_means(block))
             table = z @ centres.T - offsets
             table[np.arange(len(z)), self.truth[block]] = -np.inf
+            if self.left_out is not None:
+                table[self.left_out(self.truth[block], EVERY)] = -np.inf
             tied = _TIED * (
                 squared_norms(z) + squared_norms(own) + _TIED * self.origin @ self.origin
             )
             leads[block] = np.vecdot(z, own) - own_offsets - table.max(axis=1) - tied
             rivals[block] = table.argmax(axis=1)
-        return leads, rivals
+        # A class that has no rival in its group is as safe as the safest.
+        return np.minimum(leads, leads.max(where=leads < np.inf, initial=_TIED)), rivals
 
     def _as_scorers(self, means: Floats) -> tuple[Floats, Floats]:
         """Return the c and the b for which the nearest mean to z has the largest z·c - b."""

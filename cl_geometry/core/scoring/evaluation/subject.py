@@ -1,6 +1,6 @@
 """``Subject``: a user's embedding, weights and gallery, checked and lined up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -62,7 +62,7 @@ class Subject:
         return subject if gallery is None else subject._with_gallery(points, gallery[1], name)
 
     def _with_gallery(self, points: Any, labels: Any, name: str) -> Self:
-        weights, similarity = self.embedding.weights, self.embedding.similarity
+        weights, similarity = self.embedding.weights.ungrouped, self.embedding.similarity
         if self.has_views or not takes_other_labels(weights):
             raise ValueError(
                 "a gallery needs weights that come from labels, such as classes or numbers; two "
@@ -93,10 +93,16 @@ class Subject:
     def weights(self) -> Weights:
         return self.embedding.weights
 
+    def for_its_task(self) -> Self:
+        """A gallery has no groups, so each of its samples is a neighbour to every anchor."""
+        if self.gallery is None or self.weights.groups is None:
+            return self
+        return replace(self, embedding=replace(self.embedding, weights=self.weights.ungrouped))
+
     @cached_property
     def has_views(self) -> bool:
         """Whether each sample's only positives are its own views, whatever the scheme's name."""
-        weights, samples = self.weights, len(self.weights) // self.views
+        weights, samples = self.weights.ungrouped, len(self.weights) // self.views
         is_by_sample = (
             self.views > 1 and weights.log_epsilon == -np.inf and weights.class_count == samples
         )
@@ -107,7 +113,7 @@ class Subject:
     def owners(self) -> Indices:
         """The sample of each row that can be an anchor of the first side."""
         if has_views(self.weights):
-            return self.weights.class_index
+            return self.weights.ungrouped.class_index
         rows = len(self.weights.sides[0].anchors.class_index)
         return np.arange(rows) % (rows // self.views)
 

@@ -31,7 +31,8 @@ def solve_towers(job: Job) -> Solution:
         if weights.pair_count
         else BlockEmbedding.of_points(points.centres, weights.class_index)
     )
-    return optimum.solution(embedding, all_seen=landscape.certify(points).pins_every_block)
+    all_seen = not weights.leaves_pairs_out and landscape.certify(points).pins_every_block
+    return optimum.solution(embedding, all_seen)
 
 
 def _start(job: Job, landscape: TowerLandscape) -> BlockPoints:

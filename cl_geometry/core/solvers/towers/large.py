@@ -73,7 +73,8 @@ class SparseLandscape:
     def work(self, negatives: float = math.inf) -> float:
         """Return the cost of one gradient. A positive pair costs as much as a hundred negatives."""
         pairs = (
-            len(side.anchors) * min(len(side.counts), negatives) + 100 * side.weights.nnz
+            len(side.anchors) * min(len(side.counts), negatives) * (not side.is_listed)
+            + 100 * side.weights.nnz
             for side in self.sides
         )
         return sum(pairs) * (self.dim + 40)

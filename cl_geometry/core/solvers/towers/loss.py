@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cl_geometry.base.arrays import Floats, Indices, members, row_blocks
+from cl_geometry.base.arrays import EVERY, Floats, Indices, members, row_blocks
 from cl_geometry.core.solvers.block_points import BlockPoints
 from cl_geometry.core.solvers.towers.terms import SigmoidTerm, SoftmaxTerm, Term
 from cl_geometry.core.weights.towers.two_towers import COLUMNS, ROWS, TwoTowerWeights
@@ -38,17 +38,22 @@ class TowerLoss:
     samples: Floats  # in each block
     split: int  # the number of row blocks
     matched: Floats  # c for each matched pair of blocks; it is empty if every block is a point
+    kept: np.ndarray | None = None  # a mask of the pairs that count, if not all do
 
     @classmethod
     def of_classes(cls, weights: TwoTowerWeights) -> Self:
         """Build the loss with one point for each class."""
         sizes = weights.class_sizes.astype(np.float64)
         terms = {}
-        for tower in weights.anchor_towers:
-            own, other = weights.towers[tower].classes, weights.towers[1 - tower].classes
+        for side in weights.sides:
+            own, other = side.anchors.classes, side.candidates.classes
             anchors = sizes[own] * weights.known_anchors[own]
-            terms[tower] = _term(weights, weights.cross_table(tower=tower), sizes[other], anchors)
-        return cls(terms, sizes, weights.table_shape[ROWS], np.empty(0))
+            counts = sizes[other] if side.left_out is None else side.candidate_counts()
+            terms[side.anchors.number] = _term(
+                weights, side.log_weights(EVERY, EVERY), counts, anchors
+            )
+        kept = None if weights.left_out is None else ~weights.left_out.table(EVERY, EVERY)
+        return cls(terms, sizes, weights.table_shape[ROWS], np.empty(0), kept)
 
     @classmethod
     def of_kinds(cls, weights: TwoTowerWeights) -> Self:
@@ -149,7 +154,7 @@ class TowerLoss:
         if len(self.matched) or not terms or self.entropy < _LEAST_SHARED_ENTROPY:
             return None
         targets = [own.target.T if tower else own.target for tower, own in self.terms.items()]
-        constant = sum(float(term.target.sum(axis=0) @ term.log_counts[0]) for term in terms)
+        constant = sum(float(np.einsum("ij,ij->", term.target, term.log_counts)) for term in terms)
         return np.ascontiguousarray(sum(targets[1:], targets[0])), constant + self.entropy
 
     def _from_one_exponential(
@@ -159,10 +164,13 @@ class TowerLoss:
         table = (scale * centres[: self.split]) @ centres[self.split :].T
         gap = -constant - float(np.vdot(target, table))
         np.exp(table, out=table)
+        if self.kept is not None:
+            table *= self.kept
         factors = np.empty((len(self.terms), len(self)))
         for factor, (tower, term) in zip(factors, self.terms.items(), strict=True):
             own, other = self.blocks[tower], self.blocks[1 - tower]
             totals = (table.T if tower else table) @ self.samples[other]
+            totals[totals == 0] = 1  # A block with no candidates is no anchor.
             gap += float(term.shares @ np.log(totals))
             factor[own], factor[other] = term.shares / totals, self.samples[other]
         table *= np.dot(factors[:, : self.split].T, factors[:, self.split :])

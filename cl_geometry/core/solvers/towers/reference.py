@@ -32,20 +32,25 @@ def _solve(weights: TwoTowerWeights, temperature: float) -> Floats:
     gram = cp.Variable((weights.class_count,) * 2, PSD=True)
     cross = gram[weights.towers[ROWS].classes, weights.towers[COLUMNS].classes] / temperature
     losses: list[Any] = []
-    for own, other, _, log_weights, _ in weights.sides:
-        anchors = np.flatnonzero(weights.known_anchors[own.classes])
-        logits, table = (cross.T if own.number else cross)[anchors], log_weights(anchors, EVERY)
-        if weights.bias is None:
-            log_counts = np.broadcast_to(np.log(other.class_sizes), table.shape)
-            table += log_counts
-            target = np.exp(table - np.logaddexp.reduce(table, axis=1, keepdims=True))
-            terms = cp.log_sum_exp(logits + log_counts, axis=1) - cp.sum(
-                cp.multiply(target, logits), axis=1
-            )
-        else:
-            logits += weights.bias
-            terms = (cp.logistic(logits) - cp.multiply(np.exp(table), logits)) @ other.class_sizes
-        sizes = own.class_sizes[anchors]
-        losses.append(terms @ (sizes / sizes.sum()))
+    for side in weights.sides:
+        own, anchors = side.anchors, np.flatnonzero(weights.known_anchors[side.anchors.classes])
+        logits, table = (
+            (cross.T if own.number else cross)[anchors],
+            side.log_weights(anchors, EVERY),
+        )
+        counts, terms = side.candidate_counts()[anchors], []
+        for row, kept in enumerate(map(np.flatnonzero, counts)):
+            s, logs, sizes = logits[row, kept], table[row, kept], counts[row, kept]
+            if weights.bias is None:
+                logs = logs + np.log(sizes)
+                target = np.exp(logs - np.logaddexp.reduce(logs))
+                terms.append(cp.log_sum_exp(s + np.log(sizes)) - target @ s)
+            elif len(kept):
+                s += weights.bias
+                terms.append((cp.logistic(s) - cp.multiply(np.exp(logs), s)) @ sizes)
+            else:
+                terms.append(0.0)
+        shares = own.class_sizes[anchors] / own.class_sizes[anchors].sum()
+        losses.append(sum(share * term for share, term in zip(shares, terms, strict=True)))
     run_clarabel(cp.Problem(cp.Minimize(sum(losses) / len(losses)), [cp.diag(gram) == 1]))
     return np.asarray(gram.value)

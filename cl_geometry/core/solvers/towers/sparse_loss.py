@@ -18,6 +18,7 @@ from cl_geometry.core.weights.sides import Side
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 _TILE_ROWS = 256
+_NO_WEIGHT = -600.0  # This log-weight stands for a zero in a table that must store the pair.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +32,35 @@ class SparseSide:
     weights: Any  # a CSR matrix of anchors × candidates; under a softmax, of probabilities
     temperature: float
     bias: float | None
+    left_out: Any = None  # a CSR matrix of further pairs that do not repel
+    is_listed: bool = False  # whether ``weights`` stores every pair that counts
 
     @classmethod
     def of(cls, weights: TwoTowerWeights, side: Side, temperature: float) -> Self:
         own = np.flatnonzero(weights.known_anchors[side.anchors.classes])
         logs = weights.sparse_table(side.anchors.number)[own]
+        marks, is_listed = None, False
+        if weights.left_out is not None:
+            marks, is_listed = weights.left_out.marked(), weights.left_out.lists_candidates
+            marks = (marks.T.tocsr() if side.anchors.number else marks)[own]
+        if is_listed:
+            logs, marks = _with_candidates(logs, marks), None
         sizes, counts = side.anchors.class_sizes[own], side.candidates.class_sizes.astype(float)
         rows = np.repeat(np.arange(len(own)), np.diff(logs.indptr))
         if weights.bias is None:
             logs.data -= np.maximum.reduceat(logs.data, logs.indptr[:-1])[rows]
             logs.data -= np.log(np.bincount(rows, counts[logs.indices] * np.exp(logs.data)))[rows]
-        logs.data = np.exp(np.maximum(logs.data, -600))
+        logs.data = np.exp(np.maximum(logs.data, _NO_WEIGHT))
         points = own + side.anchors.classes.start, side.candidates.classes
         return cls(
-            *points, counts, side.share * sizes / sizes.sum(), logs, temperature, weights.bias
+            *points,
+            counts,
+            side.share * sizes / sizes.sum(),
+            logs,
+            temperature,
+            weights.bias,
+            marks,
+            is_listed,
         )
 
     @cached_property
@@ -91,12 +107,14 @@ class SparseSide:
         columns: Iterator[Indices] | None,
     ) -> None:
         """Add what the negatives give to the gradients, and to each normaliser or sigmoid loss."""
-        for rows in row_blocks(len(own), len(others), _TILE_ROWS):
+        for rows in row_blocks(0 if self.is_listed else len(own), len(others), _TILE_ROWS):
             drawn: Any = slice(None) if columns is None else next(columns)
             tile = own[rows] @ (chosen := others[drawn]).T
             tile += shifts[rows, None].astype(np.float32)
             np.exp(np.clip(tile, LEAST_LOG, -LEAST_LOG, out=tile), out=tile)
             tile[self.weights[rows][:, drawn].nonzero()] = 0
+            if self.left_out is not None:
+                tile[self.left_out[rows][:, drawn].nonzero()] = 0
             counts = (self.counts[drawn] * (len(others) / len(chosen))).astype(np.float32)
             if self.bias is None:
                 totals[rows] += tile @ counts
@@ -107,3 +125,12 @@ class SparseSide:
             scales = factors[:, None].astype(np.float32)
             pulls[0][rows] = scales * (tile @ (counts[:, None] * chosen))
             pulls[1][drawn] += counts[:, None] * (tile.T @ (scales * own[rows]))
+
+
+def _with_candidates(logs: Any, candidates: Any) -> Any:
+    """Store the candidates that have no weight too, so that no other pair need be visited."""
+    places = logs.copy()
+    places.data = np.arange(2.0, 2 + logs.nnz)
+    listed = places.maximum(candidates.astype(np.float64)).tocsr()
+    listed.data = np.append([np.nan, -np.inf], logs.data)[listed.data.astype(np.intp)]
+    return listed

@@ -10,35 +10,105 @@ import numpy as np
 from cl_geometry.base import limits
 from cl_geometry.base.arguments import as_numbers, is_sparse, is_tensor, precision_of
 from cl_geometry.base.arrays import Indices, log_or_minus_infinity, members
+from cl_geometry.base.labels import encode_labels
 from cl_geometry.core.weights.matrix import stored_entries
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
+from cl_geometry.core.weights.towers.left_out import LeftOut
 from cl_geometry.core.weights.towers.two_towers import (
+    COLUMNS,
     NO_PARTNER,
+    ROWS,
     TwoTowerWeights,
     of_matched_ids,
     table_factor,
 )
 
 
-def of_matrix(matrix: Any, probabilities: bool) -> TwoTowerWeights:
+def of_matrix(
+    matrix: Any, probabilities: bool, exclude: Any = None, candidates: Any = None
+) -> TwoTowerWeights:
     """Build weights from a user's matrix, whose entries may have to be ``probabilities``."""
     entries = _checked(matrix, probabilities)
+    marks = None if exclude is None else _as_marks(exclude, "exclude", entries.shape)
+    if candidates is not None:
+        listed = _as_marks(candidates, "candidates", entries.shape)
+        marks = listed if marks is None else listed > marks
+    if marks is None or marks.nnz == (0 if candidates is None else math.prod(entries.shape)):
+        return of_entries(entries, precision_of(matrix))
+    if is_sparse(entries):
+        marked = entries.multiply(marks).tocsr()
+        entries = entries - marked if candidates is None else marked
+        entries.eliminate_zeros()
+    else:
+        entries *= marks.toarray() ^ (candidates is None)
+    return of_entries(entries, precision_of(matrix), LeftOut.of(marks, candidates is not None))
+
+
+def of_entries(
+    entries: Any,
+    precision: float,
+    left_out: LeftOut | None = None,
+    non_anchors: np.ndarray | None = None,
+) -> TwoTowerWeights:
+    """Merge the rows, and the columns, that are equal in the entries and in what else is given."""
     rows, columns = _equal_rows(entries), _equal_rows(entries.T)
-    table = entries[members(rows)][:, members(columns)]
-    if (matched := _as_matched(table, rows, columns)) is not None:
+    if left_out is not None:
+        rows = _refined(rows, _equal_rows(left_out.marks)[left_out.keys[ROWS]])
+        columns = _refined(columns, _equal_rows(left_out.marks.T)[left_out.keys[COLUMNS]])
+    if non_anchors is not None:
+        columns = _refined(columns, non_anchors.astype(np.intp))
+    firsts = members(rows), members(columns)
+    table = entries[firsts[ROWS]][:, firsts[COLUMNS]]
+    is_plain = left_out is None and non_anchors is None
+    if is_plain and (matched := _as_matched(table, rows, columns)) is not None:
         return matched
     if is_sparse(table):
         table.data = np.log(table.data)
     scheme = SparseTable(table) if is_sparse(table) else DenseTable(log_or_minus_infinity(table))
-    class_index = np.append(rows, table.shape[0] + columns)
     return TwoTowerWeights(
-        (table_factor(scheme, precision_of(matrix)),), class_index, 0.0, len(rows)
+        (table_factor(scheme, precision),),
+        np.append(rows, table.shape[0] + columns),
+        row_count=len(rows),
+        left_out=left_out and left_out.taken(*firsts),
+        non_anchors=None if non_anchors is None else non_anchors[firsts[COLUMNS]],
     )
+
+
+def _refined(classes: Indices, further: Indices) -> Indices:
+    """Number the combinations of two numberings in the order of their first appearance."""
+    joint = encode_labels(classes * (further.max() + 1) + further)[1]
+    return np.argsort(np.argsort(members(joint)))[joint]
+
+
+def _as_marks(mask: Any, name: str, shape: tuple[int, ...]) -> Any:
+    """Return a boolean CSR array. A sparse matrix marks every entry that is not zero."""
+    from scipy.sparse import csr_array
+
+    given = mask if (sparse := _is_stored_sparsely(mask)) else as_numbers(mask, name)
+    if tuple(given.shape) != shape:
+        raise ValueError(f"{name} must have the shape of matrix, {shape}, got {tuple(given.shape)}")
+    if sparse:
+        values, rows, columns = stored_entries(given, name)
+    else:
+        values = given[(places := np.nonzero(given))]
+        rows, columns = places
+    if (odd := np.isnan(values) if sparse else values != 1).any():
+        first = int(odd.argmax())
+        raise ValueError(
+            f"{name} must be a mask of True and False, but has {values[first]:g} at "
+            f"[{rows[first]}, {columns[first]}]"
+        )
+    kept = values != 0
+    return csr_array((kept[kept], (rows[kept], columns[kept])), shape=shape)
+
+
+def _is_stored_sparsely(matrix: Any) -> bool:
+    return is_sparse(matrix) or (is_tensor(matrix) and "sparse" in str(matrix.layout))
 
 
 def _checked(matrix: Any, probabilities: bool) -> Any:
     """Return a float64 copy: a dense array, or a CSR array that stores no zero."""
-    sparse = is_sparse(matrix) or (is_tensor(matrix) and "sparse" in str(matrix.layout))
+    sparse = _is_stored_sparsely(matrix)
     given = matrix if sparse else as_numbers(matrix, "matrix")
     shape = tuple(given.shape)
     if len(shape) != 2 or not all(shape):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cl_geometry.base import limits
-from cl_geometry.base.arrays import Floats
+from cl_geometry.base.arrays import EVERY, Floats
 from cl_geometry.core.weights.tables import DenseTable
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights, table_factor
 
@@ -34,5 +34,8 @@ def smoothed(weights: TwoTowerWeights, epsilon: float) -> TwoTowerWeights:
     values, places = scaled_entries(weights)
     table = np.full(weights.table_shape, epsilon)
     table[places] += (1 - epsilon * (1 if weights.bias is None else 2)) * values
-    factor = table_factor(DenseTable(np.log(table)), weights.precision)
-    return replace(weights, factors=(factor,), log_scale=0.0)
+    logs = np.log(table)
+    if weights.left_out is not None:
+        logs[weights.left_out.table(EVERY, EVERY)] = -np.inf
+    factor = table_factor(DenseTable(logs), weights.precision)
+    return replace(weights, factors=(factor,), log_scale=0.0, pair_ids=None)

@@ -1,18 +1,23 @@
 """``TwoTowerWeights``: the weights between two sets of samples, such as queries and documents."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cl_geometry.base.arrays import EVERY, Floats, Indices, Labels, Selection, members
 from cl_geometry.base.labels import encode_labels, object_array
+from cl_geometry.base.source import Source
 from cl_geometry.base.spelling import printable
 from cl_geometry.core.weights.lazy import Factor, Weights, as_index
 from cl_geometry.core.weights.schemes.classes import SameClass
 from cl_geometry.core.weights.sides import Side, Tower
 from cl_geometry.core.weights.tables import DenseTable, SparseTable
+from cl_geometry.core.weights.towers.left_out import LeftOut
+
+if TYPE_CHECKING:
+    from cl_geometry.core.weights.towers.pair_ids import PairIds
 
 DIRECTIONS = ("rows", "columns", "both")
 ROWS, COLUMNS = 0, 1
@@ -29,10 +34,16 @@ class TwoTowerWeights(Weights):
 
     row_count: int = 0
     direction: str = "both"  # the sigmoid loss has none, and is summed along the rows
+    left_out: LeftOut | None = field(default=None, kw_only=True)
+    non_anchors: np.ndarray | None = field(default=None, kw_only=True)
+    """A mask of the column classes that have weights but rank nothing, as mined negatives do."""
+    pair_ids: "PairIds | None" = field(default=None, kw_only=True)
+    """The ids of CLIP's pairs, if a batch's weights follow from those and not from a part of W."""
 
     def __repr__(self) -> str:
         rows, columns = self.shape
         loss = f"direction={self.direction!r}" if self.bias is None else f"bias={self.bias:g}"
+        loss += ", with pairs left out" * self.leaves_pairs_out
         size = printable(f"{rows:,} rows × {columns:,} columns")
         return f"Weights({self.factors[0].name}, {size}, {loss})"
 
@@ -51,9 +62,31 @@ class TwoTowerWeights(Weights):
     def sides(self) -> tuple[Side, ...]:
         towers, share = self.towers, 1 / len(self.anchor_towers)
         return tuple(
-            Side(towers[own], towers[1 - own], share, partial(self.cross_table, tower=own))
+            Side(
+                towers[own],
+                towers[1 - own],
+                share,
+                partial(self.cross_table, tower=own),
+                partial(self.left_out_table, tower=own) if self.left_out else None,
+            )
             for own in self.anchor_towers
         )
+
+    def left_out_table(self, anchors: Selection, others: Selection, tower: int) -> np.ndarray:
+        """Mask the pairs that are left out, from classes of ``tower`` to those of the other."""
+        assert self.left_out is not None
+        return (
+            self.left_out.table(others, anchors).T
+            if tower
+            else self.left_out.table(anchors, others)
+        )
+
+    def candidate_totals(self, side: Side) -> tuple[Floats, Floats]:
+        sizes = side.candidates.class_sizes.astype(np.float64)
+        if self.left_out is None:
+            return sizes.sum(keepdims=True), np.ones(1)
+        anchors = side.anchors.class_sizes * self.known_anchors[side.anchors.classes]
+        return self.left_out.kept(side.anchors.number, sizes), anchors.astype(np.float64)
 
     @property
     def anchor_towers(self) -> tuple[int, ...]:
@@ -96,17 +129,18 @@ class TwoTowerWeights(Weights):
     @cached_property
     def degrees(self) -> tuple[Indices, ...]:
         """For each tower, how many classes of the other tower each class has a weight for."""
-        scheme, columns = self.factors[0].scheme, self.table_shape[COLUMNS]
+        scheme = self.factors[0].scheme
         if isinstance(scheme, DenseTable):
             present = scheme.entries > -np.inf
-            return present.sum(axis=1), present.sum(axis=0)
-        if isinstance(scheme, SparseTable):
-            return np.diff(scheme.entries.indptr), np.bincount(
-                scheme.entries.indices, None, columns
+            rows, columns = present.sum(axis=1), present.sum(axis=0)
+        elif isinstance(scheme, SparseTable):
+            rows = np.diff(scheme.entries.indptr)
+            columns = np.bincount(scheme.entries.indices, None, self.table_shape[COLUMNS])
+        else:
+            rows, columns = (
+                (np.arange(n) < self.pair_count).astype(np.intp) for n in self.table_shape
             )
-        return tuple(
-            (np.arange(size) < self.pair_count).astype(np.intp) for size in self.table_shape
-        )
+        return rows, columns if self.non_anchors is None else columns * ~self.non_anchors
 
     @cached_property
     def has_weight(self) -> tuple[np.ndarray, ...]:
@@ -139,15 +173,24 @@ class TwoTowerWeights(Weights):
         else:
             table.data[:] = scheme.entries[table.nonzero()] if isinstance(scheme, DenseTable) else 0
         table.data += self.log_scale
+        if tower and self.non_anchors is not None:
+            entries = table.tocoo()
+            kept = ~self.non_anchors[entries.col]
+            table = csr_array(
+                (entries.data[kept], (entries.row[kept], entries.col[kept])), table.shape
+            )
         return csr_array(table.T) if tower else table
 
     @property
     def seen_samples(self) -> np.ndarray:
         """Which samples the loss depends on: the anchors, and every sample that they rank."""
-        ranked = [
-            np.full(size, 1 - side in self.anchor_towers)
-            for side, size in enumerate(self.table_shape)
-        ]
+        ranked = []
+        for tower, other in (self.towers, self.towers[::-1]):
+            anchors = self.known_anchors[other.classes].astype(np.float64)
+            if self.left_out is None:
+                ranked.append(np.full(len(tower.class_sizes), other.number in self.anchor_towers))
+            else:
+                ranked.append(self.left_out.kept(tower.number, anchors) > 0)
         seen: np.ndarray = (self.known_anchors | np.concatenate(ranked))[self.class_index]
         return seen
 
@@ -180,6 +223,8 @@ class TwoTowerWeights(Weights):
         else:
             table = self.log_table(rows, columns)
         table += self.log_scale
+        if tower and self.non_anchors is not None:
+            table[:, self.non_anchors[columns]] = -np.inf
         return np.ascontiguousarray(table.T) if tower else table
 
     def log_tile(self, rows: Selection = EVERY, columns: Selection = EVERY) -> Floats:
@@ -193,6 +238,11 @@ class TwoTowerWeights(Weights):
         height, width = self.shape
         if isinstance(index, tuple) and len(index) == 2:
             rows, columns = as_index(index[0], height), as_index(index[1], width)
+        elif self.pair_ids is not None:
+            taken_ids, columns = self.pair_ids.taken(rows := as_index(index, height))
+            return replace(
+                taken_ids.weights(self.direction), source=self._source_of_block(rows, columns)
+            )
         elif width == height or (self.pair_count and width % height == 0):
             rows = as_index(index, height)
             columns = (np.arange(0, width, height)[:, None] + rows).ravel()
@@ -201,8 +251,7 @@ class TwoTowerWeights(Weights):
         row_ids = self.towers[ROWS].class_index[rows]
         column_ids = self.towers[COLUMNS].class_index[columns]
         factor, direction, bias = self.factors[0], self.direction, self.bias
-        has_ids = self.source is not None and self.source.ids is not None
-        source = self._source_of(np.append(rows, height + columns)) if has_ids else None
+        source = self._source_of_block(rows, columns)
         if self.pair_count:
             ids = (
                 np.where(own < self.pair_count, own, NO_PARTNER) for own in (row_ids, column_ids)
@@ -214,11 +263,29 @@ class TwoTowerWeights(Weights):
         classes, class_index = encode_labels(kept)
         split = np.searchsorted(classes, self.table_shape[0])
         scheme: Any = factor.scheme
-        entries = scheme.entries[classes[:split]][:, classes[split:] - self.table_shape[0]]
-        table = table_factor(type(scheme)(entries), factor.precision)
+        own = classes[:split], classes[split:] - self.table_shape[0]
+        table = table_factor(type(scheme)(scheme.entries[own[0]][:, own[1]]), factor.precision)
         return TwoTowerWeights(
-            (table,), class_index, 0.0, len(rows), direction, bias=bias, source=source
+            (table,),
+            class_index,
+            0.0,
+            len(rows),
+            direction,
+            bias=bias,
+            source=source,
+            left_out=self.left_out and self.left_out.taken(*own),
+            non_anchors=None if self.non_anchors is None else self.non_anchors[own[1]],
         )
+
+    def _source_of_block(self, rows: Indices, columns: Indices) -> Source | None:
+        has_ids = self.source is not None and self.source.ids is not None
+        return self._source_of(np.append(rows, len(self) + columns)) if has_ids else None
+
+    def columns_of(self, pairs: Indices) -> Indices:
+        """Return the column of the first of these pairs and its negatives, then the second's."""
+        if self.pair_ids is not None:
+            return self.pair_ids.columns_of(pairs)[0]
+        return (pairs[:, None] + np.arange(0, self.shape[1], len(self))).ravel()
 
     def __mul__(self, other: Any) -> "Weights":
         raise TypeError(
