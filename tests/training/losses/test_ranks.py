@@ -21,11 +21,13 @@ import cl_geometry as clg
 from cl_geometry.training import (
     CLIPLoss,
     DeltaNWJLoss,
+    ListwiseLoss,
     NTXentLoss,
     SigLIPLoss,
     SupConLoss,
     WeightedInfoNCELoss,
     YAwareLoss,
+    cached_backward,
 )
 from tests.training.losses.cases import (
     PAIR_LABELS,
@@ -122,6 +124,55 @@ def queue_scenarios():
     }
 
 
+def left_out_scenarios():
+    """Each pair brings one hard negative, which is often the positive of another rank's pair."""
+    rng, gathered = np.random.default_rng(0), {"gather_distributed": True}
+    numbers = torch.tensor(rng.integers(5, size=(3, 9)))
+    texts = [[f"d{k}" for k in own] for own in numbers.tolist()]
+    log_q, teacher = torch.tensor(rng.normal(size=(9, 2))), torch.tensor(rng.uniform(size=(9, 2)))
+
+    def mined(loss, z, ids, queries, negatives, *log_q):
+        given = {"query_ids": queries, "negative_ids": negatives}
+        given |= {"log_q": log_q[0].T.flatten()} if log_q else {}
+        return loss(z[:, 0], z[:, 1], ids, negatives=z[:, 0].flip(1), **given)
+
+    def by_rank(loss, z, places):
+        """A mask covers the pairs of one rank, so this one leaves out none across ranks."""
+        rank, odd = places >= 4, places % 2 == 1
+        own = (rank[:, None] == rank) & odd[:, None] & (places[:, None] != places)
+        return loss(z[:, 0], z[:, 1], negatives=-z[:, 0], exclude=torch.cat([own, own], dim=1))
+
+    def lists(loss, z, weights):
+        return loss(z[:, 0].flip(1), z, weights * (weights > 0.4), exclude=weights > 0.9)
+
+    def grouped(loss, z, labels, sites):
+        return loss(z, labels, within=sites)
+
+    def grouped_weights(loss, z, labels, sites):
+        return loss(z, clg.weights.within(clg.weights.soft_supcon(labels), sites))
+
+    calls = {
+        "mined ids": (CLIPLoss(learn_temperature=True, **gathered), mined, [*numbers]),
+        "mined texts": (CLIPLoss(duplicates="mask", **gathered), mined, [*texts, log_q]),
+        "a queue of pairs": (CLIPLoss(queue=7, **gathered), mined, [*texts, log_q]),
+        "a queue of masked pairs": (
+            CLIPLoss(0.5, "rows", "mask", metric="dot", queue=12, **gathered),
+            mined,
+            [*numbers],
+        ),
+        "mined sigmoids": (SigLIPLoss(**gathered), mined, texts),
+        "masks": (CLIPLoss(**gathered), by_rank, [torch.arange(9)]),
+        "lists": (ListwiseLoss(learn_temperature=True, **gathered), lists, [teacher]),
+        "sites": (SupConLoss(**gathered), grouped, [numbers[0] % 2, texts[1]]),
+        "a queue of sites": (YAwareLoss(queue=7, **gathered), grouped, [log_q, numbers[1] % 2]),
+        "weights within sites": (WeightedInfoNCELoss(**gathered), grouped_weights, texts[:2]),
+    }
+    return {
+        name: (Calling(loss, call), NOISE, labels, 4)
+        for name, (loss, call, labels) in calls.items()
+    }
+
+
 def scenarios():
     """A loss, the whole batch with its labels, and how many samples rank 0 has."""
     return (
@@ -142,6 +193,7 @@ def scenarios():
         | {f"{name}, {split} of 9": towers(name, split) for name in TOWERS for split in (4, 9)}
         | weighted_scenarios()
         | queue_scenarios()
+        | left_out_scenarios()
     )
 
 
@@ -167,6 +219,14 @@ def pair_step(z, wrap):
     loss = module(*model(z).unbind(1))
     loss.backward()
     return [loss.detach(), *(p.grad for p in (*encoder.parameters(), *module.parameters()))]
+
+
+def cached_step(z, wrap):
+    """The ranks have unequal numbers of chunks, and one encoder serves both towers."""
+    torch.manual_seed(0)
+    encoder, loss = torch.nn.Linear(3, 3).double(), CLIPLoss(gather_distributed=True)
+    value = cached_backward(wrap(encoder), z.unbind(1), loss, chunk_size=2)
+    return [value, *(parameter.grad for parameter in encoder.parameters())]
 
 
 def sharded_steps(z, shard):
@@ -226,6 +286,7 @@ def work(folder):
     )
     results["not gathered"] = SupConLoss(1)(PAIRS, [0, rank, 1, 1 - rank]).item()
     results["pairs"] = pair_step(NOISE[3:] if rank else NOISE[:3], DistributedDataParallel)
+    results["cached"] = cached_step(NOISE[3:] if rank else NOISE[:3], DistributedDataParallel)
     results["sharded"] = sharded_steps(NOISE[3:] if rank else NOISE[:3], shard=True)
     for name, (module, z, labels, split) in SCENARIOS.items():
         own = slice(split, None) if rank else slice(split)
@@ -259,6 +320,11 @@ def test_each_rank_gets_the_loss_and_gradient_of_one_process(name, ranks):
 def test_a_loss_on_pairs_has_the_gradients_of_one_process(ranks):
     for results in ranks:
         assert_close(results["pairs"], pair_step(NOISE, lambda e: e), rtol=1e-12, atol=1e-12)
+
+
+def test_cached_gradients_are_those_of_one_process(ranks):
+    for results in ranks:
+        assert_close(results["cached"], cached_step(NOISE, lambda e: e), rtol=1e-12, atol=1e-12)
 
 
 def test_scalars_that_fsdp_ignores_are_trained_as_in_one_process(ranks):
