@@ -38,9 +38,7 @@ def realize(file: Path, json: bool = False, **options: Any) -> None:
     given = dict(options)
     out, prototypes, report = (options.pop(name, None) for name in ("out", "prototypes", "report"))
     outputs = {GEOMETRY_FILE: out, results.PROTOTYPES_FILE: prototypes, results.REPORT_FILE: report}
-    steps.check_outputs(
-        [file, *map(options.get, ("label_embeddings", "documents"))], outputs, options
-    )
+    steps.check_outputs([file], outputs, options)
     with recording_warnings() as notes:
         loaded = steps.read_weights(file, options, notes, ids_too=out is not None)
         geometry = clg.realize(loaded.weights, **options)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from cl_geometry.cli.inputs.label_options import scheme_settings
+from cl_geometry.cli.inputs.retrieval.layouts import LAYOUTS
 from cl_geometry.cli.inputs.schemes import setting_text
 from cl_geometry.cli.options import (
     FLAG,
@@ -19,6 +20,7 @@ from cl_geometry.cli.options import (
 )
 from cl_geometry.core.scoring.checking import BYTE_MEANINGS
 from cl_geometry.core.weights.scheme import named_schemes
+from cl_geometry.core.weights.towers.pair_ids import DUPLICATES
 
 _FILE, _COLUMN = {"type": Path, "metavar": "FILE"}, {"metavar": "COLUMN"}
 _ID: Options = {
@@ -26,7 +28,10 @@ _ID: Options = {
     "no-id": ({"action": "store_false", "dest": "id"}, "Use no ids, and match rows by order."),
 }
 _LABEL_CELLS: Options = {
-    "drop-missing": (FLAG, "Leave out the rows that have no label, and say which they are."),
+    "drop-missing": (
+        FLAG,
+        "Leave out the rows that have no label, or whose document is missing, and say which.",
+    ),
     "verbatim": (
         FLAG,
         "Take labels as written, so that NA and -1 are labels, and Cat and cat are two.",
@@ -36,11 +41,31 @@ _LABEL_CELLS: Options = {
         "Leave out the rows with this label, such as the -1 that stands for unlabelled.",
     ),
 }
+_LAYOUT: Options = {
+    "layout": (
+        {"choices": LAYOUTS, "metavar": "NAME"},
+        f"The layout of a file of two towers (default: the one it seems): {', '.join(LAYOUTS)}.",
+    ),
+    "scores": (
+        {"choices": ["weights", "logits"]},
+        "Whether the scores of judgements are weights (default), or logits for a softmax.",
+    ),
+}
 _TOWERS: Options = {
     "direction": (str, "The softmax of two towers runs along rows, columns or both (default)."),
-    "hard-negatives": (int, "The number of further documents for each pair of clip (default 0)."),
+    "hard-negatives": (
+        int,
+        "The number of further documents for each pair of clip (default: the file's own).",
+    ),
+    "duplicates": (
+        {"choices": DUPLICATES},
+        "What clip does with a query's other relevant documents (default: positive).",
+    ),
     "bias": (float, "The sigmoid loss's bias (default -10). Under two-tower it selects that loss."),
     "documents": (_FILE, "The file with the id of every document, if some were never judged."),
+    "exclude": (_FILE, "The file of the pairs that two-tower leaves out of the loss."),
+    "candidates": (_FILE, "The file of the only pairs that count under two-tower, such as a run."),
+    **_LAYOUT,
 }
 _EMBEDDINGS: Options = {
     "columns|key": (REPEATED, "The columns that hold the coordinates, or their array's name."),
@@ -106,6 +131,7 @@ def _objective_options() -> Options:
         ),
         **settings,
         "label-embeddings": (_FILE, "The file that has each class's vector, by name or by row."),
+        "within": (_COLUMN, "The column of groups, such as sites, within which samples compete."),
         **_TOWERS,
         "soften": (
             {"type": float, "metavar": "EPSILON"},
@@ -155,6 +181,7 @@ def compare_options() -> Options:
             REPEATED | _COLUMN,
             "The columns of those files of labels (default: the ones that the geometry came from).",
         ),
+        **_LAYOUT,
         **_LABEL_CELLS,
     } | (TABLE | _JSON | _REPORT)
 
@@ -240,7 +267,7 @@ def head_options() -> Options:
 
 
 def audit_options() -> Options:
-    left_out = "FILE", "temperature", "dim", "seed"
+    left_out = "FILE", "temperature", "dim", "seed", "within"
     return {
         "FILES": (
             {"type": Path, "nargs": "+"},

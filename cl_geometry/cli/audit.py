@@ -24,8 +24,8 @@ def audit(files: list[Path], json: bool = False, **options: Any) -> None:
     out, report, group = (options.pop(name, None) for name in ("out", "report", "groups"))
     ids = options.pop("ids", [])
     text_files = options.pop("texts", [])
-    documents = options.get("documents")
-    inputs = [*files, *ids, *text_files, documents, options.get("label_embeddings")]
+    documents, duplicates = options.get("documents"), options.pop("duplicates", True)
+    inputs = [*files, *ids, *text_files]
     steps.check_outputs(inputs, {audit_table.KIND: out, results.REPORT_FILE: report}, options)
     metric = as_choice(options.pop("metric", "cosine"), "metric", ("cosine", "euclidean"))
     with recording_warnings() as notes:
@@ -45,7 +45,7 @@ def audit(files: list[Path], json: bool = False, **options: Any) -> None:
         groups = read_groups(labels, group, weights, reading, verbatim) if group else None
         known = read_texts(text_files, documents if out or report else None, reading)
         subject = Subject.checked(X, weights, metric, None, features[0].name)
-        found = audited(subject, groups, options.get("duplicates", True), progress=True)
+        found = audited(subject, groups, duplicates, progress=True)
         if out:
             steps.write(out, audit_table.as_csv(found, known))
         if report:

@@ -80,14 +80,7 @@ class _Input:
         report = options.pop("report", None)
         documents = options.get("documents")
         group = options.pop("groups", None)
-        inputs = [
-            *files,
-            *ids,
-            *text_files,
-            *itertools.chain(*galleries),
-            documents,
-            options.get("label_embeddings"),
-        ]
+        inputs = [*files, *ids, *text_files, *itertools.chain(*galleries)]
         steps.check_outputs(inputs, {results.REPORT_FILE: report}, options)
         metric = as_choice(options.pop("metric", "cosine"), "metric", METRICS)
         settings = Settings.checked(options.pop("temperature", None), options.pop("k", 10), True)
@@ -139,6 +132,8 @@ def _read_gallery(
 ) -> tuple[Any, Any]:
     if weights.tower_count > 1:
         raise ValueError("two towers rank their own documents, so they take no --gallery")
+    if weights.groups is not None and (source := weights.source):  # A gallery needs no groups.
+        weights = replace(weights.ungrouped, source=replace(source, columns=source.columns[:-1]))
     return read_labelled(reader, weights, labelling, files[:1], files[1])[:2]
 
 

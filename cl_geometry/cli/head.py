@@ -31,8 +31,7 @@ def head(files: list[Path], json: bool = False, **options: Any) -> None:
 
 def _fit(files: list[Path], reader: EmbeddingReader, json: bool, options: dict[str, Any]) -> None:
     out, report, ids = options.pop("out", None), options.pop("report", None), options.pop("ids", [])
-    inputs = [*files, *ids, options.get("documents"), options.get("label_embeddings")]
-    steps.check_outputs(inputs, {HEAD_FILE: out, results.REPORT_FILE: report}, options)
+    steps.check_outputs([*files, *ids], {HEAD_FILE: out, results.REPORT_FILE: report}, options)
     model = ContrastiveHead(**{name: options.pop(name) for name in _SETTINGS if name in options})
     if len(files) == 1:
         if "groups" in options:

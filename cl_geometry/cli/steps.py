@@ -22,6 +22,7 @@ from cl_geometry.io.tables.table import ReadOptions
 from cl_geometry.io.tables.vectors import ColumnOptions
 
 Settings = TypeVar("Settings", LabelOptions, ReadOptions, ColumnOptions, TowerOptions)
+_FILES_OF_WEIGHTS = "label_embeddings", "documents", "exclude", "candidates"
 
 
 def read_weights(
@@ -82,9 +83,10 @@ def size(weights: clg.Weights) -> str:
 
 
 def check_outputs(
-    inputs: list[Path | None], outputs: Mapping[FileKind, Path | None], options: dict[str, Any]
+    inputs: Sequence[Path | None], outputs: Mapping[FileKind, Path | None], options: dict[str, Any]
 ) -> None:
     """Check before the work that each output can be written, and would replace nothing else."""
+    inputs = [*inputs, *map(options.get, _FILES_OF_WEIGHTS)]
     taken, overwrite = [path.resolve() for path in inputs if path], options.pop("overwrite", False)
     for kind, path in outputs.items():
         if path is None:

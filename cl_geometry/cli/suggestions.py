@@ -25,6 +25,8 @@ _READING = {
     "drop_missing",
     "verbatim",
     "ignore_label",
+    "layout",
+    "scores",
     *TABLE,
 }
 # A trial should not replace the user's files.
@@ -55,13 +57,16 @@ def audit_command(
         embeddings = [first, *(given.get("held_out_documents", own) for own in embeddings[1:])]
         options |= {"ids": None, "where": None}
     if labels is None:
-        options |= dict.fromkeys(("label", "drop_missing", "verbatim", "ignore_label"))
+        options |= dict.fromkeys(
+            ("label", "drop_missing", "verbatim", "ignore_label", "layout", "scores")
+        )
     elif weights.tower_count > 1:
         options["scheme"] = weights.factors[0].name.replace("_", "-")
     else:
         options["scheme"] = READ_AS[label_kind(weights.factors[0])]
         options["kernel"] = "cauchy" if options["scheme"] == "y-aware" else None
-        options.setdefault("label", list(weights.source.columns) if weights.source else None)
+        columns = list(weights.source.columns) if weights.source else []
+        options.setdefault("label", columns[: len(columns) - (weights.groups is not None)])
     options |= {
         "metric": None if geometry.metric == "cosine" else geometry.metric,
         "out": "audit.csv",

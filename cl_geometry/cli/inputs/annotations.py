@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cl_geometry.cli.inputs.retrieval.layouts import for_layouts
 from cl_geometry.cli.inputs.schemes import class_labels
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.io.tables.formats import open_table
@@ -24,13 +25,17 @@ def read_groups(
     """Return a column of the file of labels, with an entry for each sample or for each query."""
     source, is_judged = weights.source, weights.factors[0].name == "two_tower"
     assert source is not None
-    where = reading.where if weights.tower_count > 1 else ()  # One tower knows its rows already.
-    with open_table(
-        path, replace(reading, is_name=name_matcher([name, *source.columns]), where=where)
-    ) as table:
+    names = [name, *source.columns]
+    if weights.tower_count == 1:  # It knows its rows already.
+        reading = replace(reading, is_name=name_matcher(names), where=())
+    else:
+        reading = for_layouts(reading, names, None)
+    with open_table(path, reading) as table:
         column = (table := table.unstacked()).read(table.find(name))
-        if is_judged and source.ids and source.columns:
-            queries = all_composed(id_texts(table.read(table.find(source.columns[0]))))
+        is_by_query = is_judged or (weights.tower_count > 1 and len(column) != len(weights))
+        if is_by_query and source.ids and source.columns:
+            place = table.find(source.columns[0].removeprefix("column "))
+            queries = all_composed(id_texts(table.read(place)))
             first = {query: row for row, query in reversed([*enumerate(queries)])}
             column = column[np.array([first[one] for one in source.ids[: len(weights)]])]
         elif weights.tower_count == 1:
@@ -56,7 +61,7 @@ def _texts_in(path: Path, reading: ReadOptions, is_needed: bool) -> dict[str, st
         return is_id_name(cell) or bool(_TEXT.fullmatch(plain(cell)))
 
     with open_table(
-        path, replace(reading.of_other_files(), is_name=is_name, guess_header=False)
+        path, replace(reading.of_other_files(), is_name=is_name, guess_header=False, free_text=True)
     ) as table:
         places = [k for k, name in enumerate(table.names or ()) if _TEXT.fullmatch(plain(name))]
         places = [1] if not places and table.width == 2 else places

@@ -1,6 +1,6 @@
 """Read files of embeddings, in the order of a geometry's samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from cl_geometry.io.tables.column import Column, RowNumbers
 from cl_geometry.io.tables.formats import open_table
 from cl_geometry.io.tables.ids import find_ids, guess_ids, id_texts, rows_of
 from cl_geometry.io.tables.spellings import all_composed
-from cl_geometry.io.tables.table import ReadOptions
+from cl_geometry.io.tables.table import ReadOptions, Table
 from cl_geometry.io.tables.vectors import ColumnOptions, Vectors, open_vectors
 
 GEOMETRY = "the geometry"
@@ -173,11 +173,19 @@ def _decoded(points: NDArray[Any], meaning: str, name: str) -> NDArray[Any]:
     return 2 * np.unpackbits(packed, axis=1).view(np.int8) - 1
 
 
-def read_ids(path: Path, chosen: ColumnOptions, reading: ReadOptions, notes: list[str]) -> Column:
-    options = chosen.applied_to(replace(reading.of_other_files(), guess_header=False))
+def read_ids(
+    path: Path,
+    chosen: ColumnOptions,
+    reading: ReadOptions,
+    notes: list[str],
+    guess: Callable[[Table], int | None] = guess_ids,
+) -> Column:
+    options = chosen.applied_to(
+        replace(reading.of_other_files(), guess_header=False, free_text=True)
+    )
     with open_table(path, options) as table:
         place = 0 if table.width == 1 else find_ids(table, chosen.id, chosen.id_like)
-        if place is None and (place := guess_ids(table)) is None:
+        if place is None and (place := guess(table)) is None:
             raise ValueError(f"name its column of ids with --id: {table.contents}")
         notes += table.notes
         return table.read(place) if table.names else replace(table.read(place), name=path.name)

@@ -44,6 +44,11 @@ class LabelOptions:
     verbatim: bool = False
     ignore_label: Sequence[str] = ()
     """The values that mean that a row has no label, and so is to be left out."""
+    within: str | None = None
+    """The column of the groups within which one tower's samples compete."""
+    layout: str | None = None
+    scores: str | None = None
+    """Whether the scores in a file of two towers are weights or logits, if the user said so."""
 
     def schemes(self) -> list[str]:
         """Check the names of the chosen schemes."""

@@ -13,7 +13,8 @@ from cl_geometry.base.source import PANDAS_INDEX, Source
 from cl_geometry.base.wording import counted, listed, quoted
 from cl_geometry.cli.inputs.label_options import MATRIX_SCHEMES, LabelOptions
 from cl_geometry.cli.inputs.matrix import read_matrix
-from cl_geometry.cli.inputs.schemes import SchemeColumns, settings_of, weigh
+from cl_geometry.cli.inputs.schemes import SchemeColumns, class_labels, settings_of, weigh
+from cl_geometry.core.weights.groups import within
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.scheme import LabelKind, NamedScheme, named_schemes
 from cl_geometry.io.notes import Keyword, Message, carrying
@@ -43,7 +44,8 @@ def read_objective(
 ) -> LoadedWeights:
     """Ids are looked for only with ``ids_too``, as a million of them take longer than the rest."""
     names, labels = zip(*options.labels_by_scheme(), strict=True)
-    is_name = name_matcher([*options.label, options.id or "", *(c.column for c in reading.where)])
+    asked = [*options.label, options.id or "", options.within or ""]
+    is_name = name_matcher([*asked, *(c.column for c in reading.where)])
     # The rows that are not selected are dropped here, so that embeddings may still have them.
     with open_table(path, replace(reading, is_name=is_name, where=())) as table:
         if table.of_arrays and {"format_version", "header"} <= set(table.names or ()):
@@ -51,28 +53,37 @@ def read_objective(
         if names[0] in MATRIX_SCHEMES:
             if reading.where or options.ignore_label:
                 raise ValueError("--where and --ignore-label select labels, not rows of a matrix")
+            if options.within:
+                raise ValueError("--within names a column of labels, so it needs a --scheme")
             found = read_matrix(table, options.label, options.id, names[0] == "log-matrix")
             return LoadedWeights(found, "its own matrix of weights", table.notes)
         schemes = [named_schemes()[name] for name in names]
-        if options.label or reading.where:
+        if options.label or options.within or reading.where:
             table = table.unstacked()
         elif schemes[0].scheme.label_kind in _VECTOR_KINDS and table.width > 2:
             table = with_numbered_header(table, lambda rows: False)  # 0, 1 may well be a vector
+        group = [table.find(options.within)] if options.within else []
         places = [
-            (named, table.select(own) or _default_columns(table, named, options))
+            (named, table.select(own) or _default_columns(table, named, options, group))
             for named, own in zip(schemes, labels, strict=True)
         ]
+        places += [(named_schemes()["supcon"], group)] * len(group)  # Groups are read as classes.
         kept = rows_where(table, reading.where) if reading.where else None
         factors, source = _labelled_rows(table, places, options, kept, ids_too)
     notes = table.notes
     del table  # the cells of a long file take more memory than its weights
     with naming_faults(path), carrying(notes):
+        groups = factors.pop().columns[0] if group else None
         settled = zip(factors, settings_of(factors, options.settings), strict=True)
         weights, about = zip(
             *(weigh(*one, options, reading.of_other_files(), notes) for one in settled), strict=True
         )
         product = functools.reduce(operator.mul, weights)
-    return LoadedWeights(replace(product, source=source), " × ".join(about), notes)
+        described = " × ".join(about)
+        if groups is not None:
+            product = within(product, class_labels(groups, options.verbatim))
+            described += f" within {groups.name}"
+    return LoadedWeights(replace(product, source=source), described, notes)
 
 
 def _labelled_rows(
@@ -120,11 +131,13 @@ def _without_ignored(
     return kept
 
 
-def _default_columns(table: Table, named: NamedScheme, options: LabelOptions) -> list[int]:
+def _default_columns(
+    table: Table, named: NamedScheme, options: LabelOptions, group: list[int]
+) -> list[int]:
     """With no --label, take the only column, or all of them where a label is a vector."""
-    if len(places := [k for k in range(table.width) if k not in table.index]) == 1:
+    if len(places := [k for k in range(table.width) if k not in [*table.index, *group]]) == 1:
         return places
-    if named.scheme.label_kind not in _VECTOR_KINDS or options.label_embeddings:
+    if named.scheme.label_kind not in _VECTOR_KINDS or options.label_embeddings or group:
         raise ValueError(f"name its labels with --label: {table.contents}")
     return coordinates(table, ids.find_ids(table, options.id), ColumnOptions(named_by="label"))
 

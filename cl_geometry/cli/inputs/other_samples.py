@@ -73,6 +73,10 @@ def read_held_out(
     if isinstance(weights, TwoTowerWeights):
         scheme = weights.factors[0].name.replace("_", "-")
         options = TowerOptions(None if scheme == "siglip" else weights.direction, bias=weights.bias)
+        if weights.pair_ids is not None and weights.pair_ids.masked:
+            options = replace(options, duplicates="mask")
+        if scheme == "clip" and weights.shape[0] == weights.shape[1] and not labelling.label:
+            options = replace(options, hard_negatives=0)
         embedded = partial(reader.document_ids, documents, ())
         loaded = read_towers(labels, scheme, labelling, options, reader.reading, embedded)
         reader.notes += [Message(labels.name, ": ", note) for note in loaded.notes]
@@ -120,7 +124,9 @@ def _options_for(
     own_id = source.id_column if source.id_column in names - {PANDAS_INDEX} else None
     schemes = [READ_AS[label_kind(factor)] for factor in weights.factors]
     asked = asked if asked in {False, *names} else own_id
-    return replace(labelling, settings=_ANY_SCALE, label=label, scheme=schemes, id=asked)
+    return replace(
+        labelling, settings=_ANY_SCALE, label=label, scheme=schemes, id=asked, within=None
+    )
 
 
 def _dealt(columns: Sequence[str], factors: Sequence[Factor]) -> list[str]:

@@ -1,7 +1,5 @@
 """Read the sets of tags that Jaccard's weights compare: as a column for each, or as lists."""
 
-import ast
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,11 +10,11 @@ from cl_geometry.base import limits
 from cl_geometry.base.arrays import Labels
 from cl_geometry.base.wording import counted, listed
 from cl_geometry.io.tables.column import TRUTH_VALUES, Column, as_cell, truth_as_numbers
+from cl_geometry.io.tables.lists import literal_list
 from cl_geometry.io.tables.numerals import is_number
 from cl_geometry.io.tables.vectors import stacked
 
 _SEPARATORS = "|;,"
-_BETWEEN_ITEMS = re.compile(r"(?<=[0-9])\s+(?=[0-9][0-9\s]*\]$)|(?<=['\"])\s+(?=['\"])")
 
 
 def read_tags(columns: list[Column], scheme: str, notes: list[str]) -> Labels:
@@ -49,7 +47,7 @@ def _lists_tags(column: Column) -> bool:
 def _sets(column: Column, cells: list[str]) -> tuple[list[set[Any]], str]:
     """Return each cell's tags, and say how they were told apart."""
     if any(cell.startswith("[") for cell in cells):
-        lists, codes = [*map(_literal_list, cells)], column.coded[1]
+        lists, codes = [*map(literal_list, cells)], column.coded[1]
         broken = np.array([own is None for own in lists])[codes]
         column.refuse(broken, f"{column.name} must be a list, as in ['war', 'drama']")
         return [_tags(own or ()) for own in lists], "in lists"
@@ -61,15 +59,6 @@ def _sets(column: Column, cells: list[str]) -> tuple[list[set[Any]], str]:
 
 def _tags(items: Iterable[object]) -> set[str]:
     return set(map(as_cell, items)) - {""}
-
-
-def _literal_list(cell: str) -> list[Any] | None:
-    """Parse a list as JSON, Python or NumPy prints it. NumPy leaves out the commas."""
-    try:
-        found = ast.literal_eval(cell if "," in cell else _BETWEEN_ITEMS.sub(",", cell))
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return None
-    return found if isinstance(found, list) else None
 
 
 def _zeros_and_ones(column: Column, scheme: str) -> Column:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cl_geometry.base.source import PANDAS_INDEX
 from cl_geometry.io.refusal import Refusal, parsing, require_shape
 from cl_geometry.io.tables.column import Column, RowNumbers, as_cell
+from cl_geometry.io.tables.lists import RECORD_ID
 from cl_geometry.io.tables.table import Table, title
 
 
@@ -59,8 +60,14 @@ def require_readable(kind: Any, name: str) -> None:
     inner = getattr(kind, "storage_type", kind)
     while "list" in type(inner).__name__.lower():
         inner = getattr(inner.value_type, "storage_type", inner.value_type)
-    if types.is_nested(inner):
+    if types.is_nested(inner) and (inner is kind or not _has_ids(inner)):
         raise Refusal(f"{name} holds records, not values or lists of them")
+
+
+def _has_ids(kind: Any) -> bool:
+    from pyarrow import types
+
+    return bool(types.is_struct(kind) and kind.get_field_index(RECORD_ID) >= 0)
 
 
 def _values(array: Any, name: str) -> NDArray[Any]:
@@ -86,10 +93,14 @@ def _values(array: Any, name: str) -> NDArray[Any]:
 
 def _lists(array: Any, name: str) -> NDArray[Any]:
     """Numbers in lists of one length are vectors. Other lists are tags, written as in JSON."""
-    from pyarrow import compute, types
+    from pyarrow import LargeListArray, compute, types
 
     lengths = compute.list_value_length(array).fill_null(0).to_numpy()
     other, items = np.flatnonzero((lengths != lengths.max()) | (lengths == 0)), array.flatten()
+    if _has_ids(items.type):
+        if (ids := items.field(RECORD_ID)).null_count:
+            raise Refusal(f"{name} holds records, and not all of them have a {RECORD_ID}")
+        return _lists(LargeListArray.from_arrays(np.append(0, lengths.cumsum()), ids), name)
     if not other.size and lengths.max() == 1 and types.is_nested(items.type):
         return _lists(items, name)  # each vector was saved as a batch of one
     if types.is_nested(items.type):

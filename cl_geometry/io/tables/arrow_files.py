@@ -10,6 +10,7 @@ from cl_geometry.io.refusal import Refusal, parsing, require_bytes
 from cl_geometry.io.tables.arrow_columns import table_of
 from cl_geometry.io.tables.arrow_sizes import unpacked_bytes
 from cl_geometry.io.tables.grid import HEAD_ROWS
+from cl_geometry.io.tables.lists import RECORD_ID
 from cl_geometry.io.tables.table import Table
 
 ARROW_STARTS = (b"ARROW1\0\0", b"\xff\xff\xff\xff")
@@ -49,7 +50,8 @@ def read_json_lines(content: bytes) -> Table:
     if b"NaN" in content or b"Infinity" in content:  # Python writes them, but they are no JSON
         content = _TEXT_OR_NOT_FINITE.sub(lambda found: found[1] or b"null", content)
     values = [pa.string(), pa.int64(), pa.uint64(), pa.float64(), pa.bool_()]
-    lists = [pa.list_(kind) for kind in (*values, pa.list_(pa.float64()))]
+    records = [pa.struct({RECORD_ID: kind}) for kind in values[:2]]
+    lists = [pa.list_(kind) for kind in (*values, pa.list_(pa.float64()), *records)]
     lines = itertools.islice(re.finditer(rb"\S[^\n]*", content), HEAD_ROWS)
     names = [*dict.fromkeys(key for line in lines for key in _keys(line))]
 

@@ -36,6 +36,10 @@ class ReadOptions:
     """The fewest columns that the table can have."""
     guess_header: bool = True
     """Whether a first row of text that never comes again is a header too."""
+    is_trec: Callable[[str], bool] = lambda start: False
+    """Whether text that starts so has TREC's form: fields between any spaces, and # comments."""
+    free_text: bool = False
+    """Whether cells between tabs may be prose that was written with no quoting."""
     member: str | None = None
     """The text file to read in a zip archive."""
     sheet: str | None = None

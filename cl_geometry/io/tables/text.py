@@ -24,6 +24,8 @@ _DELIMITERS = ("\t", "::", ";", ",", "|")  # a comma may be a decimal mark, so "
 _HEAD_BYTES = 2**20
 _ANOTHER = Message(Keyword("encoding"), " names another encoding")
 _WORD2VEC = re.compile(rb"[0-9]+ ([0-9]{1,9}) *\n([^\n]*)")
+_COMMENT = re.compile(rb"(?m)^[ \t]*#.*")
+_STRAY_QUOTE = re.compile(rb'"(?<![^\t\n]")(?!(?:[^"\n]++|"")*+" *+[\t\n])')
 _GLOVE = re.compile(rb'\n" (-?[0-9]+\.[0-9e+-]+ )+-?[0-9]+\.[0-9e+-]+\n')
 
 
@@ -39,8 +41,13 @@ def read_text(file: IO[bytes], size: int, options: ReadOptions) -> Grid | Table:
             return replace(read_json_lines(bytes(content)), notes=notes)
         if _has_word_vectors(content):
             return split_cells(content, " ", notes, quotes=False)
-        delimiter = _delimiter_of(content[:_HEAD_BYTES].decode(errors="ignore"), options)
-        return split_cells(content, delimiter, notes)
+        start = content[:_HEAD_BYTES].decode(errors="ignore")
+        if options.is_trec(start):
+            content[:] = _COMMENT.sub(b"", content).replace(b"\t", b" ")
+            return split_cells(content, " ", notes, quotes=False)
+        if options.free_text and _is_unquoted(content):
+            return split_cells(content, "\t", notes, quotes=False)
+        return split_cells(content, _delimiter_of(start, options), notes)
 
 
 def _known(name: str) -> str:
@@ -72,6 +79,14 @@ def _has_word_vectors(content: bytearray) -> bool:
     """In the files of word2vec and GloVe, a quotation mark is a word like any other."""
     counts = _WORD2VEC.match(content)
     return len(counts[2].split()) == int(counts[1]) + 1 if counts else bool(_GLOVE.search(content))
+
+
+def _is_unquoted(content: bytearray) -> bool:
+    """Say whether all lines have as many tabs, though a quote opens a cell and does not end it."""
+    if b"\t" not in content[:_HEAD_BYTES] or not _STRAY_QUOTE.search(content):
+        return False
+    lines = (line[0] for line in re.finditer(rb"[^\n]+", content) if line[0].strip())
+    return len({line.count(b"\t") for line in lines}) == 1
 
 
 def _delimiter_of(start: str, options: ReadOptions) -> str:

@@ -1,0 +1,1 @@
+"""Read the files of two towers: pairs, negatives, judgements and runs, as people keep them."""
