@@ -64,6 +64,7 @@ nav:
       - diagnose.md
       - two-towers.md
       - losses.md
+      - pairs.md
       - recipes.md
       - migrating.md
       - training.md
@@ -81,6 +82,7 @@ nav:
           - datasets: api/datasets.md
           - plot: api/plot.md
       - your-files.md
+      - retrieval-files.md
       - file-format.md
       - data.md
       - limits.md

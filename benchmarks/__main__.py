@@ -7,7 +7,7 @@ NAMES = ["imports", "supcon", "general_solver", "dense", "million", "ages", "lan
 NAMES += ["width", "scale", "two_towers", "diagnose", "command_line", "losses", "recommenders"]
 NAMES += ["everyday", "batches", "retrieval", "evaluation", "intervals", "causes"]
 NAMES += ["retrievers", "no_labels", "heads", "head_tasks", "head_scale", "head_predicts"]
-NAMES += ["audits", "pictures"]
+NAMES += ["audits", "left_out", "mined_negatives", "scanner", "pictures"]
 
 if __name__ == "__main__":
     unknown = set(sys.argv[1:]) - set(NAMES)

@@ -51,3 +51,8 @@ def long_tail(classes: int, largest: int, smallest: int) -> np.ndarray:
 
 def duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
+def spread(values: Any, digits: int = 3) -> str:
+    """The mean and the standard deviation over the seeds."""
+    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1):.{digits}f}"

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import math
 import sys
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -79,3 +80,12 @@ def test_clip_loss_is_the_ranking_loss_of_sentence_transformers(direction, optio
 def test_its_joint_softmax_is_another_loss_whose_floor_is_log_2():
     joint = ranking_loss(torch.eye(4), torch.eye(4), directions=SYMMETRIC["directions"])
     assert joint.item() == pytest.approx(math.log(2), abs=1e-5)
+
+
+@pytest.mark.slow
+def test_the_dot_metric_is_their_dot_score():
+    from sentence_transformers.util import dot_score
+
+    ours = value_and_gradients(CLIPLoss(1 / 2, "rows", metric="dot"), U, V)
+    theirs = value_and_gradients(partial(ranking_loss, scale=2, similarity_fct=dot_score), U, V)
+    assert_close(ours, theirs)

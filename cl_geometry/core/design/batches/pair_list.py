@@ -53,7 +53,11 @@ class PairList(NamedTuple):
     def description(self) -> str:
         """What follows the description of the sampler."""
         if self.are_entries:
-            return f", from the {len(self.weights):,} positive entries of W"
+            has_lists = (left_out := self.weights.left_out) and left_out.lists_candidates
+            lists = "; if each query meets its whole list instead, realize gives the loss"
+            return f", from the {len(self.weights):,} positive entries of W" + lists * bool(
+                has_lists
+            )
         if (ids := self.weights.pair_ids) is not None:
             mean = len(ids.owners) / len(ids.queries)
             each = f", with {mean:.3g} hard negative{'s' * (mean != 1)} for each pair"
