@@ -5,6 +5,7 @@ A linear map of all-MiniLM-L6-v2's embeddings is trained with a mined negative f
 
 import itertools
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ ARMS = {
     "the documents' ids, masked": ("mask", ("ids",)),
     "all three ids, masked": ("mask", ("ids", "query_ids", "negative_ids")),
     "all three ids, as positives": ("positive", ("ids", "query_ids", "negative_ids")),
+    "a mask of all the judgements": ("mask", ("exclude",)),
 }
 
 
@@ -35,18 +37,32 @@ def triplets(queries: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return rng.permutation(np.column_stack([queries[rows], documents, drawn]))
 
 
+@cache
+def relevance() -> torch.Tensor:
+    return torch.tensor(np.asarray(cranfield()[2]) > 0)
+
+
+def relevant_in(batch: torch.Tensor) -> torch.Tensor:
+    """Mark each query's relevant columns, other than its own."""
+    return relevance()[batch[:, 0]][:, batch[:, 1:].T.flatten()].fill_diagonal_(False)
+
+
+def keywords(arm: str, batch: torch.Tensor) -> dict[str, torch.Tensor]:
+    known = dict(zip(("query_ids", "ids", "negative_ids"), batch.T, strict=True))
+    return {name: known[name] if name in known else relevant_in(batch) for name in ARMS[arm][1]}
+
+
 def maps(arm: str, queries: np.ndarray, rate: float, seed: int) -> Iterator[np.ndarray]:
     """Yield the map after each epoch. It starts as the identity, and serves both towers."""
-    (duplicates, names), rng = ARMS[arm], np.random.default_rng(seed)
+    (duplicates, _), rng = ARMS[arm], np.random.default_rng(seed)
     U, V = (torch.tensor(tower, dtype=torch.float32) for tower in cranfield()[:2])
     A, loss = torch.eye(U.shape[1], requires_grad=True), CLIPLoss(TEMPERATURE, "rows", duplicates)
     optimiser = torch.optim.Adam([A], rate)
     for _ in range(EPOCHS):
         for batch in torch.tensor(triplets(queries, rng)).split(BATCH):
-            ids = dict(zip(("query_ids", "ids", "negative_ids"), batch.T, strict=True))
             u, v, hard = (tower[rows] @ A for tower, rows in zip((U, V, V), batch.T, strict=True))
             optimiser.zero_grad()
-            loss(u, v, negatives=hard, **{name: ids[name] for name in names}).backward()
+            loss(u, v, negatives=hard, **keywords(arm, batch)).backward()
             optimiser.step()
         yield A.detach().numpy().copy()
 
@@ -70,14 +86,15 @@ def held_out(arm: str, train: np.ndarray, test: np.ndarray, seed: int) -> float:
 
 def false_negatives(arm: str) -> float:
     """The share of the anchors that have a document as a negative although it is relevant."""
-    relevant, (_, names) = np.asarray(cranfield()[2]) > 0, ARMS[arm]
-    found, every = [], triplets(np.arange(len(relevant)), np.random.default_rng(0))
-    for batch in np.split(every[: len(every) // BATCH * BATCH], len(every) // BATCH):
-        (queries, documents, hard), pairs = batch.T, "ids" in names
-        given = {"query_ids": queries, "negative_ids": hard} if len(names) > 1 else {}
-        known = np.asarray(clg.weights.clip(documents if pairs else BATCH, "rows", 1, **given)) > 0
-        found.append((relevant[queries][:, np.append(documents, hard)] & ~known).any(axis=1))
-    return float(np.mean(found))
+    found, every = [], triplets(np.arange(len(relevance())), np.random.default_rng(0))
+    for batch in torch.tensor(every).split(BATCH)[:-1]:
+        given = keywords(arm, batch)
+        known = given.pop("exclude", False)
+        known |= torch.tensor(
+            np.asarray(clg.weights.clip(given.pop("ids", BATCH), "rows", 1, **given)) > 0
+        )
+        found.append((relevant_in(batch) & ~known).any(dim=1))
+    return torch.cat(found).double().mean().item()
 
 
 def run() -> Iterator[Row]:

@@ -3,6 +3,7 @@
 In training, thick strokes tend to come from the second scanner. At test time it is random.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,6 +22,11 @@ from cl_geometry.training.vision import measuring_cnn
 
 TRAINING, STEPS, BATCH, RATE = 20_000, 600, 128, 3e-3
 CORRELATION = 0.9  # between the thickness and the hidden score whose median parts the scanners
+EFFECTS = {
+    "a bright edge": lambda pixels: pixels + 0.5 * (np.arange(28) < 2)[:, None],
+    "less contrast": lambda pixels: 0.1 + 0.8 * pixels,
+}
+NOISES = 0.5, 0.1
 
 
 class Scans(NamedTuple):
@@ -29,16 +35,18 @@ class Scans(NamedTuple):
     scanner: np.ndarray
 
 
-def scanned(split: str, rows: slice, correlation: float, seed: int) -> Scans:
-    """The second scanner has a grey background and less contrast. Both add the same noise."""
+def scanned(
+    split: str, rows: slice, correlation: float, seed: int, effect: str, noise: float
+) -> Scans:
+    """The second scanner has the effect, and both add the same noise."""
     rng = np.random.default_rng([seed, int(correlation > 0)])
     thickness = load_morphometrics(split).thickness[rows]
     standard = (thickness - thickness.mean()) / thickness.std()
     score = correlation * standard + (1 - correlation**2) ** 0.5 * rng.normal(size=len(standard))
     scanner = score > np.median(score)
     pixels = load_mnist(split).images[rows].reshape(-1, 1, 28, 28) / 255
-    pixels = np.where(scanner[:, None, None, None], 0.1 + 0.8 * pixels, pixels)
-    pixels += 0.1 * rng.normal(size=pixels.shape)
+    pixels[scanner] = EFFECTS[effect](pixels[scanner])
+    pixels += noise * rng.normal(size=pixels.shape)
     return Scans(torch.tensor(pixels, dtype=torch.float32), thickness, scanner)
 
 
@@ -84,19 +92,19 @@ def scores(model: torch.nn.Module, train: Scans, test: Scans) -> list[float]:
 
 
 def run() -> Iterator[Row]:
-    found: dict[bool, list[list[float]]] = {False: [], True: []}
-    for seed in SEEDS:
-        train = scanned("train", slice(TRAINING), CORRELATION, seed)
-        test = scanned("test", slice(None), 0, seed)
-        for within, own in found.items():
-            own.append(scores(trained(train, within, seed), train, test))
+    for noise, effect in itertools.product(NOISES, EFFECTS):
+        found: dict[str, list[list[float]]] = {"plain": [], "within": []}
+        for seed in SEEDS:
+            train = scanned("train", slice(TRAINING), CORRELATION, seed, effect, noise)
+            test = scanned("test", slice(None), 0, seed, effect, noise)
+            for name, own in found.items():
+                own.append(scores(trained(train, name == "within", seed), train, test))
+        for name, own in found.items():
+            error, bias, near_error, near_bias, decoded = map(spread, zip(*own, strict=True))
+            yield (
+                f"{effect}, noise {noise}, {name}",
+                f"error {error}, bias {bias}; by neighbours {near_error} and {near_bias}; "
+                f"the scanner is decoded at {decoded}",
+            )
     correlation = np.corrcoef(train.thickness, train.scanner)[0, 1]
     yield "the scanner's correlation with the thickness in training", f"{correlation:.2f}"
-    for within, own in found.items():
-        name, columns = (
-            "within scanners" if within else "plain y-Aware",
-            [*map(spread, zip(*own, strict=True))],
-        )
-        yield f"{name}, linear readout", f"error {columns[0]}, bias {columns[1]}"
-        yield f"{name}, 20 neighbours", f"error {columns[2]}, bias {columns[3]}"
-        yield f"{name}, the scanner decoded", columns[4]
