@@ -54,7 +54,13 @@ def test_a_product_trains_and_a_folder_tells_it_from_other_weights(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "W", [clg.weights.clip(60), clg.weights.two_tower(np.eye(60) + np.eye(60, k=4), "rows")]
+    "W",
+    [
+        clg.weights.clip(60),
+        clg.weights.two_tower(np.eye(60) + np.eye(60, k=4), "rows"),
+        clg.weights.two_tower(np.eye(60), exclude=np.eye(60, k=4)),
+        clg.weights.clip(np.arange(60) // 2, query_ids=np.arange(60) % 40, duplicates="mask"),
+    ],
 )
 def test_one_encoder_learns_both_towers(W):
     inputs = TRAIN[0], TRAIN[0] + RNG.normal(0, 0.1, (60, 8))
@@ -62,6 +68,14 @@ def test_one_encoder_learns_both_towers(W):
     expected = clg.evaluate(tuple(np.split(run.arrays["test_embeddings"], 2)), W)
     assert run.metrics["test"] == pytest.approx(expected.scores)
     assert run.history["gap"][-3:].mean() < run.history["gap"][:3].mean()
+
+
+def test_training_within_groups_has_the_floor_of_those_groups():
+    W = clg.weights.within(clg.weights.supcon(LABELS), np.arange(60) // 20)
+    run = trained(W, TRAIN[0], (TEST[0], W), batch_size=60)
+    assert run.history["loss"] - run.history["gap"] == pytest.approx(np.log(4), abs=1e-4)
+    expected = clg.evaluate(run.arrays["test_embeddings"], W)
+    assert run.metrics["test"]["explained"] == pytest.approx(expected.scores["explained"])
 
 
 def test_runs_of_views_are_compared_only_on_the_same_views():

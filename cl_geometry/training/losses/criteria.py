@@ -28,11 +28,19 @@ class Criterion(ABC):
 
 
 class SoftmaxCriterion(Criterion):
-    """The cross-entropy between p and a softmax that has had its first pass."""
+    """The cross-entropy between p and a softmax."""
 
     def __init__(self, target: Target, softmax: Softmax) -> None:
         self._target, self._softmax, self.units_per_nat = target, softmax, softmax.units_per_nat
-        self._shares, self.losses = softmax.normalisers(target.importance)
+        self._is_new = True
+
+    def normalise(self, anchors: slice) -> None:
+        """Get ready to score these anchors, whose softmax has had its first pass."""
+        self._shares, losses = self._softmax.normalisers(self._target.importance)
+        if self._is_new:
+            self.losses, self._is_new = losses, False
+        else:
+            self.losses[anchors] = losses[anchors]
 
     def collapse(self) -> list[Tensor]:
         return [] if (narrowing := self._target.narrowing()) is None else [narrowing]

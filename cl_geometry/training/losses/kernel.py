@@ -69,29 +69,36 @@ def _sums(
     def logits(tile: Tile, units_per_nat: float, buffer: Tensor | None = None) -> Tensor:
         return target.leave_out(tile, points.logits(tile, units_per_nat, buffer))
 
-    criterion: Criterion
-    kept: dict[tuple[int, int], Tensor | None] = {}
-    if batch.bias is None:
-        softmax = softmax_for(tiles, x, points.bound if batch.rivalry.log_q is None else math.inf)
-        for tile in tiles if softmax.needs_first_pass else ():
-            kept[tile.corner] = cache.reserve(*tile.shape)
-            first = logits(tile, softmax.units_per_nat, kept[tile.corner])
-            softmax.add(tile, target.by_side(tile, first, softmax.units_per_nat))
-        criterion = SoftmaxCriterion(target, softmax)
-    else:
-        criterion = SigmoidCriterion(target, batch.bias)
-
     huge = on_huge_pages(x, moving, points.right.shape[1])
     slopes = torch.zeros_like(points.right[:moving]) if huge is None else huge.zero_()
     for_bias = [x.new_zeros(())] if isinstance(batch.bias, Tensor) else []
-    for tile in tiles:
-        table = kept.pop(tile.corner, None)
+
+    def score(criterion: Criterion, tile: Tile, table: Tensor | None = None) -> None:
         table = logits(tile, criterion.units_per_nat) if table is None else table
         residual = criterion.score(tile, table, with_gradient=moving > 0)
         if residual is not None:
             _add_slopes(slopes, tile, residual, points.right)
             for total in for_bias:
                 total -= residual.sum()
+
+    criterion: Criterion
+    if batch.bias is None:
+        softmax = softmax_for(tiles, x, points.bound if batch.rivalry.log_q is None else math.inf)
+        criterion = SoftmaxCriterion(target, softmax)
+        for anchors, own in tiling.rounds(tiles):
+            with cache.borrowed():
+                kept = {}
+                for tile in own if softmax.needs_first_pass else ():
+                    kept[tile.corner] = cache.reserve(*tile.shape)
+                    first = logits(tile, softmax.units_per_nat, kept[tile.corner])
+                    softmax.add(tile, target.by_side(tile, first, softmax.units_per_nat))
+                criterion.normalise(anchors)
+                for tile in own:
+                    score(criterion, tile, kept.get(tile.corner))
+    else:
+        criterion = SigmoidCriterion(target, batch.bias)
+        for tile in tiles:
+            score(criterion, tile)
 
     collapse = criterion.collapse()
     ledger = torch.stack([criterion.losses, target.entropies, *collapse, target.importance])

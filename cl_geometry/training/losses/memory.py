@@ -1,6 +1,8 @@
 """The kernel's large buffers."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -47,3 +49,10 @@ class TileCache:
             self._memory = self._like.new_empty(self._size) if huge is None else huge
         self._used = stop
         return self._memory[start:stop].view(rows, columns)
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Free the buffers that are reserved in this context when it ends."""
+        used = self._used
+        yield
+        self._used = used

@@ -86,6 +86,19 @@ def cut_between(anchors: list[slice], towers: list[slice], edge: int) -> list[Ti
     ]
 
 
+def rounds(tiles: list[Tile]) -> list[tuple[slice, list[Tile]]]:
+    """Group the tiles so that each anchor's are in one group, and give each group's anchors.
+
+    A small group stays in memory between the two passes. A mirrored tile ties all of them together.
+    """
+    if any(tile.mirrored for tile in tiles):
+        return [(slice(None), tiles)]
+    by_rows: dict[int, list[Tile]] = {}
+    for tile in tiles:
+        by_rows.setdefault(tile.rows.start, []).append(tile)
+    return [(own[0].rows, own) for own in by_rows.values()] or [(slice(None), [])]
+
+
 def _against_the_rest(anchors: slice, rows: slice, done: slice, edge: int) -> list[Tile]:
     rest = slice(rows.start, done.start), slice(done.stop, rows.stop)
     return [tile for columns in rest for tile in _rectangle(anchors, columns, False, edge)]
