@@ -79,7 +79,7 @@ def ids_on(device: str) -> Iterator[Row]:
     inputs, formula = mined(ROWS, device), "the plain masked formula"
     for options in itertools.product(("rows", "both"), ("mask", "positive")):
         losses = partial(with_ids, *options), partial(plain_with_ids, *options)
-        yield f"CLIP with three ids, {', '.join(options)}", speed_up(*losses, inputs, formula, 7)
+        yield f"CLIP with three ids, {', '.join(options)}", speed_up(*losses, inputs, formula, 21)
         yield "its extra memory", memory_share(*losses, mined, ROWS, TOWER_DIM, device)
     inputs = *batch(ROWS, device, DIM), torch.randint(4, (ROWS,), device=device)
     yield "SupCon within 4 sites, 4,096 rows", speed_up(within, plain_within, inputs, formula)
@@ -129,7 +129,7 @@ def cached() -> Iterator[Row]:
     yield f"cached_backward on {CHUNKS} chunks of {CHUNK} pairs", f"relative error {errors}"
     own, chunk, whole = (in_new_process(_growth, way) for way in ("cached", "chunk", "whole"))
     yield "its extra memory", f"{own:.0f} MiB; one chunk takes {chunk:.0f}, the batch {whole:.0f}"
-    own, whole = race(*(partial(_step, way, *_transformer(0.1)) for way in ("cached", "whole")), 3)
+    own, whole = race(*(partial(_step, way, *_transformer(0.1)) for way in ("cached", "whole")), 7)
     yield "its time", f"{own / whole:.2f}× the batch's ({duration(own)} against {duration(whole)})"
 
 
