@@ -262,6 +262,8 @@ def test_a_judged_document_that_the_corpus_lacks_is_dropped_only_if_asked(progra
     [
         (f"ids.tsv {JUDGED}", "--layout ms-marco-triples", math.log(2)),
         (f"ids.tsv {JUDGED}", "--layout scores", entropy([900, 7])),
+        (f"ids.tsv {JUDGED} --label 0,1,2", "--layout ms-marco-triples", math.log(2)),
+        (f"ids.tsv {JUDGED} --label 0,1,2", "--layout scores", entropy([900, 7])),
         (f"tuples.tsv {JUDGED}", "--layout ms-marco-triples", math.log(2)),
         (f"wide.tsv {JUDGED}", "--layout ms-marco-triples", math.log(2)),
         (f"ids.npy {JUDGED}", "--layout ms-marco-triples", math.log(2)),
@@ -317,6 +319,11 @@ def test_bad_input_names_its_cause(program, options, message):
     TRIPLETS.set_axis([*"xyz"], axis=1).to_csv("odd.csv", index=False)
     write_run()
     assert message in program.error(f"realize a.csv {options}")
+
+
+def test_a_position_or_a_list_of_answers_is_not_taken_for_the_document(program):
+    write("clicks.csv", [("query", "doc", "pos", "answers"), "qa1x", "rb1x"], ",")
+    assert saved(program, f"clicks.csv {JUDGED}").source.ids == [*"qrab"]
 
 
 def test_an_unread_column_is_named(program):

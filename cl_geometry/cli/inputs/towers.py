@@ -21,12 +21,10 @@ from cl_geometry.cli.inputs.retrieval.layouts import (
     for_layouts,
     ids_of_corpus,
     layout_by_looks,
-    note_unread,
     refuse_ids_as_weights,
-    roles_in,
-    roles_of_list,
 )
 from cl_geometry.cli.inputs.retrieval.pairs import of_pairs
+from cl_geometry.cli.inputs.retrieval.roles import note_unread, roles_in, roles_of_list
 from cl_geometry.io.notes import Message
 from cl_geometry.io.tables.column import NO_ID, Column
 from cl_geometry.io.tables.formats import open_table
@@ -88,9 +86,8 @@ def read_towers(
     files = {name: settings.pop(name) for name in _MASKS if name in settings}
     named = settings.pop("documents", None)
     corpus = named and read_ids(named, _corpus_ids(labels.id), reading, notes, ids_of_corpus)
-    with open_table(
-        path, for_layouts(reading, [*labels.label, labels.id or ""], labels.layout)
-    ) as table:
+    reading = for_layouts(reading, [*labels.label, labels.id or ""], labels.layout)
+    with open_table(path, reading) as table:
         table.notes.extend(notes)
         if scheme == "two-tower" and (found := _as_matrix(table, labels)):
             masks = {name: _mask_matrix(own, reading, table.notes) for name, own in files.items()}
@@ -102,9 +99,8 @@ def read_towers(
             return _of_one_column(table, asked[0], scheme, labels, settings)
         as_matrix = ", or read it as an m × n matrix with --scheme two-tower,matrix"
         further, or_else = (SCORE, as_matrix) if scheme == "two-tower" else (NEGATIVE, "")
-        entries = read_entries(
-            table, roles_in(table, asked, labels.layout, further, or_else), labels
-        )
+        roles = roles_in(table, asked, labels.layout, further, or_else)
+        entries = read_entries(table, roles, labels)
         entries.require_relevance()
         query, document, _ = entries.names
         if scheme == "two-tower":
@@ -117,10 +113,8 @@ def read_towers(
             )
             about = f"{counted(count, 'relevant pair')} of {query} and {document}"
         else:
-            (built, ids), about = (
-                of_pairs(entries, scheme, settings, table.notes),
-                f"{scheme} on {document}",
-            )
+            built, ids = of_pairs(entries, scheme, settings, table.notes)
+            about = f"{scheme} on {document}"
         return _loaded(built, about, table, (query, document), ids or None)
 
 

@@ -1,4 +1,4 @@
-"""The layouts in which retrieval data comes, and which column of a file has which role."""
+"""The layouts in which retrieval data comes, and how each is recognised."""
 
 import re
 from collections.abc import Sequence
@@ -9,13 +9,12 @@ import numpy as np
 
 from cl_geometry.base.arrays import Floats, ranks_within
 from cl_geometry.base.labels import encode_labels
-from cl_geometry.base.wording import listed, quoted
 from cl_geometry.io.tables.column import truth_as_numbers
 from cl_geometry.io.tables.grid import HEAD_ROWS
-from cl_geometry.io.tables.ids import guess_ids, id_texts, is_id_like
+from cl_geometry.io.tables.ids import guess_ids, id_texts
 from cl_geometry.io.tables.lists import as_lists
 from cl_geometry.io.tables.numerals import as_number, is_number
-from cl_geometry.io.tables.table import ReadOptions, Table, name_matcher, plain, title
+from cl_geometry.io.tables.table import ReadOptions, Table, name_matcher, plain
 
 QUERY, DOCUMENT, NEGATIVE, SCORE, UNUSED = "query", "document", "negative", "score", "unused"
 
@@ -87,7 +86,7 @@ def for_layouts(reading: ReadOptions, names: Sequence[str], layout: str | None) 
     is_asked = name_matcher(names)
 
     def is_name(cell: str) -> bool:  # A cell such as neg1 may be an id, so it marks no header.
-        return is_asked(cell) or _role_of(cell) in (QUERY, DOCUMENT, SCORE)
+        return is_asked(cell) or role_of(cell) in (QUERY, DOCUMENT, SCORE)
 
     header = False if layout in BY_PLACE and reading.header is None else reading.header
     return replace(reading, is_name=is_name, header=header, is_trec=_is_trec, free_text=True)
@@ -103,55 +102,8 @@ def _is_trec(start: str) -> bool:
     )
 
 
-def _role_of(name: str) -> str | None:
+def role_of(name: str) -> str | None:
     return next((role for role, usual in _USUAL.items() if re.fullmatch(usual, plain(name))), None)
-
-
-def roles_in(
-    table: Table, asked: list[int], layout: str | None, further: str, or_else: str = ""
-) -> Roles:
-    """Find the roles of the ``asked`` columns, or else of all. Note what was assumed or left.
-
-    A column of numbers that is asked for after the document has the role ``further``, unless its
-    name says otherwise.
-    """
-    numeric = (_holds_numbers(table, place) for place in range(table.width))
-    if table.header_is_guessed and table.names and not any(numeric):  # A number shows a name above.
-        raise ValueError(
-            f"its first row, which starts with {quoted(table.names[0])}, could be a header or a "
-            "pair; pass --header or --no-header"
-        )
-    if asked:
-        roles = _as_asked(table, asked, further)
-    else:
-        roles = (
-            _by_place(table, layout) if table.names is None else _by_name(table, layout, or_else)
-        )
-        kinds = [
-            QUERY,
-            DOCUMENT,
-            *["negatives"] * bool(roles.negatives),
-            *[SCORE] * len(roles.scores),
-        ]
-        known = f", which is the layout {roles.layout}" * (roles.layout not in (None, "scores"))
-        taken = listed([title(table.names, place) for place in roles.places])
-        table.notes.append(f"took {taken} as {', '.join(kinds)}{known}; --label chooses others")
-    note_unread(table, roles.places, only_likely=bool(asked))
-    return roles
-
-
-def roles_of_list(table: Table) -> Roles:
-    """Find the pairs of a further file, to which no option of the command applies."""
-    try:
-        roles = roles_in(replace(table, notes=[]), [], None, NEGATIVE)._replace(scores=[])
-    except ValueError as error:
-        raise ValueError(
-            "its columns are not clear; give it a header such as query,document,score or "
-            f"query,positive,negative: {table.contents}"
-        ) from error
-    query, *documents = (title(table.names, place) for place in roles.places)
-    table.notes.append(f"paired {quoted(query)} with {listed(documents)}")
-    return roles
 
 
 def ids_of_corpus(table: Table) -> int | None:
@@ -162,38 +114,7 @@ def ids_of_corpus(table: Table) -> int | None:
     return guess_ids(table)
 
 
-def note_unread(table: Table, read: list[int], only_likely: bool = True) -> None:
-    """Name the columns that were not read, or only those that may hold negatives or scores."""
-
-    def is_named(place: int) -> bool:
-        if table.names is None:  # A layout accounts for every column.
-            return only_likely
-        name = table.names[place]
-        is_likely = _role_of(name) in (NEGATIVE, SCORE) or "neg" in name.casefold()
-        return is_likely or not (only_likely or is_id_like(name))
-
-    if unread := [
-        title(table.names, k) for k in range(table.width) if k not in read and is_named(k)
-    ]:
-        table.notes.append(
-            f"did not read {listed(unread)}; to use negatives or scores, name their columns in "
-            "--label after the query and the document"
-        )
-
-
-def _as_asked(table: Table, places: list[int], further: str) -> Roles:
-    def role(place: int) -> str:
-        name = table.names[place] if table.names else ""
-        if (by_name := _role_of(name)) in (NEGATIVE, SCORE):
-            return str(by_name)
-        if plain(name).endswith("scores"):  # BGE keeps a teacher's in pos_scores and neg_scores.
-            return SCORE
-        return further if _holds_numbers(table, place) else NEGATIVE
-
-    return Roles.of({places[0]: QUERY, places[1]: DOCUMENT} | {k: role(k) for k in places[2:]})
-
-
-def _holds_numbers(table: Table, place: int) -> bool:
+def holds_numbers(table: Table, place: int) -> bool:
     """Most cells decide, so that a damaged score is refused and not taken for an id."""
     if (column := table.readable(place)) is None:
         return False
@@ -202,8 +123,12 @@ def _holds_numbers(table: Table, place: int) -> bool:
     return not items.is_text or 2 * sum(map(is_number, items.values.tolist())) >= len(items)
 
 
-def _by_name(table: Table, layout: str | None, or_else: str) -> Roles:
+def roles_by_name(table: Table, layout: str | None, or_else: str) -> Roles:
     names = [*map(plain, table.names or ())]
+    # Beside a plain column of documents, pos is likely a position, and answers something else.
+    doubtful = {own for own in names if re.fullmatch(f"pos|({_DOCUMENTS})s", own)}
+    if any(role_of(own) == DOCUMENT for own in {*names} - doubtful):
+        names = ["" if own in doubtful else own for own in names]
     known = [name for name in BY_NAME if layout in (None, name)]
     for name in [*known, *[None] * (layout not in BY_NAME)]:
         patterns = BY_NAME[name] if name else _USUAL
@@ -213,7 +138,7 @@ def _by_name(table: Table, layout: str | None, or_else: str) -> Roles:
         }
         if len(found[QUERY]) == len(found[DOCUMENT]) == 1:
             # A known layout with a further column of negatives or of scores still has those read.
-            usual = {k: _role_of(own) for k, own in enumerate(names)}
+            usual = {k: role_of(own) for k, own in enumerate(names)}
             negatives = found[NEGATIVE] or [k for k, own in usual.items() if own == NEGATIVE]
             scores = found[SCORE] or [k for k, own in usual.items() if own == SCORE]
             scores = [] if negatives else scores  # A positive needs no score to be one.
@@ -225,7 +150,7 @@ def _by_name(table: Table, layout: str | None, or_else: str) -> Roles:
     )
 
 
-def _by_place(table: Table, layout: str | None) -> Roles:
+def roles_by_place(table: Table, layout: str | None) -> Roles:
     if layout is None and table.width == 2:
         return Roles(0, 1, [], [])
     layout = layout or layout_by_looks(table)
@@ -240,7 +165,7 @@ def _by_place(table: Table, layout: str | None) -> Roles:
 
 def layout_by_looks(table: Table) -> str | None:
     """Recognise a table that has no header by its cells. Ask where they allow several layouts."""
-    numeric = [_holds_numbers(table, place) for place in range(min(table.width, 6))]
+    numeric = [holds_numbers(table, place) for place in range(min(table.width, 6))]
     if table.width == 6 and numeric[3] and numeric[4]:
         second = {*map(str.upper, table.first_texts(1))}
         if second == {"Q0"} or (len(second) == 1 and not numeric[5]):
@@ -257,9 +182,14 @@ def layout_by_looks(table: Table) -> str | None:
     places = ranks_within(encode_labels(id_texts(table.read(0)[: len(last)]))[1])
     if last.max() > 2 and any(np.array_equal(last, places + first) for first in (0, 1)):
         return "ms-marco-run"
-    if numeric[1] and _may_be_ids(last):
-        raise ValueError(_could_be("its third column could hold scores or ids", "scores"))
+    refuse_ids_as_scores(table, 1, 2, "scores")
     return "scores"
+
+
+def refuse_ids_as_scores(table: Table, document: int, score: int, layout: str) -> None:
+    """The ids of negatives are numbers only if those of the documents are."""
+    if holds_numbers(table, document) and _may_be_ids(_first_numbers(table, score)):
+        raise ValueError(_could_be(f"its column {score} could hold scores or ids", layout))
 
 
 def _first_numbers(table: Table, place: int) -> Floats:
