@@ -269,6 +269,9 @@ def test_a_state_loads_whether_it_or_the_module_has_no_queue():
     expected, state = short.eval()(Z[0], LABELS[0]), module.state_dict()
     short.load_state_dict(state)
     assert short(Z[0], LABELS[0]) == expected
+    short.reset_queue()
+    short.load_state_dict(state | {"queue_version": torch.tensor(1)})
+    assert short(Z[0], LABELS[0]) == expected
     alone.load_state_dict(state)
     module.load_state_dict({})
     assert module(Z[0], LABELS[0]) == alone(Z[0], LABELS[0])
