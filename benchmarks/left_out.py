@@ -15,6 +15,7 @@ from benchmarks.losses import (
     TOWER_DIM,
     batch,
     memory_share,
+    on_any_gpu,
     pairs,
     speed_up,
 )
@@ -136,6 +137,4 @@ def cached() -> Iterator[Row]:
 def run() -> Iterator[Row]:
     yield from ids_on("cpu")
     yield from cached()
-    if torch.cuda.is_available():
-        name = torch.cuda.get_device_name()
-        yield from ((f"{name}: {work}", figure) for work, figure in ids_on("cuda"))
+    yield from on_any_gpu(ids_on)

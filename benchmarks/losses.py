@@ -242,9 +242,13 @@ def on(device: str) -> Iterator[Row]:
         yield from rows(device)
 
 
+def on_any_gpu(rows: Callable[[str], Iterator[Row]]) -> Iterator[Row]:
+    if torch.cuda.is_available():
+        name = torch.cuda.get_device_name()
+        yield from ((f"{name}: {work}", figure) for work, figure in rows("cuda"))
+
+
 def run() -> Iterator[Row]:
     yield from on("cpu")
     yield from launches()
-    if torch.cuda.is_available():
-        name = torch.cuda.get_device_name()
-        yield from ((f"{name}: {work}", figure) for work, figure in on("cuda"))
+    yield from on_any_gpu(on)

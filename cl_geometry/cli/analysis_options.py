@@ -44,7 +44,8 @@ _LABEL_CELLS: Options = {
 _LAYOUT: Options = {
     "layout": (
         {"choices": LAYOUTS, "metavar": "NAME"},
-        f"The layout of a file of two towers (default: the one it seems): {', '.join(LAYOUTS)}.",
+        f"The layout of a file of queries and documents: one of {', '.join(LAYOUTS)}. By default "
+        "it is recognised by the file's header or its cells.",
     ),
     "scores": (
         {"choices": ["weights", "logits"]},
@@ -59,7 +60,8 @@ _TOWERS: Options = {
     ),
     "duplicates": (
         {"choices": DUPLICATES},
-        "What clip does with a query's other relevant documents (default: positive).",
+        "Under clip, a query's other relevant documents in a batch are positives too (positive, "
+        "the default), or are left out of its loss (mask).",
     ),
     "bias": (float, "The sigmoid loss's bias (default -10). Under two-tower it selects that loss."),
     "documents": (_FILE, "The file with the id of every document, if some were never judged."),

@@ -76,9 +76,7 @@ def audit(
 def audited(subject: Subject, groups: Any, duplicates: bool, progress: bool) -> Audit:
     """``audit`` for checked features."""
     # A label is right or wrong whichever samples it is contrasted with.
-    subject = replace(
-        subject, embedding=replace(subject.embedding, weights=subject.weights.ungrouped)
-    )
+    subject = subject.ungrouped()
     weights, rows = subject.weights, subject.weights.shape[1] // subject.views
     if duplicates and rows * max(weights.shape) // subject.views > limits.EVALUATED_PAIRS:
         skip = Keyword("no_duplicates", in_python="duplicates=False")

@@ -42,9 +42,7 @@ class PairAudit:
         weights = self.features.weights
         assert isinstance(weights, TwoTowerWeights)
         (rows, columns), support = weights.towers, weights.support
-        if (
-            count := int(rows.class_sizes @ (support @ columns.class_sizes))
-        ) > limits.TOWER_POSITIVES:
+        if (count := weights.positive_count) > limits.TOWER_POSITIVES:
             raise ValueError(
                 f"W has {count:,} positive pairs, and an audit takes {limits.TOWER_POSITIVES:,}; "
                 "pass a part W[rows, columns]"

@@ -43,9 +43,9 @@ def compare(
         geometry: What ``realize`` or ``load`` returned.
         labels: The labels of Z's rows, if those are other samples than the geometry's, in the form
             that its scheme took. A product takes one array for each factor, or a table, and
-            ``weights.within`` counts as a factor. Each class
-            is then expected at its prototype, and a new continuous label where one more sample
-            with it would have the least loss.
+            the groups of ``weights.within`` count as its last factor. Each class is then expected
+            at its prototype, and a new continuous label where one more sample with it would have
+            the least loss.
         held_out: A pair ``(Z2, labels2)`` of samples that the encoder was not trained on. They are
             scored beside Z, which tells generalisation from training. For two towers it is
             ``((U2, V2), W2)``, and for views it is ``(Z2, None)``. Those are solved by themselves.

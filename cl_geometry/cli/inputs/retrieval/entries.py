@@ -60,6 +60,9 @@ def read_entries(table: Table, roles: Roles, labels: LabelOptions) -> Entries:
         _kept(found or (own, np.arange(len(own))), kept)
         for own, found in zip([document, *negatives], lists, strict=True)
     ]
+    for (own, _), found in zip(items, lists, strict=True):
+        if found and len(own):  # The cells of the other columns were checked above.
+            own.refuse_missing(own.missing(frozenset({""})))
     rows = np.concatenate([own_rows for _, own_rows in items])
     order = np.argsort(rows, kind="stable")
     documents = np.concatenate([ids_in(own, table.notes) for own, _ in items])
@@ -85,7 +88,6 @@ def ids_in(column: Column, notes: list[str]) -> Labels:
     """Return a column's ids as text, and note any two that are spelled nearly alike."""
     if not len(column):
         return object_array([])
-    column.refuse_missing(column.missing(frozenset({""})))
     note_alike_ids(column := column.respelled(composed), notes)
     return object_array(id_texts(column))
 

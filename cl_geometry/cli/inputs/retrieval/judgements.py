@@ -13,6 +13,7 @@ from cl_geometry.base.wording import counted, listed
 from cl_geometry.cli.inputs.label_options import LabelOptions
 from cl_geometry.cli.inputs.retrieval.entries import Entries
 from cl_geometry.core.weights.lazy import Weights
+from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 from cl_geometry.io.tables.column import Column
 from cl_geometry.io.tables.ids import id_texts, require_distinct, rows_of
 from cl_geometry.io.tables.spellings import all_composed
@@ -50,20 +51,16 @@ def of_judgements(
         notes.append(f"left out {counted(repeats, 'repeat')} of a pair, and kept its highest score")
     shape, given = (len(query_ids), len(document_ids)), {}
     matrix = coo_array((values[first], (rows[first], columns[first])), shape)
-    relevant = matrix.tocsr() > 0
-    judged = relevant.nnz
     for name, own in masks.items():
         own = _of_known(own, name, "documents", document_ids, notes)
         places = _places(own.queries, query_ids), _places(own.documents, document_ids)
         given[name] = coo_array((np.ones(len(own.rows), bool), places), shape).tocsr()
-        relevant = (
-            relevant.multiply(given[name]) if name == "candidates" else relevant > given[name]
-        )
-    if lost := judged - relevant.count_nonzero():
+    built = weights.two_tower(matrix, **settings, **given)
+    assert isinstance(built, TwoTowerWeights)
+    if lost := int(np.count_nonzero(matrix.data)) - (relevant := built.positive_count):
         flags = " and ".join(f"--{name}" for name in masks)
         notes.append(f"left out {counted(lost, 'relevant pair')} because of {flags}")
-    built = weights.two_tower(matrix, **settings, **given)
-    return built, query_ids + document_ids, judged - lost
+    return built, query_ids + document_ids, relevant
 
 
 def _as_weights(
@@ -73,8 +70,6 @@ def _as_weights(
     settings: dict[str, Any],
     notes: list[str],
 ) -> Floats:
-    from scipy.special import expit
-
     scores, name = entries.scores, entries.names[2]
     if scores is None:
         if meaning:
@@ -82,6 +77,8 @@ def _as_weights(
         return (~entries.is_negative).astype(np.float64)
     if meaning == "logits":
         if "bias" in settings:
+            from scipy.special import expit
+
             return np.asarray(expit(scores))
         # A shift of one query's logits changes nothing only if the queries alone are anchors.
         shifted = queries * (settings.get("direction") == "rows")

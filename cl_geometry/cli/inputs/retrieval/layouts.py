@@ -182,14 +182,14 @@ def layout_by_looks(table: Table) -> str | None:
     places = ranks_within(encode_labels(id_texts(table.read(0)[: len(last)]))[1])
     if last.max() > 2 and any(np.array_equal(last, places + first) for first in (0, 1)):
         return "ms-marco-run"
-    refuse_ids_as_scores(table, 1, 2, "scores")
+    refuse_ids_as_scores(table, 1, 2)
     return "scores"
 
 
-def refuse_ids_as_scores(table: Table, document: int, score: int, layout: str) -> None:
+def refuse_ids_as_scores(table: Table, document: int, score: int) -> None:
     """The ids of negatives are numbers only if those of the documents are."""
     if holds_numbers(table, document) and _may_be_ids(_first_numbers(table, score)):
-        raise ValueError(_could_be(f"its column {score} could hold scores or ids", layout))
+        raise ValueError(_could_be(f"its column {score} could hold scores or ids", "scores"))
 
 
 def _first_numbers(table: Table, place: int) -> Floats:

@@ -36,7 +36,7 @@ def roles_in(
     if asked:
         roles = _as_asked(table, asked, NEGATIVE if layout == "ms-marco-triples" else further)
         for score in roles.scores if table.names is None and layout is None else ():
-            refuse_ids_as_scores(table, roles.document, score, "scores")
+            refuse_ids_as_scores(table, roles.document, score)
     else:
         roles = (
             roles_by_place(table, layout)

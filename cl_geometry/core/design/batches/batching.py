@@ -16,6 +16,7 @@ from cl_geometry.core.problem.problem import as_solvable
 from cl_geometry.core.weights.blocks import with_blocks
 from cl_geometry.core.weights.lazy import Weights
 from cl_geometry.core.weights.one_tower import as_one_tower
+from cl_geometry.core.weights.other_labels import has_views
 from cl_geometry.core.weights.towers.two_towers import TwoTowerWeights
 
 FITTED_BATCHES = 8_000
@@ -116,6 +117,6 @@ def checked_batches(
 def _without_views(weights: Weights, views: int) -> tuple[Weights, int]:
     """NT-Xent's rows are views already: keep one row per sample, and count them."""
     own, *others = np.unique(weights.class_sizes)
-    if others or own == 1 or [factor.name for factor in weights.label_factors] != ["ntxent"]:
+    if others or own == 1 or not has_views(weights):
         return weights, views
     return weights[members(weights.class_index)], views if views > 1 else int(own)

@@ -40,8 +40,9 @@ class PairList(NamedTuple):
         ):
             square = weights if width == height else weights[:, :height]
             return cls(square, width // height - 1, None)
-        entries = weights.towers[0].class_sizes @ support @ weights.towers[COLUMNS].class_sizes
-        limits.require_fits("the list of pairs", int(entries), 8, "pass a part W[rows, columns]")
+        limits.require_fits(
+            "the list of pairs", weights.positive_count, 8, "pass a part W[rows, columns]"
+        )
         places = support[rows][:, columns].sorted_indices().nonzero()
         return cls(weights[places], 0, places)
 

@@ -93,11 +93,15 @@ class Subject:
     def weights(self) -> Weights:
         return self.embedding.weights
 
-    def for_its_task(self) -> Self:
-        """A gallery has no groups, so each of its samples is a neighbour to every anchor."""
-        if self.gallery is None or self.weights.groups is None:
+    def ungrouped(self) -> Self:
+        """Return the subject with its weights as they were before ``within``."""
+        if self.weights.groups is None:
             return self
         return replace(self, embedding=replace(self.embedding, weights=self.weights.ungrouped))
+
+    def for_its_task(self) -> Self:
+        """A gallery has no groups, so each of its samples is a neighbour to every anchor."""
+        return self if self.gallery is None else self.ungrouped()
 
     @cached_property
     def has_views(self) -> bool:

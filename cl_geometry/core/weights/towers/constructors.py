@@ -105,7 +105,7 @@ def _columns(plain: TwoTowerWeights, negative_ids: Any, each: int) -> tuple[Indi
     if negative_ids is None:
         negatives = np.arange(count * each)
         return np.append(own, plain.pair_count + negatives), negatives % count
-    values, owners = in_column_order(negative_ids, count)
+    values, owners = _in_column_order(negative_ids, count)
     if each and len(owners) != count * each:
         raise ValueError(
             f"hard_negatives={each} makes {count * each:,} negatives, but negative_ids has "
@@ -120,7 +120,7 @@ def _columns(plain: TwoTowerWeights, negative_ids: Any, each: int) -> tuple[Indi
     return np.append(own, renumbered[index]), owners
 
 
-def in_column_order(negative_ids: Any, count: int) -> tuple[Any, Indices]:
+def _in_column_order(negative_ids: Any, count: int) -> tuple[Any, Indices]:
     """Return the ids of the negatives as one list, and the pair that each comes with."""
     if not are_lists(negative_ids):
         is_empty = hasattr(negative_ids, "__len__") and not len(negative_ids)

@@ -163,6 +163,12 @@ class TwoTowerWeights(Weights):
         present.resize(self.table_shape)
         return present
 
+    @property
+    def positive_count(self) -> int:
+        """The number of pairs of a row and a column that have a weight."""
+        rows, columns = (tower.class_sizes for tower in self.towers)
+        return int(rows @ (self.support @ columns))
+
     def sparse_table(self, tower: int = ROWS) -> Any:
         """Return ``cross_table`` as a CSR matrix, which stores the pairs that have a weight."""
         from scipy.sparse import csr_array
