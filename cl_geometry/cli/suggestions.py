@@ -13,6 +13,7 @@ from cl_geometry.core.distance.suggestion import scheme_to_soften, settings_unde
 from cl_geometry.core.geometry.result import Geometry
 from cl_geometry.core.weights.other_labels import label_kind
 from cl_geometry.io.notes import Keyword
+from cl_geometry.io.tables.table import parts
 
 _HELD_OUT = {"retrieval": "QUERIES JUDGEMENTS", "views": "VIEWS none"}
 _READING = {
@@ -66,7 +67,9 @@ def audit_command(
         options["scheme"] = READ_AS[label_kind(weights.factors[0])]
         options["kernel"] = "cauchy" if options["scheme"] == "y-aware" else None
         columns = list(weights.source.columns) if weights.source else []
-        options.setdefault("label", columns[: len(columns) - (weights.groups is not None)])
+        options.setdefault("label", columns)
+        if weights.groups is not None:  # Their column comes last, and is no label to audit.
+            options["label"] = [one for names in options["label"] for one in parts(names)][:-1]
     options |= {
         "metric": None if geometry.metric == "cosine" else geometry.metric,
         "out": "audit.csv",

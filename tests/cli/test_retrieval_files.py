@@ -12,6 +12,7 @@ from scipy.sparse import csr_array, save_npz
 from scipy.stats import entropy
 
 import cl_geometry as clg
+from cl_geometry.cli.suggestions import audit_command
 from tests.cli.test_two_towers import write_vectors
 
 CLIP, JUDGED = (
@@ -300,6 +301,8 @@ def test_a_doubtful_file_gets_a_question_whose_answer_runs(program, given, answe
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ("--scheme siglip --label anchor,positive,negative", "but this siglip takes 0"),
+        (f"{CLIP} --label anchor,positive,negative --hard-negatives 2", "but this clip takes 2"),
         (f"{CLIP} --layout beir", "lacks the columns of beir"),
         (f"{CLIP} --layout trec-run", "has 6 columns"),
         (f"{CLIP} --exclude a.csv", "--exclude needs --scheme two-tower"),
@@ -355,6 +358,17 @@ def test_within_names_a_column_of_groups(program, sites):
     assert found["held_out"]["loss"] == loss
     table[["y"]].to_csv("gallery.csv", index=False)
     assert program.json(f"evaluate z.npy {given} --gallery other.npy gallery.csv")["loss"] == loss
+
+
+def test_a_group_is_neither_ignored_nor_audited_as_a_label(program):
+    write("y.csv", [("y", "site"), "01", *["10", "20", "11", "21"] * 2], ",")
+    W = saved(program, "y.csv --label y --scheme supcon --within site --ignore-label 0")
+    assert len(W) == 8
+    for given in {}, {"label": ["y,site"]}:
+        given |= {"labels": Path("y.csv")}
+        command = audit_command(clg.load("g.npz"), [Path("z.npy")], Path("g.npz"), given, False)
+        assert "--label y " in command
+        assert "site" not in command
 
 
 @pytest.mark.slow

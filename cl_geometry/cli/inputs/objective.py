@@ -99,7 +99,8 @@ def _labelled_rows(
     for column in every:
         require_rows(column, len(kept))
     _note_header(table, every[0])
-    kept = _without_ignored(every, kept, options.ignore_label, table.notes)
+    of_labels = every[:-1] if options.within else every  # A group is no label to ignore.
+    kept = _without_ignored(of_labels, kept, options.ignore_label, table.notes)
     kept = with_values(_gaps_in(factors, options), kept, "label", options, table.notes)
     if not kept.all():
         factors = [SchemeColumns(named, [c[kept] for c in own]) for named, own in factors]

@@ -23,7 +23,7 @@ from cl_geometry.cli.inputs.retrieval.layouts import (
     layout_by_looks,
     refuse_ids_as_weights,
 )
-from cl_geometry.cli.inputs.retrieval.pairs import of_pairs
+from cl_geometry.cli.inputs.retrieval.pairs import of_pairs, require_use_of_negatives
 from cl_geometry.cli.inputs.retrieval.roles import note_unread, roles_in, roles_of_list
 from cl_geometry.io.notes import Message
 from cl_geometry.io.tables.column import NO_ID, Column
@@ -113,6 +113,8 @@ def read_towers(
             )
             about = f"{counted(count, 'relevant pair')} of {query} and {document}"
         else:
+            if labels.label:
+                require_use_of_negatives(entries, scheme, settings)
             built, ids = of_pairs(entries, scheme, settings, table.notes)
             about = f"{scheme} on {document}"
         return _loaded(built, about, table, (query, document), ids or None)

@@ -46,6 +46,17 @@ def of_pairs(
     return built, [*queries, *documents, *negatives[np.argsort(places, kind="stable")]]
 
 
+def require_use_of_negatives(entries: Entries, scheme: str, settings: dict[str, Any]) -> None:
+    """Refuse options under which the negatives that --label names would all go unused."""
+    most = int(np.bincount(entries.rows, entries.is_negative).max())
+    wanted = 0 if scheme == "siglip" else settings.get("hard_negatives", most)
+    if most and not 0 < wanted <= most:
+        raise ValueError(
+            f"--label names up to {counted(most, 'hard negative')} for each pair, but this "
+            f"{scheme} takes {wanted}"
+        )
+
+
 def _labelled(entries: Entries, notes: list[str]) -> Mask:
     """A label of 2 may be a class or an id, and a score of 0.3 may or may not make a pair."""
     scores, (query, document, name) = entries.scores, entries.names
